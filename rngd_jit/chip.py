@@ -1,0 +1,78 @@
+"""Every size and limit of RNGD, once. The source is the vendor's book unless a comment says otherwise."""
+
+from __future__ import annotations
+
+import attrs
+
+from rngd_jit.errors import ConstraintError
+
+TICKS_PER_CYCLE = 2  # the card's profile counter against the 1 GHz schedule clock, as users measured it
+
+CHIP_COUNTS = (1, 2, 4, 8)
+PE_COUNTS = (1, 2, 4, 8)
+SLICES_PER_PE = 64
+PES_PER_CLUSTER = 4
+
+HBM_BYTES = 48 << 30
+HBM_BLOCK_BYTES = 256
+HBM_CHANNELS = 32
+
+DM_BYTES = 512 << 10
+DM_BANKS = 16
+DM_WORD_BYTES = 8  # one bank's width: the unit of every write to DM, and of everything that Sub moves
+
+TRF_BYTES = 64 << 10
+LANE_COUNTS = (1, 2, 4, 8)
+LANES = 8
+ACCUMULATORS = 1024
+ACCUMULATOR_COLUMNS = 32
+
+VRF_BYTES = 8 << 10
+VRF_BANKS = 2  # second-hand, from a reply on the vendor's forum
+VRF_OPERANDS = 5  # in one pass; seen on a card (SOTA-PNU/furiosa-mlir)
+STASH_BYTES = 1 << 10  # of the VRF, from later SDKs
+UNZIP_GROUP_BYTES = 1 << 10  # from later SDKs
+VECTOR_WIDTH = 8
+NARROW_WIDTH = 4
+REDUCE_SLOTS = 8
+
+FLIT_BYTES = 32
+SEQUENCER_LOOPS = 8
+SEQUENCER_STEPS = 65_536
+SPM_INDEX_BYTES = 4 << 10  # a PE's room for the index of an unscaled gather
+
+
+@attrs.frozen
+class Topology:
+    """The shape of a device. Its slices are numbered through, chip by chip and cluster by cluster."""
+
+    chips: int = 1
+    pes: int = 8
+
+    def __attrs_post_init__(self) -> None:
+        for name, value, legal in (("chip", self.chips, CHIP_COUNTS), ("pe", self.pes, PE_COUNTS)):
+            if type(value) is not int or value not in legal:
+                raise ConstraintError(f"{name}={value!r} is no RNGD device: {name} is 1, 2, 4 or 8")
+
+    @property
+    def clusters_per_chip(self) -> int:
+        return max(1, self.pes // PES_PER_CLUSTER)
+
+    @property
+    def slices_per_cluster(self) -> int:
+        return min(self.pes, PES_PER_CLUSTER) * SLICES_PER_PE
+
+    @property
+    def slices_per_chip(self) -> int:
+        return self.pes * SLICES_PER_PE
+
+    @property
+    def clusters(self) -> int:
+        return self.chips * self.clusters_per_chip
+
+    @property
+    def slices(self) -> int:
+        return self.chips * self.slices_per_chip
+
+    def __str__(self) -> str:
+        return f"chip={self.chips}, pe={self.pes}"

@@ -1,0 +1,77 @@
+"""The errors and warnings that a kernel can cause, and the source location that each one names."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import sys
+import warnings
+from types import FrameType
+from typing import NamedTuple
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+
+
+class Location(NamedTuple):
+    """A line of the user's source."""
+
+    file: str
+    line: int
+
+    @property
+    def text(self) -> str:
+        return linecache.getline(self.file, self.line).strip()
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+def here() -> Location:
+    """The innermost line on the stack that is the user's, not ours."""
+    frame: FrameType = sys._getframe(1)
+    # attrs gives the methods that it generates a file name of its own.
+    while frame.f_back and frame.f_code.co_filename.startswith((_PACKAGE, "<attrs ")):
+        frame = frame.f_back
+    return Location(frame.f_code.co_filename, frame.f_lineno)
+
+
+class KernelError(Exception):
+    """A kernel or its data was refused. `location` is the line to change."""
+
+    def __init__(self, message: str, location: Location | None = None) -> None:
+        self.message = message
+        self.location = location or here()
+        super().__init__(message, self.location)
+
+    def __str__(self) -> str:
+        source = self.location.text
+        return f"{self.location}: {self.message}" + (f"\n    {source}" if source else "")
+
+
+class MappingError(KernelError):
+    """Mappings that do not fit together."""
+
+
+class ConstraintError(KernelError):
+    """A hardware rule is broken."""
+
+
+class CapacityError(KernelError):
+    """DM, TRF, VRF or HBM is too small for what is asked of it."""
+
+
+class ArgumentError(KernelError):
+    """Host data does not fit the parameter that it was given for."""
+
+
+class UndefinedValueError(KernelError):
+    """Check mode found an undefined value in a live output cell."""
+
+
+class KernelWarning(UserWarning):
+    """A kernel is legal but doubtful."""
+
+
+def warn(message: str) -> None:
+    """Raises a `KernelWarning` at the user's line."""
+    warnings.warn_explicit(message, KernelWarning, *here())

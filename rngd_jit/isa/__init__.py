@@ -1,0 +1,1 @@
+"""Frozen instructions, the program as traced and as placed, and its listing. Data only."""

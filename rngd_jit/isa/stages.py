@@ -1,0 +1,118 @@
+"""The stages of a pass outside the vector engine. Mappings are those of the stream that leaves the stage."""
+
+from __future__ import annotations
+
+import enum
+
+import attrs
+
+from rngd_jit.dtypes import DType
+from rngd_jit.isa.memory import View
+from rngd_jit.isa.vector import VectorStage
+from rngd_jit.mapping import Axis, Mapping, Nest
+
+
+class LaneMode(enum.Enum):
+    """Where the lane folder puts the lanes: across the packet, or one after another in time."""
+
+    Interleaved = enum.auto()
+    Sequential = enum.auto()
+
+
+@attrs.frozen(eq=False)
+class Fetch:
+    time: Mapping
+    packet: Mapping
+    nest: Nest
+    """The sequencer's loops over DM, padding included."""
+    access: int
+    """The elements in one read."""
+    interleave: Axis | None = None
+    """The axis that alternates between the pass's two sources."""
+
+
+@attrs.frozen(eq=False)
+class Adapt:
+    """An elementwise change of type, in the fetch adapter, the cast engine or the commit adapter."""
+
+    name: str
+    """`table_lookup`, `fetch_cast`, `zero_point_sub`, `cast`, `commit_cast` or `commit_cast_relu`."""
+    dtype: DType
+    zero_point: int = 0
+
+
+@attrs.frozen(eq=False)
+class Switch:
+    name: str
+    """The configuration as the user wrote it, such as `Broadcast1(slice1=4, slice0=8)`."""
+    custom: bool
+    """Whether a routing bitmap has to be loaded first."""
+    ring: int
+    space: Mapping
+    time: Mapping
+    input_flits: int
+    routes: tuple[tuple[int, ...], ...]
+    """For each slice of the first ring, the slices that it receives from, in order."""
+
+
+@attrs.frozen(eq=False)
+class Collect:
+    time: Mapping
+    packet: Mapping
+
+
+@attrs.frozen(eq=False)
+class Contract:
+    """All four stages of the contraction engine."""
+
+    weights: View
+    lane: Mapping
+    outer_time: Mapping
+    outer_packet: Mapping
+    nest: Nest
+    """The TRF sequencer's loops over one lane, for `outer_time`."""
+    kept_time: Mapping
+    summed_time: Mapping
+    """`outer_time` parted into what survives and what the accumulators sum, each in its own order."""
+    tree: int
+    """The adder tree sums the innermost `tree` positions of `outer_packet`."""
+    mode: LaneMode
+    dtype: DType
+    time: Mapping
+    packet: Mapping
+    macs: int
+    """Multiply-adds on live cells, over the whole device."""
+
+
+@attrs.frozen(eq=False)
+class VectorInit:
+    """The stream enters the vector engine, which the pass then occupies even if no stage follows."""
+
+    time: Mapping
+
+
+@attrs.frozen(eq=False)
+class Transpose:
+    time: Mapping
+    packet: Mapping
+    in_rows: int
+    in_cols: int
+    out_rows: int
+    in_flits: int
+    """Of one matrix; the stream holds `time.size // out_rows` of them."""
+
+
+@attrs.frozen(eq=False)
+class Write:
+    """The last stage: a commit to DM, or a store to a register file."""
+
+    time: Mapping
+    packet: Mapping
+    """After any trim."""
+    nest: Nest
+    """The sequencer's loops over the target, padding included."""
+    access: int
+    """The elements in one write."""
+
+
+Stage = Fetch | Adapt | Switch | Collect | Contract | VectorInit | VectorStage | Transpose | Write

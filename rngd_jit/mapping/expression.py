@@ -1,0 +1,208 @@
+"""Mappings as kernel authors write them: `axes`, `m[...]`, `/`, `%`, `pad` and `resize`."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable
+from typing import Any, SupportsIndex, TypeAlias
+
+from rngd_jit.errors import MappingError
+from rngd_jit.mapping import terms as algebra
+from rngd_jit.mapping.terms import Padding, Symbol, Term, Terms
+
+MAX_POSITIONS = 1 << 62
+"""Positions are counted in 64-bit integers."""
+
+
+class Mapping:
+    """Which tensor index, or which kind of padding, lies at each position of a buffer or stream.
+
+    Immutable. Two mappings are equal when they have the same cell at every position, however written.
+    """
+
+    __slots__ = ("_axes", "_parts", "_resized", "_terms")
+
+    def __init__(
+        self,
+        terms: Terms,
+        parts: tuple[str, ...] | None = None,
+        axes: Iterable[Symbol] | None = None,
+        resized: frozenset[Symbol] = frozenset(),
+    ) -> None:
+        self._terms = algebra.normalize(terms)
+        self._parts = parts
+        self._axes = tuple(dict.fromkeys(algebra.symbols(terms) if axes is None else axes))
+        self._resized = resized
+        if self.size > MAX_POSITIONS:
+            raise MappingError(f"m[{self}] has {self.size:,} positions; the limit is {MAX_POSITIONS:,}")
+
+    @property
+    def size(self) -> int:
+        """The number of positions, padding included."""
+        return algebra.size_of(self._terms)
+
+    @property
+    def terms(self) -> Terms:
+        """The normal form."""
+        return self._terms
+
+    @property
+    def axes(self) -> tuple[Symbol, ...]:
+        """The axes, each with a `name` and a `size`, in the order in which they first appear."""
+        return self._axes
+
+    @property
+    def resized_axes(self) -> frozenset[Symbol]:
+        """The axes written under a `resize`, which says that their other indices are left out on purpose."""
+        return self._resized
+
+    def at(self, position: int) -> dict[str, int] | Padding:
+        """The index of each axis at a position, or the kind of padding there."""
+        if not 0 <= position < self.size:
+            raise IndexError(f"m[{self}] has {self.size} positions, so there is no position {position}")
+        found = algebra.cell(self._terms, position)
+        if isinstance(found, Padding):
+            return found
+        return {axis.name: dict(found).get(axis, 0) for axis in self._axes}
+
+    def split(self, size: int) -> tuple[Mapping, Mapping]:
+        """`(self / size, self % size)` in normal form."""
+        outer, inner = algebra.split(self._terms, self._divisor(size, "/"))
+        return Mapping(outer), Mapping(inner)
+
+    @staticmethod
+    def parse(text: str, *axes: Axis) -> Mapping:
+        """Reads the vendor's notation, as `str()` prints it, over the given axes."""
+        from rngd_jit.mapping.parser import parse
+
+        return parse(text, axes)
+
+    def __truediv__(self, size: int) -> Mapping:
+        return self._derive(algebra.split(self._terms, self._divisor(size, "/"))[0], f"/ {size}")
+
+    __floordiv__ = __truediv__
+
+    def __mod__(self, size: int) -> Mapping:
+        return self._derive(algebra.split(self._terms, self._divisor(size, "%"))[1], f"% {size}")
+
+    def _divisor(self, size: int, sign: str) -> int:
+        size = _count(size, f"the right side of `{sign}`")
+        if self.size % size:
+            raise MappingError(
+                f"`{self._operand()} {sign} {size}`: {size} does not divide the {self.size} positions of "
+                f"m[{self}]; pad it first, as pad(..., {self.size + -self.size % size}) {sign} {size}"
+            )
+        return size
+
+    def _written(self) -> tuple[str, ...]:
+        return self._parts or tuple(algebra.notation((term,)) for term in self._terms) or ("1",)
+
+    def _operand(self) -> str:
+        return f"[{self}]" if len(self._written()) > 1 else str(self)
+
+    def _derive(self, terms: Terms, suffix: str, resized: bool = False) -> Mapping:
+        axes = self._axes
+        if len(axes) > 1:
+            present = algebra.symbols(terms)
+            axes = tuple(axis for axis in axes if axis in present or axis.size == 1)
+        cut = frozenset(self._axes) if resized else self._resized
+        return Mapping(terms, (f"{self._operand()} {suffix}",), axes, cut)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Mapping):
+            return NotImplemented
+        return algebra.same_cells(self._terms, other._terms)
+
+    def __hash__(self) -> int:
+        return hash((self.size, algebra.cell(self._terms, self.size - 1)))
+
+    def __str__(self) -> str:
+        return ", ".join(self._written())
+
+    def __repr__(self) -> str:
+        return f"m[{self}]"
+
+
+class Axis(Mapping):
+    """A named axis, which is also the mapping that runs through it in order."""
+
+    __slots__ = ()
+
+    def __init__(self, name: str, size: int) -> None:
+        if not name.isidentifier():
+            raise MappingError(f"an axis needs a name that is an identifier, not {name!r}")
+        symbol = Symbol(name, _count(size, f"the size of axis {name}"))
+        super().__init__((algebra.whole(symbol),), (name,))
+
+    @property
+    def name(self) -> str:
+        return self._axes[0].name
+
+
+MappingLike: TypeAlias = Mapping | int
+
+
+def _count(value: Any, what: str) -> int:
+    if isinstance(value, bool) or not isinstance(value, SupportsIndex) or operator.index(value) < 1:
+        raise MappingError(f"{what} must be a whole number of at least 1, not {value!r}")
+    return operator.index(value)
+
+
+def as_mapping(value: MappingLike) -> Mapping:
+    """A mapping as it is, and a bare number as a broadcast."""
+    if isinstance(value, Mapping):
+        return value
+    if not isinstance(value, SupportsIndex):
+        raise MappingError(f"expected a mapping, such as m[A, B % 8], but got {value!r}")
+    size = _count(value, "a broadcast")
+    return Mapping((Term(None, 1, size, size),), (str(size),))
+
+
+def axes(**sizes: int) -> tuple[Axis, ...]:
+    """Declares axes: `A, B = axes(A=8, B=512)`. Axes with the same name and size are the same axis."""
+    return tuple(Axis(name, size) for name, size in sizes.items())
+
+
+def pad(mapping: MappingLike, size: int, kind: Padding = Padding.Top) -> Mapping:
+    """The vendor's `mapping # size`: adds padding up to `size` positions."""
+    mapping, size = as_mapping(mapping), _count(size, "a padded size")
+    if not isinstance(kind, Padding):
+        raise MappingError(f"the kind of padding is Padding.Top, Padding.Zero or Padding.Bottom: {kind!r}")
+    if size < mapping.size:
+        raise MappingError(
+            f"cannot pad m[{mapping}] to {size}: it already has {mapping.size} positions. "
+            f"resize(..., {size}) keeps the first {size}"
+        )
+    return mapping._derive(algebra.padded(mapping.terms, size, kind), f"#{kind.value} {size}")
+
+
+def resize(mapping: MappingLike, size: int) -> Mapping:
+    """The vendor's `mapping = size`: keeps the first `size` positions."""
+    mapping, size = as_mapping(mapping), _count(size, "a resized size")
+    if size > mapping.size:
+        raise MappingError(
+            f"cannot resize m[{mapping}] to {size}: it has only {mapping.size} positions. "
+            f"pad(..., {size}) adds more"
+        )
+    return mapping._derive(algebra.resized(mapping.terms, size), f"= {size}", resized=True)
+
+
+class _Builder:
+    """`m[A, B / 64, B % 64]` pairs mappings, outermost first."""
+
+    def __getitem__(self, items: MappingLike | tuple[MappingLike, ...]) -> Mapping:
+        if not isinstance(items, tuple):
+            return as_mapping(items)
+        parts = [as_mapping(item) for item in items]
+        return Mapping(
+            tuple(term for part in parts for term in part.terms),
+            tuple(text for part in parts for text in part._written()),
+            (axis for part in parts for axis in part.axes),
+            frozenset().union(*(part.resized_axes for part in parts)),
+        )
+
+    def __repr__(self) -> str:
+        return "m"
+
+
+m = _Builder()
