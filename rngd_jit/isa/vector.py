@@ -225,7 +225,7 @@ class Zip:
 
 @attrs.frozen(eq=False)
 class Convert:
-    """To f32 or to i32. The fixed-point side has `int_width` integer bits; None keeps the bits as they are."""
+    """To f32 or i32. The fixed-point side has `int_width` integer bits; None keeps the bits unchanged."""
 
     dtype: DType
     int_width: int | None
