@@ -35,6 +35,7 @@ UNZIP_GROUP_BYTES = 1 << 10  # from later SDKs
 VECTOR_WIDTH = 8
 NARROW_WIDTH = 4
 REDUCE_SLOTS = 8
+TRANSPOSE_BUFFER_COLUMNS = 16  # each of the transpose engine's two buffers
 
 FLIT_BYTES = 32
 SEQUENCER_LOOPS = 8

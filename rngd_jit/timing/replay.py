@@ -1,0 +1,124 @@
+"""Replays a program: in each cluster, every queue issues in order and waits for what `after` names."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from rngd_jit.isa.instructions import Instruction
+from rngd_jit.isa.memory import Memory
+from rngd_jit.isa.program import Program
+from rngd_jit.timing.advice import advice
+from rngd_jit.timing.costs import cost
+from rngd_jit.timing.models import Model, model_named
+from rngd_jit.timing.results import ClusterCounter, Region, Span, Timing
+from rngd_jit.timing.work import QUEUES, Cost, live_counts
+
+Intervals = dict[int, tuple[int, int]]
+
+
+class Queues:
+    """When each queue of each cluster falls free, and how long it has worked."""
+
+    def __init__(self, clusters: int, start: int) -> None:
+        self.free = {queue: [start] * clusters for queue in QUEUES}
+        self.busy = {queue: [0] * clusters for queue in QUEUES}
+
+    def issue(self, work: Cost, ready: Sequence[int]) -> Intervals:
+        """Occupies the queues as soon as they are free and each cluster's inputs are ready."""
+        begins = {at: max(ready[at], *(self.free[q][at] for q in work.queues)) for at in work.clusters}
+        if work.joint:
+            begin = max(begins.values())
+            intervals = dict.fromkeys(begins, (begin, begin + work.cycles))
+        else:
+            intervals = {at: (begin, begin + work.clusters[at]) for at, begin in begins.items()}
+        for queue in work.queues:
+            for at, (begin, end) in intervals.items():
+                self.free[queue][at] = end
+                self.busy[queue][at] += end - begin
+        return intervals
+
+    def drained(self) -> int:
+        return max(max(times) for times in self.free.values())
+
+
+def _reloads(reader: Instruction, writer: Instruction) -> bool:
+    stored = [view.buffer for view in writer.writes if view.buffer.memory is Memory.HBM]
+    return bool(stored) and any(view.buffer in stored for view in reader.reads)
+
+
+def _ready(program: Program, position: int, done: list[list[int]], model: Model) -> list[int]:
+    """When each cluster has what an instruction waits for."""
+    ready = [0] * program.trace.topology.clusters
+    for earlier in program.after[position]:
+        ends = done[earlier]
+        if _reloads(program.instructions[position], program.instructions[earlier]):
+            # Any cluster may have stored the bytes that this one reads.
+            ends = [max(ends) + model.reload_sync_cycles] * len(ends)
+        ready = list(map(max, ready, ends))
+    return ready
+
+
+def _span(instruction: Instruction, work: Cost, intervals: Intervals) -> Span:
+    begin = min(begin for begin, _ in intervals.values())
+    end = max(end for _, end in intervals.values())
+    return Span(
+        kind=instruction.kind,
+        queue=instruction.queue,
+        begin=begin,
+        end=end,
+        clusters=intervals,
+        file=instruction.file,
+        line=instruction.line,
+        macs=work.macs,
+        mac_per_ns_per_slice=work.macs / work.mac_slices / (end - begin) if work.macs else 0.0,
+        bounds=work.bounds,
+        advice=advice(instruction, work),
+    )
+
+
+def _counters(program: Program, spans: list[Span]) -> tuple[ClusterCounter, ...]:
+    topology = program.trace.topology
+    ends = [0] * topology.clusters
+    for instruction, span in zip(program, spans, strict=True):
+        for at in live_counts(instruction.slices, topology.slices_per_cluster):
+            ends[at] = max(ends[at], span.clusters[at][1])
+    return tuple(map(ClusterCounter, ends))
+
+
+def _regions(program: Program, spans: list[Span]) -> dict[str, Region]:
+    members: dict[str, list[Span]] = {}
+    for instruction, span in zip(program, spans, strict=True):
+        for name in instruction.regions:
+            members.setdefault(name, []).append(span)
+    return {
+        name: Region(begin=min(span.begin for span in inside), end=max(span.end for span in inside))
+        for name, inside in members.items()
+    }
+
+
+def estimate(program: Program, model: str | Model = "silicon") -> Timing:
+    """A program's time on the card, or with `model="compiler"` in the vendor compiler's schedule."""
+    model, topology = model_named(model), program.trace.topology
+    queues = Queues(topology.clusters, model.launch_cycles)
+    done: list[list[int]] = []
+    spans: list[Span] = []
+    for position, instruction in enumerate(program):
+        work = cost(instruction, model, topology)
+        if instruction.kind == "sync":
+            ready = [queues.drained()] * topology.clusters
+        else:
+            ready = _ready(program, position, done, model)
+        intervals = queues.issue(work, ready)
+        # A cluster that sits an instruction out still hands its waits on to those that follow it.
+        done.append([intervals[at][1] if at in intervals else time for at, time in enumerate(ready)])
+        spans.append(_span(instruction, work, intervals))
+    return Timing(
+        kernel=program.trace.name,
+        model=model.name,
+        cycles=queues.drained(),
+        macs=sum(span.macs for span in spans),
+        clusters=_counters(program, spans),
+        busy={queue: max(cycles) for queue, cycles in queues.busy.items()},
+        spans=tuple(sorted(spans, key=lambda span: span.begin)),
+        regions=_regions(program, spans),
+    )

@@ -1,0 +1,62 @@
+"""A `Timing` as plain text."""
+
+from __future__ import annotations
+
+import os
+import textwrap
+from collections.abc import Sequence
+
+from rngd_jit.timing.results import Span, Timing
+
+WIDTH = 100
+CLOCKS = "Cycles are of the 1 GHz schedule clock (1 ns); ticks are of the card's 2 GHz profile counter."
+
+
+def _table(header: Sequence[str], alignment: str, rows: Sequence[Sequence[str | int]]) -> str:
+    cells = [header, *([f"{cell:,}" if isinstance(cell, int) else cell for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = (zip(row, alignment, widths, strict=True) for row in cells)
+    return "\n".join("  ".join(f"{cell:{side}{n}}" for cell, side, n in line).rstrip() for line in lines)
+
+
+def _source(span: Span) -> str:
+    return f"{os.path.basename(span.file)}:{span.line}"
+
+
+def _summary(timing: Timing) -> str:
+    lines = [f"{timing.kernel}: {timing.cycles:,} cycles, {timing.ticks:,} ticks ({timing.model} model)"]
+    if timing.macs:
+        lines.append(f"{timing.macs:,} MACs, {timing.mac_per_ns:,.1f} MAC/ns over the whole device and run")
+    for at, counter in enumerate(timing.clusters):
+        state = f"{counter.cycles:,} cycles, {counter.ticks:,} ticks" if counter.cycles else "idle"
+        lines.append(f"cluster {at}: {state}")
+    busy = (f"{queue} {cycles:,} ({cycles / timing.cycles:.0%})" for queue, cycles in timing.busy.items())
+    return "\n".join([*lines, "busy cycles: " + ", ".join(busy)])
+
+
+def _spans(timing: Timing) -> str:
+    header = ("kind", "queue", "begin", "end", "cycles", "ticks", "limit", "MAC/ns a slice", "source")
+    rows: list[Sequence[str | int]] = []
+    for s in timing.spans:
+        rate = f"{s.mac_per_ns_per_slice:.1f}" if s.macs else ""
+        rows.append((s.kind, s.queue, s.begin, s.end, s.cycles, s.ticks, s.limit, rate, _source(s)))
+    return _table(header, "<<>>>><><", rows)
+
+
+def _regions(timing: Timing) -> str:
+    rows: list[Sequence[str | int]] = [
+        (name, region.begin, region.end, region.cycles, region.ticks)
+        for name, region in timing.regions.items()
+    ]
+    return _table(("region", "begin", "end", "cycles", "ticks"), "<>>>>", rows) if rows else ""
+
+
+def _advice(timing: Timing) -> str:
+    """Once for each line, however often a loop issues it."""
+    notes = dict.fromkeys(f"{_source(span)}: {span.advice}" for span in timing.spans if span.advice)
+    return "\n".join(textwrap.fill(note, WIDTH, subsequent_indent="  ") for note in notes)
+
+
+def report(timing: Timing) -> str:
+    sections = (_summary(timing), _spans(timing), _regions(timing), _advice(timing), CLOCKS)
+    return "\n\n".join(filter(None, sections))
