@@ -1,0 +1,163 @@
+"""The contraction engine's inner loops, in portable LLVM vector IR. Each gives all 8 lanes of a row."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from rngd_jit.chip import FLIT_BYTES, LANES
+from rngd_jit.machine.engines.intrinsics import (
+    I8,
+    I16,
+    I32,
+    I64,
+    address_of,
+    block_offsets,
+    intrinsic,
+    read_contract,
+)
+from rngd_jit.machine.records import OK
+
+INTEGER_UNROLL = FLIT_BYTES
+"""An integer row's depth is a multiple of this."""
+PREFETCH_BYTES = 2048
+
+_F32 = ir.FloatType()
+_SUMS, _FLOAT_SUMS = ir.VectorType(I32, LANES), ir.VectorType(_F32, LANES)
+
+
+def _load(builder: Any, base: Any, index: Any, vector: Any) -> Any:
+    """A vector, or a scalar, at an index that counts scalars."""
+    element = vector.element if isinstance(vector, ir.VectorType) else vector
+    at = builder.gep(builder.inttoptr(base, element.as_pointer()), [index])
+    return builder.load(builder.bitcast(at, vector.as_pointer()), align=1)
+
+
+def _store(builder: Any, value: Any, address: Any) -> None:
+    builder.store(value, builder.inttoptr(address, value.type.as_pointer()), align=1)
+
+
+def _shuffle(builder: Any, a: Any, b: Any, picks: list[int]) -> Any:
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(I32, len(picks)), picks))
+
+
+def _add_picks(builder: Any, a: Any, b: Any, left: list[int], distance: int) -> Any:
+    right = [pick + distance for pick in left]
+    return builder.add(_shuffle(builder, a, b, left), _shuffle(builder, a, b, right))
+
+
+def _prefetch(builder: Any, address: Any) -> None:
+    signature = ir.FunctionType(ir.VoidType(), [I8.as_pointer(), I32, I32, I32])
+    function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+    builder.call(function, [builder.inttoptr(address, I8.as_pointer()), I32(0), I32(3), I32(1)])
+
+
+def _totals(builder: Any, sums: list[Any]) -> Any:
+    """Eight vectors as the vector of their totals. Until the last step no shuffle crosses 128 bits."""
+    while len(sums) > 2:
+        pairs = zip(sums[::2], sums[1::2], strict=True)
+        sums = [_add_picks(builder, a, b, [0, 2, 8, 10, 4, 6, 12, 14], 1) for a, b in pairs]
+    return _add_picks(builder, sums[0], sums[1], [0, 1, 2, 3, 8, 9, 10, 11], 4)
+
+
+@intrinsic
+def _integer_row(
+    _: Any, out: Any, x: Any, w: Any, lane_stride: Any, depth: Any, bits: Any, lanes: Any
+) -> Any:
+    """A row of i8 or i16 against i16 weights laid out as [lane][depth]."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        out, x, w, lane_stride, depth = values[:5]
+        wide, narrow = ir.VectorType(I32, 16), ir.VectorType(ir.IntType(bits.literal_value), 16)
+        sums = [cgutils.alloca_once_value(builder, _SUMS(None)) for _ in range(LANES)]
+        weights = [builder.add(w, builder.mul(lane_stride, I64(2 * n))) for n in range(lanes.literal_value)]
+        with cgutils.for_range_slice(builder, I64(0), depth, I64(INTEGER_UNROLL)) as (start, _):
+            ahead = builder.add(builder.mul(start, I64(bits.literal_value // 8)), I64(PREFETCH_BYTES))
+            _prefetch(builder, builder.add(x, ahead))
+            for half in range(0, INTEGER_UNROLL, 16):
+                at = builder.add(start, I64(half))
+                xs = builder.sext(_load(builder, x, at, narrow), wide)
+                for total, lane in zip(sums, weights, strict=False):
+                    # Multiplying first and adding neighbours after is the form that becomes vpmaddwd.
+                    ws = builder.sext(_load(builder, lane, at, ir.VectorType(I16, 16)), wide)
+                    products = builder.mul(xs, ws)
+                    pairs = _add_picks(builder, products, products, list(range(0, 16, 2)), 1)
+                    builder.store(builder.add(builder.load(total), pairs), total)
+        _store(builder, _totals(builder, [builder.load(total) for total in sums]), out)
+
+    return types.void(*[types.int64] * 5, bits, lanes), emit
+
+
+@intrinsic
+def _float_rows(_: Any, out0: Any, out1: Any, x0: Any, x1: Any, w: Any, depth: Any, tree: Any) -> Any:
+    """Two rows of f32 against weights laid out as [depth][8]: a pairwise tree in each packet, then time
+    order. The rows share each load of weights. A fused multiply-add would change the results."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        outs, rows, (w, depth) = values[:2], values[2:4], values[4:6]
+
+        def add_up(start: Any, first: int, count: int) -> list[Any]:
+            if count > 1:
+                halves = add_up(start, first, count // 2), add_up(start, first + count // 2, count // 2)
+                return [builder.fadd(a, b) for a, b in zip(*halves, strict=True)]
+            at = builder.add(start, I64(first))
+            ws = _load(builder, w, builder.mul(at, I64(LANES)), _FLOAT_SUMS)
+            xs = (
+                builder.insert_element(_FLOAT_SUMS(None), _load(builder, x, at, _F32), I32(0)) for x in rows
+            )
+            return [builder.fmul(_shuffle(builder, x, x, [0] * LANES), ws) for x in xs]
+
+        sums = [cgutils.alloca_once_value(builder, _FLOAT_SUMS(None)) for _ in rows]
+        with cgutils.for_range_slice(builder, I64(0), depth, I64(tree.literal_value)) as (start, _):
+            for total, packet in zip(sums, add_up(start, 0, tree.literal_value), strict=True):
+                builder.store(builder.fadd(builder.load(total), packet), total)
+        quiet = builder.bitcast(_SUMS([0x7FC00000] * LANES), _FLOAT_SUMS)
+        for total, out in zip(sums, outs, strict=True):
+            value = builder.load(total)
+            _store(builder, builder.select(builder.fcmp_unordered("uno", value, value), quiet, value), out)
+
+    return types.void(*[types.int64] * 6, tree), emit
+
+
+def integer_contraction(bits: int, lanes: int) -> Any:
+    """Wrapping sums are exact in any order, so this one needs no tree."""
+
+    def contract(operands: int, frame: int, slice_: int) -> int:
+        op = read_contract(operands, 0)
+        source, weights = address_of(op.source, frame, slice_, 0), address_of(op.weights, frame, slice_, 0)
+        target = address_of(op.target, frame, slice_, 0)
+        depth, lane_stride, x_step, out_step = (
+            op.depth,
+            op.lane_stride,
+            op.nest.rows.source,
+            op.nest.rows.target,
+        )
+        for block in range(op.nest.blocks):
+            at, to, row_set = block_offsets(op.nest, block)
+            for row in range(op.nest.rows.trips):
+                x, out = source + (at + row * x_step) * (bits // 8), target + 4 * (to + row * out_step)
+                _integer_row(out, x, weights + 2 * row_set, lane_stride, depth, bits, lanes)
+        return OK
+
+    return contract
+
+
+def float_contraction(tree: int) -> Any:
+    def contract(operands: int, frame: int, slice_: int) -> int:
+        op = read_contract(operands, 0)
+        source, weights = address_of(op.source, frame, slice_, 0), address_of(op.weights, frame, slice_, 0)
+        target = address_of(op.target, frame, slice_, 0)
+        depth, rows, x_step, out_step = op.depth, op.nest.rows.trips, op.nest.rows.source, op.nest.rows.target
+        for block in range(op.nest.blocks):
+            at, to, row_set = block_offsets(op.nest, block)
+            for row in range(0, rows, 2):
+                second = min(row + 1, rows - 1)  # an odd last row is its own partner
+                x0, x1 = source + 4 * (at + row * x_step), source + 4 * (at + second * x_step)
+                out0, out1 = target + 4 * (to + row * out_step), target + 4 * (to + second * out_step)
+                _float_rows(out0, out1, x0, x1, weights + 4 * row_set, depth, tree)
+        return OK
+
+    return contract

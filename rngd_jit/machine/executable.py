@@ -1,0 +1,131 @@
+"""Runs a program on real bytes."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from rngd_jit.errors import ArgumentError, KernelError
+from rngd_jit.isa.instructions import Instruction, Transfer
+from rngd_jit.isa.memory import Buffer, Memory
+from rngd_jit.isa.program import Program
+from rngd_jit.machine import records
+from rngd_jit.machine.encoder import Encoder, out_of_bounds
+from rngd_jit.machine.phases import Encoded, phase_of
+from rngd_jit.machine.places import Bytes, Place, Stored, allocate
+from rngd_jit.machine.plan import Plan
+from rngd_jit.machine.threads import Crew, Fault
+from rngd_jit.mapping import Nest
+
+POISON = 0x7F
+"""The byte in fresh memory: a very large number in every type, and a NaN in f8."""
+
+
+class Outcome(NamedTuple):
+    hbm: dict[Buffer, Bytes]
+    """Every argument's and every result's bytes."""
+    probes: dict[str, Bytes]
+    """The probed buffer's bytes in each slice, one slice after another."""
+
+
+class Executable:
+    """A program encoded for the interpreter. Without `fuse`, each instruction has phases of its own."""
+
+    def __init__(self, program: Program, fuse: bool = True) -> None:
+        self._plan = Plan(program, fuse)
+        self._code = Encoded(self._plan)
+        self.phases = self._code.phases
+        trace = program.trace
+        self._results = [view.buffer for view in trace.results]
+        first: dict[Buffer, int] = {}
+        last: dict[Buffer, int] = {}
+        for number, phase in enumerate(self.phases):
+            for buffer in (b for i in phase.instructions for b in i.buffers if b.memory is Memory.HBM):
+                first.setdefault(buffer, number)
+                last[buffer] = number
+        self._born: defaultdict[int, list[Buffer]] = defaultdict(list)
+        self._freed: defaultdict[int, list[Buffer]] = defaultdict(list)
+        arguments = {parameter.view.buffer for parameter in trace.parameters}
+        for buffer in (buffer for buffer in self._plan.hbm if buffer not in arguments):
+            self._born[first.get(buffer, -1)].append(buffer)
+            if buffer not in self._results:
+                self._freed[last[buffer]].append(buffer)
+
+    def run(
+        self,
+        arguments: Mapping[Buffer, Bytes],
+        threads: int,
+        poison: Callable[[Buffer], int] = lambda _: POISON,
+        on_phase: Callable[[int, float], None] | None = None,
+    ) -> Outcome:
+        """`arguments` has each parameter's contiguous bytes; `poison` gives the byte in a fresh buffer."""
+        plan, code = self._plan, self._code
+        sizes = code.encoder.sizes | plan.shared_bytes
+        crew = Crew(
+            records.FIRST_HBM + len(plan.hbm) + len(code.probes), sizes.pop(records.OWN), threads, code
+        )
+        for space, nbytes in sizes.items():
+            if nbytes:
+                crew.attach(space, allocate(nbytes))
+        crew.attach(records.POISONS, np.array([poison(buffer) for buffer in code.poisoned], np.uint8))
+        for buffer, memory in arguments.items():
+            crew.attach(plan.places[buffer].space, memory)
+        for probe, place in code.probes.items():
+            crew.attach(place.space, np.full(place.nbytes, poison(probe.view.buffer), np.uint8))
+        self._allocate(crew, -1, poison)
+        for number, phase in enumerate(self.phases):
+            self._allocate(crew, number, poison)
+            start = time.perf_counter()
+            if fault := crew.run(phase):
+                raise _error(phase.owners[fault.step], fault)
+            if on_phase:
+                on_phase(number, time.perf_counter() - start)
+            for buffer in self._freed.get(number, ()):
+                crew.detach(plan.places[buffer].space)
+        return Outcome(
+            {buffer: crew.memories[plan.places[buffer].space] for buffer in (*arguments, *self._results)},
+            {probe.name: crew.memories[place.space] for probe, place in code.probes.items()},
+        )
+
+    def _allocate(self, crew: Crew, phase: int, poison: Callable[[Buffer], int]) -> None:
+        for buffer in self._born.get(phase, ()):
+            place = self._plan.places[buffer]
+            memory = allocate(place.nbytes)
+            if buffer not in self._code.filled:
+                memory.fill(poison(buffer))
+            crew.attach(place.space, memory)
+
+
+def _error(instruction: Instruction, fault: Fault) -> KernelError:
+    if fault.status != records.BAD_INDEX:
+        return out_of_bounds(instruction.location)
+    assert isinstance(instruction, Transfer) and instruction.index
+    rows, scale = instruction.index.rows, instruction.index.scale
+    legal = f"row numbers from 0 to {rows - 1:,}"
+    if scale > 1:
+        legal = f"byte offsets: multiples of the row's {scale:,} B, from 0 to {(rows - 1) * scale:,}"
+    return ArgumentError(
+        f"the {instruction.kind}'s index holds {fault.value:,}, which picks none of the {rows:,} rows. "
+        f"Its values are {legal}",
+        instruction.location,
+    )
+
+
+def relayout(nest: Nest, bits: int, driver: Bytes, other: Bytes, into_driver: bool) -> None:
+    """Copies the cells of `walk(driver's layout, other's layout)` from one array of bytes to the other."""
+    encoder = Encoder(slices=1)
+    sides = [
+        Stored(Place(records.FIRST_HBM + number, 0, memory.nbytes), bits, (), 0, ())
+        for number, memory in enumerate((driver, other))
+    ]
+    local = Nest(tuple(loop._replace(level=1) for loop in nest.loops), nest.bounds)
+    encoder.move(local, sides[0], sides[1], into_driver)
+    crew = Crew(records.FIRST_HBM + 2, records.HEADER_BYTES, 1, encoder)
+    crew.attach(records.FIRST_HBM, driver)
+    crew.attach(records.FIRST_HBM + 1, other)
+    if crew.run(phase_of(encoder, encoder.steps)):
+        raise out_of_bounds(None)

@@ -1,0 +1,140 @@
+"""Encodes a whole program as phases: lists of steps that slices run independently, with a barrier between."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from functools import lru_cache
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from rngd_jit.isa.instructions import Instruction, Memset, Pass, Transfer
+from rngd_jit.isa.memory import Buffer, Memory, View
+from rngd_jit.isa.program import Probe
+from rngd_jit.machine import records
+from rngd_jit.machine.dma import encode_transfer
+from rngd_jit.machine.encoder import BARRIER, Encoder, Step
+from rngd_jit.machine.places import Place, stored_bits
+from rngd_jit.machine.plan import Plan
+from rngd_jit.machine.tensor_unit import encode_pass
+from rngd_jit.mapping import Nest, walk
+from rngd_jit.mapping.terms import Padding, has_padding
+
+
+@attrs.frozen(eq=False)
+class Phase:
+    steps: NDArray[Any]
+    owners: tuple[Instruction, ...]
+    """The instruction that each step belongs to."""
+    slices: NDArray[np.int64]
+    work: int
+    ordered: bool
+    """Whether slices must run in order, as in a scatter, where two of them may pick the same row."""
+
+    @property
+    def instructions(self) -> tuple[Instruction, ...]:
+        return tuple(dict.fromkeys(self.owners))
+
+
+@lru_cache(maxsize=1024)
+def _flags(mask: int, slices: int) -> NDArray[np.uint8]:
+    return np.unpackbits(np.frombuffer(mask.to_bytes(-(-slices // 8), "little"), np.uint8), bitorder="little")
+
+
+def phase_of(encoder: Encoder, steps: list[Step], owners: tuple[Instruction, ...] = ()) -> Phase:
+    everywhere = 0
+    for step in steps:
+        everywhere |= step.slices
+    rows = [
+        (step.engine, step.operands_at, encoder.keep(_flags(step.slices, encoder.slices))) for step in steps
+    ]
+    return Phase(
+        np.array(rows, records.STEP),
+        owners,
+        np.flatnonzero(_flags(everywhere, encoder.slices)),
+        sum(step.work * step.slices.bit_count() for step in steps),
+        any(owner.kind == "scatter" for owner in owners[:1]),
+    )
+
+
+class Encoded:
+    """A program's phases, and what must be set up around them."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        trace = plan.program.trace
+        self.encoder = Encoder(trace.topology.slices, plan.own_bytes)
+        self.phases: list[Phase] = []
+        self.poisoned: list[Buffer] = []
+        """The on-chip buffers that get poison, in the order of the POISONS space."""
+        self.filled: set[Buffer] = set()
+        """The HBM buffers that need none."""
+        self.probes: dict[Probe, Place] = {}
+        self._watching: defaultdict[Buffer, list[Probe]] = defaultdict(list)
+        for number, probe in enumerate(trace.probes):
+            pitch = probe.view.buffer.nbytes * stored_bits(probe.view.dtype) // probe.view.dtype.bits
+            space = records.FIRST_HBM + len(plan.hbm) + number
+            self.probes[probe] = Place(space, 0, pitch * trace.topology.slices, pitch)
+            self._watching[probe.view.buffer].append(probe)
+        for stretch in plan.stretches:
+            self._encode_stretch(stretch)
+
+    def _encode_stretch(self, stretch: list[Instruction]) -> None:
+        phases: list[list[tuple[Step, Instruction]]] = [[]]
+        for instruction in stretch:
+            self._encode(instruction)
+            for step in self.encoder.steps:
+                if step is BARRIER:
+                    phases.append([])
+                else:
+                    phases[-1].append((step, instruction))
+            self.encoder.steps.clear()
+        for phase in filter(None, phases):
+            self.phases.append(
+                phase_of(self.encoder, [step for step, _ in phase], tuple(o for _, o in phase))
+            )
+
+    def _encode(self, instruction: Instruction) -> None:
+        encoder, locate = self.encoder, self.plan.locate
+        encoder.begin(instruction.location)
+        self._poison(instruction)
+        target = instruction.writes[0]
+        if has_padding(target.element.terms, Padding.Zero) and instruction.kind != "scatter":
+            self._zero(target)
+        if isinstance(instruction, Transfer):
+            encode_transfer(encoder, instruction, locate)
+        elif isinstance(instruction, Pass):
+            encode_pass(encoder, instruction, locate)
+        elif isinstance(instruction, Memset):
+            encoder.fill(locate(target), np.array(instruction.value).astype(target.dtype.numpy).tobytes())
+        # A probe keeps a copy of each earlier write, so it needs no place in the order and costs no cycles.
+        for probe in self._watching.get(target.buffer, ()):
+            if instruction.number < probe.position:
+                written = locate(target).defined()
+                loops = walk(written.as_stream, ()).loops
+                nest = Nest(tuple(loop._replace(strides=(loop.step,)) for loop in loops))
+                encoder.move(nest, written, written._replace(place=self.probes[probe]), into_driver=False)
+
+    def _poison(self, instruction: Instruction) -> None:
+        for buffer in self.plan.fresh[instruction]:
+            nbytes = self.plan.needs_poison(instruction, buffer)
+            if buffer.memory is Memory.HBM:
+                if not nbytes:
+                    self.filled.add(buffer)
+            elif nbytes:
+                byte = Place(records.POISONS, len(self.poisoned), 1)
+                self.encoder.fill_bytes(self.plan.places[buffer], nbytes, self.plan.units[buffer], byte)
+                self.poisoned.append(buffer)
+        if self.plan.reads_fresh_remotely(instruction):
+            self.encoder.steps.append(BARRIER)
+
+    def _zero(self, target: View) -> None:
+        """Zeros the padding that is declared zero, along with the cells that are about to be written."""
+        if target.buffer.memory is not Memory.HBM:
+            self.encoder.fill(self.plan.locate(target).defined(), bytes(4))
+            return
+        # HBM belongs to no slice, so the slices that write it must wait until it is zeroed.
+        self.encoder.fill(self.plan.locate(target).defined()._replace(unit=target.pitch), bytes(4))
+        self.encoder.steps.append(BARRIER)

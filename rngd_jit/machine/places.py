@@ -1,0 +1,114 @@
+"""Where cells lie in the host's memory while a program runs."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rngd_jit.dtypes import DType
+from rngd_jit.isa.memory import SLICE_STRIDE
+from rngd_jit.mapping import Layout, Level, live_mask
+from rngd_jit.mapping.digits import missing
+from rngd_jit.mapping.sequencer import terms_of
+from rngd_jit.mapping.terms import Padding, Term, Terms, has_padding, size_of
+from rngd_jit.mapping.tiling import tile
+
+Bytes = NDArray[np.uint8]
+ALIGNMENT = 64
+
+
+def allocate(nbytes: int) -> Bytes:
+    """Uninitialised bytes that start on a cache line. Pages that nothing touches cost nothing."""
+    raw = np.empty(nbytes + ALIGNMENT, np.uint8)
+    start = -raw.ctypes.data % ALIGNMENT
+    return raw[start : start + nbytes]
+
+
+def aligned(nbytes: int) -> int:
+    return nbytes + -nbytes % ALIGNMENT
+
+
+def stored_bits(dtype: DType) -> int:
+    """The host keeps the extra bit of i5 and i9 by doubling their width."""
+    return dtype.bits * (2 if dtype.in_stream_only else 1)
+
+
+class Place(NamedTuple):
+    """A stretch of one of the frame's spaces."""
+
+    space: int
+    offset: int
+    nbytes: int
+    """From `offset` to the end of the last slice's part."""
+    pitch: int = 0
+    """The bytes between two slices, or two chips of HBM. 0 in a thread's own memory."""
+
+
+class Stored(NamedTuple):
+    """A tensor or a stream at rest."""
+
+    place: Place
+    bits: int
+    space: Terms
+    shift: int
+    levels: Layout
+    start: int = 0
+    unit: int = 0
+    """The stride that stands for one slice or chip in nests, if other slices read it. Otherwise 0."""
+
+    @property
+    def layout(self) -> Layout:
+        """As the buffer of a walk."""
+        return (Level(self.space, self.unit), *self.levels)
+
+    @property
+    def as_stream(self) -> Layout:
+        return (Level(self.space, self.unit or SLICE_STRIDE), *self.levels)
+
+    @property
+    def terms(self) -> Terms:
+        return terms_of(self.levels)
+
+    @property
+    def slices(self) -> int:
+        return live_mask(self.space) << self.shift
+
+    @property
+    def pitch(self) -> int:
+        """In elements."""
+        return self.place.pitch * 8 // self.bits
+
+    def distance(self, stride: int) -> int:
+        """A nest's stride in the host's elements."""
+        units, rest = divmod(stride, self.unit) if self.unit else (0, stride)
+        return units * self.pitch + rest
+
+    def pick(self, axis: Terms, index: int) -> Stored:
+        """The cells at one index of an axis of size 2."""
+        if not missing(axis, self.space):
+            space, shift = tile(self.space, axis, index, 1)
+            return self._replace(space=space, shift=self.shift + shift)
+        for at, level in enumerate(self.levels):
+            if not missing(axis, level.terms):
+                terms, offset = tile(level.terms, axis, index, 1)
+                levels = (*self.levels[:at], Level(terms, level.weight), *self.levels[at + 1 :])
+                return self._replace(levels=levels, start=self.start + offset * level.weight)
+        return self
+
+    def defined(self) -> Stored:
+        """The box around its live cells and its zero padding, as broadcasts."""
+
+        def box(terms: Terms) -> Terms:
+            return tuple(
+                Term(None, 1, t.size, t.size if has_padding((t,), Padding.Zero) else t.live) for t in terms
+            )
+
+        levels = tuple(Level(box(level.terms), level.weight) for level in self.levels)
+        return self._replace(space=box(self.space), levels=levels)
+
+
+def stacked(*parts: Terms) -> Layout:
+    """Levels laid out one inside the other, with no gaps."""
+    return tuple(Level(part, size_of(sum(parts[at + 1 :], ()))) for at, part in enumerate(parts))

@@ -1,0 +1,183 @@
+"""Cuts a program into stretches in which no slice needs another's work, and gives each buffer its place.
+
+In such a stretch a thread takes one slice through every instruction before it starts the next, so data stays
+in its cache. A buffer that lives and dies inside one needs only a slice's worth of memory for each thread.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from rngd_jit.isa.instructions import Instruction, Pass, Transfer
+from rngd_jit.isa.memory import Buffer, Memory, View
+from rngd_jit.isa.overlap import overlaps
+from rngd_jit.isa.program import Program
+from rngd_jit.isa.stages import Switch
+from rngd_jit.isa.vector import InterSliceReduce
+from rngd_jit.machine import records
+from rngd_jit.machine.places import Place, Stored, aligned, stored_bits
+from rngd_jit.mapping import Level, live_count
+from rngd_jit.mapping.terms import Padding, has_padding
+
+MAX_TILES = 16
+"""Tiles of one HBM tensor that a stretch compares with each other before it gives up and ends."""
+
+_SPACES = {Memory.DM: records.DM, Memory.TRF: records.TRF, Memory.VRF: records.VRF}
+_WIDTHS = {Memory.HBM: 1, Memory.DM: 1, Memory.TRF: 2, Memory.VRF: 1}  # the TRF has room for i5 and i9
+
+
+def remote_reads(instruction: Instruction) -> list[Buffer]:
+    """The DM buffers that it reads across slices."""
+    views: tuple[View, ...] = ()
+    if isinstance(instruction, Transfer) and instruction.kind in ("copy", "gather"):
+        views = instruction.reads
+    elif isinstance(instruction, Pass) and instruction.stage(Switch) is not None:
+        views = instruction.sources
+    return [view.buffer for view in views if view.buffer.memory is Memory.DM]
+
+
+class _Stretch:
+    def __init__(self, program: Program, written: set[Buffer]) -> None:
+        self.program, self.written = program, written
+        self.instructions: list[Instruction] = []
+        self.changed: set[Buffer] = set()
+        self.read_remotely: set[Buffer] = set()
+        self.hbm: defaultdict[Buffer, list[tuple[View, bool]]] = defaultdict(list)
+
+    def admits(self, instruction: Instruction) -> bool:
+        if self.instructions and "scatter" in (instruction.kind, self.instructions[-1].kind):
+            return False
+        remote = remote_reads(instruction)
+        if not self.changed.isdisjoint(remote) or len(self.read_remotely) > MAX_TILES:
+            return False
+        # Even a buffer that it only reads may be new, and so be poisoned here.
+        touched = [b for b in instruction.buffers if b.memory is Memory.DM and b not in remote]
+        touched += [view.buffer for view in instruction.writes if view.buffer in remote]
+        if any(self._share_bytes(a, b) for a in touched for b in self.read_remotely):
+            return False
+        return not any(
+            len(earlier := self.hbm[view.buffer]) >= MAX_TILES
+            or any((writes or wrote) and overlaps(view, other) for other, wrote in earlier)
+            for view, writes in self._hbm_views(instruction)
+        )
+
+    def add(self, instruction: Instruction, fresh: list[Buffer]) -> None:
+        self.instructions.append(instruction)
+        self.changed.update(fresh, (view.buffer for view in instruction.writes))
+        self.read_remotely.update(remote_reads(instruction))
+        for view, writes in self._hbm_views(instruction):
+            self.hbm[view.buffer].append((view, writes))
+
+    def _hbm_views(self, instruction: Instruction) -> list[tuple[View, bool]]:
+        views = [(view, False) for view in instruction.reads] + [(view, True) for view in instruction.writes]
+        return [
+            pair for pair in views if pair[0].buffer.memory is Memory.HBM and pair[0].buffer in self.written
+        ]
+
+    def _share_bytes(self, a: Buffer, b: Buffer) -> bool:
+        at = self.program.addresses
+        return at[a] < at[b] + b.nbytes and at[b] < at[a] + a.nbytes
+
+
+class Plan:
+    def __init__(self, program: Program, fuse: bool) -> None:
+        self.program = program
+        self.fresh: dict[Instruction, list[Buffer]] = {}
+        """The buffers that each instruction is the first to use."""
+        self.units: dict[Buffer, int] = {}
+        """The slices, or chips, in which anything uses each buffer."""
+        arguments = {parameter.view.buffer: parameter.view.units for parameter in program.trace.parameters}
+        self.units.update(arguments)
+        for instruction in program:
+            self.fresh[instruction] = []
+            for view in instruction.reads + instruction.writes:
+                if view.buffer not in self.units:
+                    self.fresh[instruction].append(view.buffer)
+                self.units[view.buffer] = self.units.get(view.buffer, 0) | view.units
+        self.stretches = self._cut(fuse)
+        hbm = [buffer for buffer in self.units if buffer.memory is Memory.HBM]
+        self.hbm = list(dict.fromkeys(hbm + [view.buffer for view in program.trace.results]))
+        self.own_bytes = records.HEADER_BYTES
+        self.shared_bytes: dict[int, int] = {}
+        self.places: dict[Buffer, Place] = {}
+        self._place()
+
+    def _cut(self, fuse: bool) -> list[list[Instruction]]:
+        written = {view.buffer for instruction in self.program for view in instruction.writes}
+        stretches = [_Stretch(self.program, written)]
+        for instruction in self.program:
+            if instruction.buffers:
+                if not (fuse and stretches[-1].admits(instruction)):
+                    stretches.append(_Stretch(self.program, written))
+                stretches[-1].add(instruction, self.fresh[instruction])
+        return [stretch.instructions for stretch in stretches if stretch.instructions]
+
+    def _shared(self) -> set[Buffer]:
+        """The buffers that outlive a thread's visit to a slice."""
+        shared: set[Buffer] = set()
+        born: dict[Buffer, int] = {}
+        phase = 0
+        for stretch in self.stretches:
+            phase += 1
+            for instruction in stretch:
+                shared.update(remote_reads(instruction))
+                born.update(dict.fromkeys(self.fresh[instruction], phase))
+                phase += self._has_barrier(instruction)
+                shared.update(b for b in instruction.buffers if born.get(b, phase) != phase)
+        return shared
+
+    def reads_fresh_remotely(self, instruction: Instruction) -> bool:
+        """Whether it reads other slices' part of a buffer that nothing has written, but that is poisoned."""
+        return not set(remote_reads(instruction)).isdisjoint(self.fresh[instruction])
+
+    def _has_barrier(self, instruction: Instruction) -> bool:
+        """Whether slices wait for each other in the middle of it."""
+        target = instruction.writes[0]
+        return (
+            (isinstance(instruction, Pass) and instruction.stage(InterSliceReduce) is not None)
+            or (target.buffer.memory is Memory.HBM and has_padding(target.element.terms, Padding.Zero))
+            or self.reads_fresh_remotely(instruction)
+        )
+
+    def _place(self) -> None:
+        chips = self.program.trace.topology.chips
+        for number, buffer in enumerate(self.hbm):
+            self.places[buffer] = Place(records.FIRST_HBM + number, 0, chips * buffer.nbytes, buffer.nbytes)
+        shared = self._shared()
+        for memory, space in _SPACES.items():
+            width = _WIDTHS[memory]
+            buffers = [buffer for buffer in self.units if buffer.memory is memory]
+            starts = {buffer: self.program.addresses[buffer] * width for buffer in buffers}
+            ends = {buffer: starts[buffer] + buffer.nbytes * width for buffer in buffers}
+            # An odd number of cache lines, since a power of two puts every slice in the same cache sets.
+            pitch = aligned(max((ends[b] for b in buffers if b in shared), default=0)) | 64
+            self.shared_bytes[space] = 0
+            for buffer in buffers:
+                nbytes = buffer.nbytes * width
+                if buffer in shared:
+                    nbytes += pitch * (self.units[buffer].bit_length() - 1)
+                    self.places[buffer] = Place(space, starts[buffer], nbytes, pitch)
+                    self.shared_bytes[space] = max(self.shared_bytes[space], starts[buffer] + nbytes)
+                else:
+                    self.places[buffer] = Place(records.OWN, self.own_bytes + starts[buffer], nbytes)
+            self.own_bytes += aligned(max((ends[b] for b in buffers if b not in shared), default=0))
+
+    def locate(self, view: View) -> Stored:
+        levels = (Level(view.element.terms),)
+        return Stored(
+            self.places[view.buffer],
+            stored_bits(view.dtype),
+            view.space.terms,
+            view.shift,
+            levels,
+            view.offset,
+        )
+
+    def needs_poison(self, instruction: Instruction, buffer: Buffer) -> int:
+        """The bytes of each slice to poison as the buffer is allocated: none if `instruction` fills it."""
+        for view in instruction.writes:
+            if view.buffer is buffer and instruction.kind != "scatter" and view.units == self.units[buffer]:
+                cells = view.units.bit_count() * view.dtype.elements(buffer.nbytes)
+                if live_count(view.terms) == cells:
+                    return 0
+        return buffer.nbytes * _WIDTHS[buffer.memory]

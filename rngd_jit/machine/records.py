@@ -1,0 +1,55 @@
+"""The integer records that the encoder writes and the engines decode.
+
+A field that is called `..._at` holds the address of an array. Distances are in elements unless they say so.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+
+def _record(*integers: str, **nested: np.dtype[Any]) -> np.dtype[Any]:
+    return np.dtype([*((name, np.int64) for name in integers), *nested.items()])
+
+
+SPACE = _record("base", "nbytes")
+"""One stretch of host memory. Each thread has a table of these, its frame."""
+
+CONSTANTS, OWN, POISONS, DM, TRF, VRF, RING_IN, RING_OUT, FIRST_HBM = range(9)
+"""The frame's entries. CONSTANTS starts at address 0. OWN is the thread's scratch and its own slice's worth
+of DM, TRF and VRF. POISONS has each buffer's poison byte. The RING spaces carry an inter-slice reduce."""
+
+HEADER_BYTES = 512
+"""The start of OWN: the offending value of a fault, and then the copy engine's bounds."""
+
+OK, OUT_OF_BOUNDS, BAD_INDEX = range(3)
+
+PORT = _record("space", "offset", "nbytes", "bits", "origins_at", "start", "advance")
+"""Where an operand is: in `nbytes` from byte `offset` of a space, from element `origins[slice] + start`.
+In a chain, `advance` is 1 if it moves on from chunk to chunk and 0 if it is a register."""
+
+LOOP = _record("trips", "source", "target", "other")
+
+NEST = _record("blocks", "depth", "loops_at", rows=LOOP, run=LOOP)
+"""`blocks` trips through `depth` outer loops, innermost first, around the two innermost."""
+
+STEP = _record("engine", "operands_at", "live_at")
+
+COPY = _record(
+    "bounds", "weights_at", "rooms_at", "index_rows", "index_scale", "index_source", "index_target",
+    nest=NEST, source=PORT, target=PORT, index=PORT,
+)  # fmt: skip
+"""A bound has `depth + 2` weights (run, rows, outer loops), and a room for each slice. A row that the index
+picks moves the source by `index_source` and the target by `index_target`."""
+
+LINK = _record("function", out=PORT, a=PORT, b=PORT, c=PORT)
+CHAIN = _record("elements", "links", "links_at")
+CHUNK = 512
+"""The elements that a chain takes through all its links at a time: 2 KiB a register, so they stay in L1."""
+
+REDUCE = _record("outer", "steps", "step_stride", "inner", "tree", source=PORT, target=PORT)
+
+CONTRACT = _record("depth", "lane_stride", nest=NEST, source=PORT, weights=PORT, target=PORT)
+"""Each trip sums `depth` products for each lane. In the nest's loops, `other` is the weights' stride."""

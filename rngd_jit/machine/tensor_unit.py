@@ -1,0 +1,73 @@
+"""Encodes a pass, stage by stage."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from rngd_jit.isa import stages, vector
+from rngd_jit.isa.instructions import Pass
+from rngd_jit.isa.memory import SLICE_STRIDE, View
+from rngd_jit.machine import reducers
+from rngd_jit.machine.adapters import adapt
+from rngd_jit.machine.contraction import contract
+from rngd_jit.machine.encoder import Encoder
+from rngd_jit.machine.flow import Flow
+from rngd_jit.machine.places import Stored
+from rngd_jit.machine.vector import VectorEngine
+from rngd_jit.mapping import Level
+from rngd_jit.mapping.terms import compact
+
+
+def encode_pass(encoder: Encoder, instruction: Pass, locate: Callable[[View], Stored]) -> None:
+    flow = _fetch(encoder, instruction, locate)
+    engine = VectorEngine(flow, locate)
+    for stage in instruction.stages:
+        match stage:
+            case stages.Adapt():
+                adapt(flow, stage.dtype, stage.zero_point, relu=stage.name.endswith("relu"))
+            case stages.Collect() | vector.Regroup():
+                flow.time, flow.packet = stage.time.terms, stage.packet.terms
+            case stages.Contract():
+                contract(flow, stage, locate(stage.weights))
+            case vector.Tag():
+                engine.tag(stage)
+            case vector.Unzip():
+                engine.unzip(stage)
+            case vector.Apply():
+                engine.apply(stage)
+            case vector.Zip():
+                engine.zip(stage)
+            case vector.Convert():
+                engine.convert(stage)
+            case vector.StashWrite():
+                engine.write_stash()
+            case vector.IntraSliceReduce():
+                reducers.intra_slice(flow, stage)
+                engine = VectorEngine(flow, locate)
+            case vector.InterSliceReduce():
+                reducers.inter_slice(flow, stage)
+                engine = VectorEngine(flow, locate)
+            case stages.Transpose():
+                flow.settle()
+                flow.time, flow.packet = stage.time.terms, stage.packet.terms
+            case stages.Write():
+                flow.write(locate(instruction.target))
+
+
+def _fetch(encoder: Encoder, instruction: Pass, locate: Callable[[View], Stored]) -> Flow:
+    """The stream as it reaches collect. A switch is a fetch that reads other slices' DM."""
+    fetch, switch = instruction.stage(stages.Fetch), instruction.stage(stages.Switch)
+    assert fetch
+    first = instruction.sources[0]
+    space, time = (switch.space, switch.time) if switch else (first.space, fetch.time)
+    flow = Flow(encoder, first.dtype, space.terms, first.shift, time.terms, fetch.packet.terms)
+    sources = [locate(view)._replace(unit=SLICE_STRIDE if switch else 0) for view in instruction.sources]
+    unzip = instruction.stage(vector.Unzip)
+    unzipped_at_once = unzip and unzip.axis == fetch.interleave and not instruction.stage(stages.Contract)
+    if fetch.interleave and not unzipped_at_once:
+        both = flow.temporary((Level(compact(flow.time + flow.packet)),))
+        for index, source in enumerate(sources):
+            encoder.copy(source, both.pick(fetch.interleave.terms, index))
+        sources = [both]
+    flow.rest(*sources)
+    return flow

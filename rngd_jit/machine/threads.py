@@ -1,0 +1,89 @@
+"""Runs a phase's slices on threads. Engines hold no GIL, and results never depend on who ran which slice."""
+
+from __future__ import annotations
+
+import os
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rngd_jit.machine import records
+from rngd_jit.machine.engines.driver import drive
+from rngd_jit.machine.jit import compiled
+from rngd_jit.machine.phases import Phase
+from rngd_jit.machine.places import Bytes, allocate
+
+WORK_PER_THREAD = 1 << 19
+"""Elements. Less than this is done sooner than another thread wakes."""
+MAX_THREADS = 256
+
+
+class Fault(NamedTuple):
+    place: int
+    step: int
+    status: int
+    value: int
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(MAX_THREADS, "rngd-jit")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+class Crew:
+    """The memories of one run, and the threads that work on them."""
+
+    def __init__(self, spaces: int, own_bytes: int, threads: int, code: object) -> None:
+        self._frame = np.zeros(spaces, records.SPACE)
+        self._frame[records.CONSTANTS] = 0, np.iinfo(np.int64).max
+        self._own_bytes, self._threads = own_bytes, min(threads, MAX_THREADS)
+        self._own: list[Bytes] = []
+        # A thread outlives an interrupted launch, so all that it can reach hangs off `self`.
+        self._code = code
+        self.memories: dict[int, Bytes] = {}
+
+    def attach(self, space: int, memory: Bytes) -> None:
+        self.memories[space] = memory
+        self._frame[space] = memory.ctypes.data, memory.nbytes
+
+    def detach(self, space: int) -> None:
+        self._frame[space] = 0, 0
+        del self.memories[space]
+
+    def run(self, phase: Phase) -> Fault | None:
+        """The fault in the lowest slice, if there is one."""
+        count = (
+            1
+            if phase.ordered
+            else max(1, min(self._threads, len(phase.slices), phase.work // WORK_PER_THREAD))
+        )
+        while len(self._own) < count:
+            self._own.append(allocate(self._own_bytes))
+        counter, batch = np.zeros(1, np.int64), max(1, len(phase.slices) // (32 * count))
+        others = [_pool().submit(self._work, phase, own, counter, batch) for own in self._own[1:count]]
+        try:
+            faults = [self._work(phase, self._own[0], counter, batch)]
+        finally:
+            wait(others)
+        return min(filter(None, faults + [other.result() for other in others]), default=None)
+
+    def _work(self, phase: Phase, own: Bytes, counter: np.ndarray[Any, Any], batch: int) -> Fault | None:
+        frame = self._frame.copy()
+        frame[records.OWN] = own.ctypes.data, own.nbytes
+        steps, slices = (
+            (phase.steps.ctypes.data, len(phase.steps)),
+            (phase.slices.ctypes.data, len(phase.slices)),
+        )
+        outcome = compiled("drive", drive).ctypes(
+            *steps, *slices, counter.ctypes.data, batch, frame.ctypes.data
+        )
+        if outcome == records.OK:
+            return None
+        place, step = divmod(outcome // 4, len(phase.steps))
+        return Fault(place, step, outcome % 4, int(own[:8].view(np.int64)[0]))
