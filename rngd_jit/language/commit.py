@@ -1,0 +1,153 @@
+"""The commit engine, and the trim that comes before it: a stream to DM."""
+
+from __future__ import annotations
+
+from rngd_jit import chip
+from rngd_jit.errors import ConstraintError, MappingError
+from rngd_jit.isa.memory import View
+from rngd_jit.language.checks import (
+    check_aligned,
+    check_storable,
+    contiguous,
+    copies,
+    every_position,
+    in_bytes,
+    joined,
+    round_up,
+    settle,
+)
+from rngd_jit.language.stream import Stream, TuTensor
+from rngd_jit.language.tensors import DmTensor, new_dm, writable
+from rngd_jit.mapping import Level, Mapping, MappingLike, Padding, as_mapping, resize
+from rngd_jit.mapping.terms import Group, Symbol, Terms, cached, cell, size_of
+
+
+class CanApplyCommit(TuTensor):
+    def commit(self, element: MappingLike | None = None) -> DmTensor:
+        """Writes the stream to a new tensor in DM: `m[Time, Packet]`, or its digits in another order."""
+        stream = self._stream
+        element = joined(stream.time, stream.packet) if element is None else element
+        tensor = new_dm(stream.recorder, stream.dtype, stream.space, element)
+        _commit(stream, tensor._view, "commit")
+        return tensor
+
+    def commit_view(self, target: DmTensor) -> None:
+        """Writes the stream into an existing tensor in DM, or a tile of one."""
+        stream = self._stream
+        view = writable(target, DmTensor, "the target of commit_view")
+        if view.dtype != stream.dtype:
+            raise ConstraintError(
+                f"commit_view cannot write a stream of {stream.dtype} to a tensor of {view.dtype}; cast the "
+                f"stream, or give the target the type {stream.dtype}"
+            )
+        if not stream.space.holds(view):
+            raise MappingError(
+                f"each slice commits to its own DM, but the stream has {stream.space} and the target has "
+                f"{target._space}; commit to a new tensor and move that with to_dm_view"
+            )
+        _commit(stream, view, "commit_view")
+
+
+class CommitTrimTensor(CanApplyCommit):
+    """A stream whose packets are cut to the width that is written."""
+
+
+class CanApplyCommitTrim(TuTensor):
+    def commit_trim(self, packet: MappingLike | None = None) -> CommitTrimTensor:
+        """Keeps the first 8, 16, 24 or 32 B of each flit: by default the fewest that hold every live cell."""
+        stream = self._stream
+        check_storable(stream.dtype)
+        shortest = round_up(_live_length(stream.packet.terms), stream.word)
+        size = shortest if packet is None else as_mapping(packet).size
+        if size % stream.word or size > stream.flit:
+            raise ConstraintError(
+                f"commit_trim keeps 8, 16, 24 or 32 B, but {packet!r} is {in_bytes(stream.dtype, size)}; "
+                f"{joined(resize(stream.packet, shortest))!r} holds every live cell"
+            )
+        rule = f"a trim keeps the start of the packet {stream.packet!r}"
+        packet = settle(packet, joined(resize(stream.packet, size)), "the packet of commit_trim", rule)
+        return CommitTrimTensor(stream.then(packet=packet))
+
+
+@cached
+def _live_length(packet: Terms) -> int:
+    """The positions up to the last live one."""
+    return 1 + max(at for at in range(size_of(packet)) if not isinstance(cell(packet, at), Padding))
+
+
+def _commit(stream: Stream, target: View, step: str) -> None:
+    stream.check_same_digits(target, step)
+    sent, held = copies(stream.local_terms), copies(target.element.terms)
+    if sent != held:
+        raise MappingError(
+            f"{step} writes each position once, but bare numbers repeat each cell {sent} times in the stream "
+            f"and {held} times in {target.element!r}; {Mapping(stream.local_terms)!r} would hold it"
+        )
+    local, element = _copies_named(stream.local_terms), _copies_named(target.element.terms)
+    time, packet = local[: len(stream.time.terms)], local[len(stream.time.terms) :]
+    nest = every_position(time, packet, (Level(element),))
+
+    piece, _ = contiguous(nest.within(1).loops)
+    if piece % stream.word:
+        raise MappingError(
+            f"{step} writes pieces that are a multiple of {chip.DM_WORD_BYTES} B, but the packet "
+            f"{stream.packet!r} lands in {target.element!r} in pieces of {in_bytes(stream.dtype, piece)}; "
+            "end the target with the packet's digits, or change the packet with transpose"
+        )
+    if not _padding_fits(time, packet, element):
+        raise MappingError(
+            f"{step} writes the padding of the packet {stream.packet!r} too, and in {target.element!r} that "
+            "would land on other cells or outside the tensor; trim it with commit_trim, or pad the target as "
+            f"in {Mapping(stream.local_terms)!r}"
+        )
+    if size_of(local) > _writable_positions(element):
+        raise MappingError(
+            f"{step} writes {size_of(local):,} positions, padding included, but {target.element!r} has room "
+            f"for {_writable_positions(element):,}; pad the target as in {Mapping(stream.local_terms)!r}"
+        )
+    strides = [loop.stride for loop in nest.loops if loop.step >= piece]
+    advice = f"pad the rows of {target.element!r} to a multiple of {stream.word} elements"
+    check_aligned(stream.dtype, strides, chip.DM_WORD_BYTES, f"each stride of {step}", advice)
+    advice = f"start the tile at a multiple of {stream.word} elements"
+    check_aligned(stream.dtype, [target.offset], chip.DM_WORD_BYTES, f"the offset of {step}", advice)
+    stream.write(target, nest, piece)
+
+
+@cached
+def _copies_named(terms: Terms) -> Terms:
+    """With the bare numbers as digits of one axis, so that each copy in a stream has its own address."""
+    axis = Symbol("<copies>", copies(terms))
+    named = []
+    for at, term in enumerate(terms):
+        bare = term.atom is None and term.live > 1
+        named.append(term._replace(atom=axis, stride=copies(terms[at + 1 :])) if bare else term)
+    return tuple(named)
+
+
+@cached
+def _padding_fits(time: Terms, packet: Terms, element: Terms) -> bool:
+    """Whether the padding of each live step's packet lands on writable padding of the target."""
+    if all(not term.is_padded and not isinstance(term.atom, Group) for term in packet):
+        return True
+    live_steps = tuple(term._replace(size=term.live) for term in time)
+    nest = every_position(live_steps, packet, (Level(element),))
+    # The stream writes every live cell of the target, so padding misses them if no address comes up twice.
+    last = 0
+    for loop in sorted(nest.loops, key=lambda loop: loop.stride):
+        if loop.stride <= last:
+            return False
+        last += (loop.trips - 1) * loop.stride
+    addresses = [0]
+    for loop in nest.within(1).loops:
+        addresses = [address + trip * loop.stride for address in addresses for trip in range(loop.trips)]
+    return last < size_of(element) and all(cell(element, at) is not Padding.Bottom for at in addresses)
+
+
+def _writable_positions(terms: Terms) -> int:
+    count = 1
+    for term in terms:
+        positions = term.live if term.kind is Padding.Bottom else term.size
+        if isinstance(term.atom, Group) and term.is_whole_group:
+            positions -= term.live - _writable_positions(term.atom.terms)
+        count *= positions
+    return count

@@ -1,0 +1,134 @@
+"""The DMA engine: any move between two views of HBM or DM."""
+
+from __future__ import annotations
+
+from rngd_jit import chip
+from rngd_jit.errors import ConstraintError, MappingError, warn
+from rngd_jit.isa.instructions import Transfer
+from rngd_jit.isa.memory import Memory, View
+from rngd_jit.language.checks import check_aligned, check_loops, copies, in_bytes, round_up
+from rngd_jit.language.recorder import issuer
+from rngd_jit.mapping import Nest, Padding, digits, spread, walk
+from rngd_jit.mapping.sequencer import split_groups
+from rngd_jit.mapping.terms import Group, Terms, has_padding, notation
+
+
+def transfer(ctx: object, source: View, target: View, step: str) -> None:
+    """Checks and emits a move. `step` is the method that the user called."""
+    memories = (source.buffer.memory, target.buffer.memory)
+    within_hbm = Memory.DM not in memories
+    recorder, engine = issuer(ctx, step, *(("tdma", "pdma") if within_hbm else ("tdma",)))
+    _check_cells(source, target, step)
+    source_drives = memories == (Memory.DM, Memory.HBM)
+    if source_drives:
+        _check_store(source, target)
+    elif within_hbm:
+        source_drives = bool(split_groups(source.remote)) and not split_groups(target.remote)
+    nest = spread(source.remote, target.remote) if source_drives else walk(target.remote, source.remote)
+    run, run_loops = plan_runs(nest, source, target, source_drives)
+    recorder.emit(
+        Transfer,
+        queue="dma",
+        source=source,
+        target=target,
+        nest=nest,
+        source_drives=source_drives,
+        run=run,
+        run_loops=run_loops,
+        pcie=engine == "pdma",
+    )
+
+
+def _check_cells(source: View, target: View, step: str) -> None:
+    if source.dtype != target.dtype:
+        raise ConstraintError(
+            f"{step} cannot turn {source.dtype} into {target.dtype}: DMA moves bytes unchanged, so give the "
+            f"target the type {source.dtype}, or cast in a pass"
+        )
+    if dropped := digits.missing(source.terms, target.terms):
+        raise MappingError(
+            f"{step} would drop {notation(dropped)}: the source m[{notation(source.terms)}] holds it and the "
+            f"target m[{notation(target.terms)}] does not; add it to the target, or tile the source first"
+        )
+    if has_padding(target.terms, Padding.Zero) and not has_padding(source.terms, Padding.Zero):
+        warn(
+            f"the target m[{notation(target.terms)}] declares Padding.Zero and the source "
+            f"m[{notation(source.terms)}] has none; on a card, DMA does not make the zeros"
+        )
+
+
+def _check_store(source: View, target: View) -> None:
+    """On a card, a store writes each cell of DM once, so it cannot replicate as a load does."""
+    advice = (
+        "make the copies in DM first, by loading or fetching with {} in a mapping, or store once for each"
+    )
+    if lacking := digits.missing(target.terms, source.terms):
+        raise MappingError(
+            f"a store does not replicate: the target m[{notation(target.terms)}] has {notation(lacking)}, "
+            f"which the source m[{notation(source.terms)}] lacks; {advice.format(notation(lacking))}"
+        )
+    wanted, held = copies(target.terms), copies(source.terms)
+    if wanted > held:
+        raise MappingError(
+            f"a store does not replicate: the target m[{notation(target.terms)}] has {wanted} copies of each "
+            f"cell and the source m[{notation(source.terms)}] has {held}; {advice.format(wanted)}"
+        )
+
+
+def plan_runs(nest: Nest, source: View, target: View, source_drives: bool) -> tuple[int, int]:
+    """A move's `run` and `run_loops`, with its alignment and its sequencer's limits checked."""
+    dtype = source.dtype
+    driver, other = (source, target) if source_drives else (target, source)
+    into_dm = target.buffer.memory is Memory.DM
+    nbytes = chip.DM_WORD_BYTES if into_dm else 1
+    unit = max(1, dtype.elements(nbytes))
+
+    needed, run, run_loops = _shared_run(nest, driver, other)
+    if run % unit:
+        # Padding need not all travel, and the target's own may take whatever follows in the source.
+        room = _with_padding(target.element.terms, needed)
+        ends = (round_up(run, unit), run - run % unit)
+        run = next((end for end in ends if needed <= end <= room), run)
+    move = "a move into DM" if into_dm else "a move"
+    if run % unit:
+        raise ConstraintError(
+            f"{move} needs runs that are a multiple of {nbytes} B, but only {in_bytes(dtype, run)} lie "
+            f"together in both m[{source.element}] and m[{target.element}]; keep the same digits innermost "
+            f"on both sides, or pad them to {round_up(run, unit)} elements"
+        )
+    outer = nest.select(range(len(nest.loops) - run_loops))
+    steps, strides = [loop.step for loop in outer.loops], [loop.stride for loop in outer.loops]
+    for view, distances in ((driver, steps), (other, strides)):
+        side = f"the {'source' if view is source else 'target'} of {move}"
+        within = [distance % view.pitch for distance in distances]
+        advice = f"pad the rows of m[{view.element}] to a multiple of {unit} elements"
+        check_aligned(dtype, within, nbytes, f"each stride in {side}", advice)
+        advice = f"start the tile at a multiple of {unit} elements"
+        check_aligned(dtype, [view.offset], nbytes, f"the offset of {side}", advice)
+    check_loops(outer.merged(chip.SEQUENCER_STEPS), "DMA", others=int(run_loops > 0))
+    return run, run_loops
+
+
+def _shared_run(nest: Nest, driver: View, other: View) -> tuple[int, int, int]:
+    """The run that both sides share: its length without and with the padding at its end, and its loops."""
+    sides = (driver.element.terms, other.element.terms)
+    needed, loops = 1, 0
+    for loop in reversed(nest.loops):
+        adjacent = needed <= loop.step <= min(_with_padding(side, needed) for side in sides)
+        if not adjacent or loop.step != loop.stride or loop.level == 0 or loop.stride >= other.element.size:
+            break
+        needed, loops = loop.step * loop.trips, loops + 1
+    return needed, min(_with_padding(side, needed) for side in sides), loops
+
+
+def _with_padding(terms: Terms, run: int, weight: int = 1) -> int:
+    """The length of a mapping's innermost `run` positions together with the writable padding after them."""
+    for term in reversed(terms):
+        if isinstance(term.atom, Group) and term.is_whole_group:
+            run = _with_padding(term.atom.terms, run, weight)
+        if run < weight * term.size:
+            if run < weight * term.live or term.kind is Padding.Bottom:
+                break
+            run = weight * term.size
+        weight *= term.size
+    return run

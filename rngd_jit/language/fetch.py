@@ -1,0 +1,79 @@
+"""The fetch engine: DM to a stream of packets."""
+
+from __future__ import annotations
+
+from math import gcd
+
+from rngd_jit import chip
+from rngd_jit.errors import ConstraintError, MappingError
+from rngd_jit.isa.stages import Fetch
+from rngd_jit.language.checks import (
+    check_aligned,
+    check_distinct,
+    check_reachable,
+    contiguous,
+    every_position,
+    in_bytes,
+    round_up,
+    sequenced,
+)
+from rngd_jit.language.collect import CanApplyCollect
+from rngd_jit.language.stream import Stream, TuTensor
+from rngd_jit.mapping import Mapping, MappingLike, Nest, as_mapping, digits
+from rngd_jit.mapping.terms import notation, symbols
+
+
+class FetchTensor(CanApplyCollect):
+    """Packets as the fetch sequencer read them."""
+
+
+class BeginTensor(TuTensor):
+    """A tensor in DM at the start of a pass."""
+
+    def fetch(self, time: MappingLike, packet: MappingLike) -> FetchTensor:
+        """Reads one `packet` at each step of `time`. Digits that the tensor lacks read the same cells again.
+
+        Every cell must be read, but for those that a `resize` leaves out.
+        """
+        stream = self._stream.then(time=as_mapping(time), packet=as_mapping(packet))
+        source = stream.sources[0]
+        check_distinct(stream.terms, "the stream")
+        _check_all_read(stream)
+        check_reachable(stream.space.mapping.terms, Mapping(stream.local_terms).terms, source.local)
+        nest = every_position(stream.time.terms, stream.packet.terms, source.local)
+        stage = Fetch(stream.time, stream.packet, sequenced(nest, "fetch"), _read_size(stream, nest))
+        return FetchTensor(stream.then(stage))
+
+
+def _check_all_read(stream: Stream) -> None:
+    source = stream.sources[0]
+    resized = stream.time.resized_axes | stream.packet.resized_axes
+    unread = tuple(t for t in digits.missing(source.terms, stream.terms) if resized.isdisjoint(symbols([t])))
+    if unread:
+        raise MappingError(
+            f"fetch leaves {notation(unread)} of {source.element!r} unread with time {stream.time!r} and "
+            f"packet {stream.packet!r}; add it to one of them, or read a part with tile or resize"
+        )
+
+
+def _read_size(stream: Stream, nest: Nest) -> int:
+    """The elements in one read: a power of two that divides both the packet and the contiguous run."""
+    dtype, packet, source = stream.dtype, stream.packet, stream.sources[0]
+    repeats = bool(nest.loops) and nest.loops[-1].stride == 0
+    run, outer = contiguous(nest.loops, 0 if repeats else 1)
+    nbytes = chip.DM_WORD_BYTES if stream.queue == "sub" else 1
+    unit = max(1, dtype.elements(nbytes))
+    rule = f"Sub reads {nbytes} B at a time" if stream.queue == "sub" else "fetch reads whole bytes"
+    if packet.size % unit:
+        raise ConstraintError(
+            f"{rule}, but the packet {packet!r} is {in_bytes(dtype, packet.size)}; use "
+            f"pad({packet!r}, {round_up(packet.size, unit)})"
+        )
+    if run % unit:
+        raise ConstraintError(
+            f"{rule}, but the packet {packet!r} lies in {source.element!r} in runs of {in_bytes(dtype, "
+            "run)}; end the packet with the tensor's innermost digits"
+        )
+    distances = [source.offset, *(loop.stride for loop in outer)]
+    check_aligned(dtype, distances, 1, "each stride and offset of a fetch", "pad the rows to an even length")
+    return unit if stream.queue == "sub" else gcd(packet.size, run, stream.flit)

@@ -1,0 +1,131 @@
+"""A pass while it is being written, and the base of the classes that offer its next steps.
+
+Each stage of the pipeline is a class made of one `CanApply...` mixin for each engine that may follow it.
+An engine's file imports only the engines downstream of it.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Literal
+
+import attrs
+
+from rngd_jit import chip
+from rngd_jit.dtypes import DType
+from rngd_jit.errors import ConstraintError, MappingError
+from rngd_jit.isa.instructions import Pass
+from rngd_jit.isa.memory import View
+from rngd_jit.isa.stages import Stage, Write
+from rngd_jit.language.checks import check_reachable, sequenced
+from rngd_jit.language.recorder import Recorder
+from rngd_jit.language.space import Space
+from rngd_jit.mapping import Mapping, Nest, digits
+from rngd_jit.mapping.terms import Terms, notation
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Stream:
+    """The stages so far, and the type and mappings of what leaves the last one."""
+
+    recorder: Recorder
+    queue: Literal["main", "sub"]
+    sources: tuple[View, ...]
+    stages: tuple[Stage, ...] = ()
+    dtype: DType
+    space: Space
+    time: Mapping
+    packet: Mapping
+
+    @property
+    def local_terms(self) -> Terms:
+        """What one slice sees."""
+        return self.time.terms + self.packet.terms
+
+    @property
+    def terms(self) -> Terms:
+        return self.space.mapping.terms + self.local_terms
+
+    @property
+    def flit(self) -> int:
+        """The elements in a flit."""
+        return self.dtype.elements(chip.FLIT_BYTES)
+
+    @property
+    def word(self) -> int:
+        """The elements in a word of DM, which is all that Sub moves at once."""
+        return self.dtype.elements(chip.DM_WORD_BYTES)
+
+    def then(self, *stages: Stage, **changes: Any) -> Stream:
+        """The stream after more stages, with the fields that they change."""
+        return attrs.evolve(self, stages=self.stages + stages, **changes)
+
+    def check_same_digits(self, target: View, step: str) -> None:
+        """A write neither drops nor replicates."""
+        for holder, lacker, lost in (
+            ("stream", "target", digits.missing(self.terms, target.terms)),
+            ("target", "stream", digits.missing(target.terms, self.terms)),
+        ):
+            if lost:
+                raise MappingError(
+                    f"{step} needs the same digits on both sides, but the {holder} has {notation(lost)} and "
+                    f"the {lacker} does not: the stream is time {self.time!r}, packet {self.packet!r}, and "
+                    f"the target is {target.element!r}; {Mapping(self.local_terms)!r} would hold it"
+                )
+
+    def write(self, target: View, nest: Nest, piece: int) -> None:
+        """Ends the pass and emits it. `piece` elements of a packet lie together in the target."""
+        self.recorder.check_current("this stream")
+        check_reachable(self.space.mapping.terms, Mapping(self.local_terms).terms, target.local)
+        access = self.word if self.queue == "sub" else piece
+        last = Write(self.time, self.packet, sequenced(nest, "commit"), access)
+        stages = (*self.stages, last)
+        self.recorder.emit(Pass, queue=self.queue, sources=self.sources, stages=stages, target=target)
+
+
+class IllegalStepError(ConstraintError, AttributeError):
+    """A step that cannot follow a stage. As an `AttributeError`, it keeps `hasattr` working."""
+
+
+class TuTensor:
+    """A stream at one stage of the Tensor Unit. Its methods are the steps that may follow."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+
+    @property
+    def dtype(self) -> DType:
+        return self._stream.dtype
+
+    @property
+    def chip(self) -> Mapping:
+        return self._stream.space.chip
+
+    @property
+    def cluster(self) -> Mapping:
+        return self._stream.space.cluster
+
+    @property
+    def slice(self) -> Mapping:
+        return self._stream.space.slice
+
+    @property
+    def time(self) -> Mapping:
+        return self._stream.time
+
+    @property
+    def packet(self) -> Mapping:
+        return self._stream.packet
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.dtype} time {self.time!r}, packet {self.packet!r}>"
+
+    if not TYPE_CHECKING:  # a type checker that saw this would accept every step
+
+        def __getattr__(self, name):
+            if name.startswith("_"):
+                raise AttributeError(name)
+            kind = type(self)
+            steps = [step for step in dir(kind) if not step.startswith("_") and callable(getattr(kind, step))]
+            raise IllegalStepError(
+                f"{name} cannot follow a {kind.__name__}; the next step is one of: {', '.join(steps)}"
+            )
