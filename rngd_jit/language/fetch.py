@@ -71,8 +71,8 @@ def _read_size(stream: Stream, nest: Nest) -> int:
         )
     if run % unit:
         raise ConstraintError(
-            f"{rule}, but the packet {packet!r} lies in {source.element!r} in runs of {in_bytes(dtype, "
-            "run)}; end the packet with the tensor's innermost digits"
+            f"{rule}, but the packet {packet!r} lies in {source.element!r} in runs of "
+            f"{in_bytes(dtype, run)}; end the packet with the tensor's innermost digits"
         )
     distances = [source.offset, *(loop.stride for loop in outer)]
     check_aligned(dtype, distances, 1, "each stride and offset of a fetch", "pad the rows to an even length")

@@ -67,7 +67,8 @@ def _vrf(stream: Stream, tensor: VrfTensor) -> View:
     if extra := digits.missing(view.element.terms, stream.local_terms):
         raise MappingError(
             f"the VRF operand {view.element!r} has {notation(extra)}, which the stream's time "
-            f"{stream.time!r} and packet {stream.packet!r} lack; fetch the stream with it, or load a tile of the operand"
+            f"{stream.time!r} and packet {stream.packet!r} lack; fetch the stream with it, or "
+            "load a tile of the operand"
         )
     if not space.holds(view):
         sides = f"the stream has {space} and the VRF operand has {tensor._space}"
