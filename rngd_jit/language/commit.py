@@ -127,8 +127,6 @@ def _copies_named(terms: Terms) -> Terms:
 @cached
 def _padding_fits(time: Terms, packet: Terms, element: Terms) -> bool:
     """Whether the padding of each live step's packet lands on writable padding of the target."""
-    if all(not term.is_padded and not isinstance(term.atom, Group) for term in packet):
-        return True
     live_steps = tuple(term._replace(size=term.live) for term in time)
     nest = every_position(live_steps, packet, (Level(element),))
     # The stream writes every live cell of the target, so padding misses them if no address comes up twice.

@@ -77,7 +77,7 @@ class Stream:
         self.recorder.check_current("this stream")
         check_reachable(self.space.mapping.terms, Mapping(self.local_terms).terms, target.local)
         access = self.word if self.queue == "sub" else piece
-        last = Write(self.time, self.packet, sequenced(nest, "commit"), access)
+        last = Write(self.time, self.packet, sequenced(nest, f"{target.buffer.memory.name} write"), access)
         stages = (*self.stages, last)
         self.recorder.emit(Pass, queue=self.queue, sources=self.sources, stages=stages, target=target)
 
