@@ -1,0 +1,56 @@
+"""Places buffers in DM, TRF and VRF, and checks that HBM holds the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from rngd_jit import chip
+from rngd_jit.compiler.capacity import capacity_error
+from rngd_jit.compiler.lifetimes import Lifetime, peak
+from rngd_jit.compiler.packing import first_fit, search
+from rngd_jit.isa.instructions import Instruction
+from rngd_jit.isa.memory import Buffer, Memory
+
+HOST_CACHE_LINE_BYTES = 64
+TRF_ROW_BYTES = 2 * chip.FLIT_BYTES * chip.LANES
+"""One 64 B packet for each lane."""
+
+ALIGNMENTS = {
+    # The hardware needs only a word; the emulator runs faster on whole cache lines.
+    Memory.DM: (HOST_CACHE_LINE_BYTES, chip.DM_WORD_BYTES),
+    Memory.TRF: (TRF_ROW_BYTES,),
+    Memory.VRF: (chip.FLIT_BYTES,),
+}
+"""For each memory, from the alignment that is preferred to the one that is required."""
+
+
+def allocate(lives: Sequence[Lifetime], order: Sequence[Instruction]) -> dict[Buffer, int]:
+    """An address for every buffer outside HBM. Two buffers share bytes only if they are never both live."""
+    addresses: dict[Buffer, int] = {}
+    for memory in ALIGNMENTS:
+        addresses |= _place(memory, [life for life in lives if life.buffer.memory is memory], order)
+    return addresses
+
+
+def check_hbm(lives: Sequence[Lifetime], order: Sequence[Instruction]) -> int:
+    """The peak use of each chip's HBM, in bytes. Raises `CapacityError` if there is not that much."""
+    in_hbm = [life for life in lives if life.buffer.memory is Memory.HBM]
+    return _check_peak(Memory.HBM, in_hbm, chip.HBM_BLOCK_BYTES, order)
+
+
+def _check_peak(memory: Memory, lives: list[Lifetime], alignment: int, order: Sequence[Instruction]) -> int:
+    most, _ = peak(lives, alignment)
+    if most > memory.value:
+        raise capacity_error(memory, lives, alignment, order)
+    return most
+
+
+def _place(memory: Memory, lives: list[Lifetime], order: Sequence[Instruction]) -> dict[Buffer, int]:
+    required = ALIGNMENTS[memory][-1]
+    _check_peak(memory, lives, required, order)
+    possible = [alignment for alignment in ALIGNMENTS[memory] if peak(lives, alignment)[0] <= memory.value]
+    for pack in (first_fit, search):
+        for alignment in possible:
+            if (addresses := pack(lives, memory.value, alignment)) is not None:
+                return addresses
+    raise capacity_error(memory, lives, required, order)

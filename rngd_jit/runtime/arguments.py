@@ -1,0 +1,152 @@
+"""Checks a caller's values against a kernel's parameters, and gives each its bytes in HBM."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import attrs
+import numpy as np
+
+from rngd_jit.errors import ArgumentError
+from rngd_jit.isa.memory import View
+from rngd_jit.isa.overlap import overlaps
+from rngd_jit.isa.program import Parameter
+from rngd_jit.mapping import Mapping, Padding
+from rngd_jit.mapping.terms import rekind
+from rngd_jit.runtime.arrays import DeviceArray, Hbm
+from rngd_jit.runtime.compiled import Compiled
+from rngd_jit.runtime.layout import layout_of, start_of
+from rngd_jit.runtime.values import Array, Bytes, as_array, check_kind, check_updatable, convert
+
+OVERLAP_WORK = 1 << 20
+"""NumPy's exact test can take exponential time. Past this many candidates we assume an overlap."""
+
+
+@attrs.frozen(eq=False)
+class Argument:
+    """A value that fits its parameter."""
+
+    parameter: Parameter
+    value: Array | DeviceArray
+    written: bool
+    returned: bool
+
+    def to_device(self, poison: int | None = None) -> Bytes:
+        """The bytes that the machine runs on. Those of a host array are its own only if nothing can tell."""
+        view, value = self.parameter.view, self.value
+        if isinstance(value, DeviceArray):
+            return value._storage.data[start_of(value._view) * view.dtype.bits // 8 :]
+        borrow = not (self.written or self.returned)
+        return device_bytes(value, view, _describe(self.parameter), borrow, poison)
+
+    def write_back(self, data: Bytes) -> None:
+        """Updates the caller's host array, if the kernel wrote it."""
+        if self.written and not isinstance(self.value, DeviceArray):
+            result = layout_of(self.parameter.view).to_host(data, copy=False)
+            np.copyto(self.value, result.reshape(self.value.shape))
+
+
+def _describe(parameter: Parameter) -> str:
+    return f"argument `{parameter.name}`"
+
+
+def bind(compiled: Compiled, values: Sequence[object], hbm: Hbm) -> list[Argument]:
+    """One `Argument` for each parameter, or an `ArgumentError`. `hbm` is the launching device's."""
+    trace = compiled.program.trace
+    results = {view.buffer for view in trace.results}
+    arguments = []
+    for parameter, value in zip(trace.parameters, values, strict=True):
+        view, what = parameter.view, _describe(parameter)
+        written = view.buffer in compiled.written
+        checked: Array | DeviceArray
+        if isinstance(value, DeviceArray):
+            _check_resident(value, view, written, hbm, what)
+            checked = value
+        else:
+            checked = host_array(value, view, what, compiled.signature.sees_unit_axis)
+            if written:
+                check_updatable(value, checked, view.dtype, what)
+        arguments.append(Argument(parameter, checked, written, view.buffer in results))
+    _check_apart(arguments)
+    return arguments
+
+
+def host_array(value: object, view: View, what: str, ignore_ones: bool = False) -> Array:
+    """`value` as an array of the view's shape and kind of number."""
+    array, layout = as_array(value, what), layout_of(view)
+    check_kind(array, view.dtype, what)
+    shape = layout.shape
+    if array.shape == shape or (not shape and array.shape == (1,)):
+        return array
+    if (ignore_ones or 1 in shape) and array.squeeze().shape == tuple(count for count in shape if count != 1):
+        return array
+    names = ", ".join(axis.name for axis in layout.axes)
+    raise ArgumentError(
+        f"{what} has shape {array.shape}, but {_notation(view)} takes {shape}: "
+        f"one dimension for each axis ({names or 'there are none'}), without padding"
+    )
+
+
+def device_bytes(array: Array, view: View, what: str, borrow: bool, poison: int | None = None) -> Bytes:
+    """A checked host array in the device's layout. With `borrow` these may be the array's own bytes."""
+    layout, converted = layout_of(view), convert(array, view.dtype, what)
+    if layout.is_verbatim and (borrow or converted is not array):
+        return converted.reshape(-1).view(np.uint8)
+    return layout.to_device(converted, poison)
+
+
+def _notation(view: View) -> str:
+    return repr(view.element) + (f" on chips {view.space!r}" if view.space.size > 1 else "")
+
+
+def _check_resident(array: DeviceArray, view: View, written: bool, hbm: Hbm, what: str) -> None:
+    held = array._view
+    if array._storage.hbm is not hbm:
+        raise ArgumentError(
+            f"{what} is a DeviceArray of another device. Launch on that device, or pass its .numpy()"
+        )
+    pairs = ((held.space, view.space), (held.element, view.element))
+    if held.dtype != view.dtype or not all(_serves(given, wanted, written) for given, wanted in pairs):
+        raise ArgumentError(
+            f"{what} is a DeviceArray of {held.dtype}, {_notation(held)}, but the parameter is "
+            f"{view.dtype}, {_notation(view)}. Upload it with the parameter's type and mapping"
+        )
+    if start_of(held) * view.dtype.bits % 8:
+        raise ArgumentError(
+            f"{what} starts at element {start_of(held)} of {view.dtype}, in the middle of a byte"
+        )
+    if view.space.size > 1 and held.buffer.nbytes != view.buffer.nbytes:
+        raise ArgumentError(
+            f"{what} is part of an array of {held.buffer.nbytes:,} B a chip, but the parameter has "
+            f"{view.buffer.nbytes:,} B; pass its .numpy()"
+        )
+
+
+def _serves(given: Mapping, wanted: Mapping, written: bool) -> bool:
+    """A kernel that only reads, and expects nothing of the padding, may be given any kind."""
+    if given == wanted:
+        return True
+    relaxed = rekind(rekind(given.terms, Padding.Zero, Padding.Top), Padding.Bottom, Padding.Top)
+    return not written and Mapping(relaxed) == wanted
+
+
+def _check_apart(arguments: list[Argument]) -> None:
+    for one, other in combinations(arguments, 2):
+        if (one.written or other.written) and _share(one.value, other.value):
+            writer, other = (one, other) if one.written else (other, one)
+            raise ArgumentError(
+                f"{_describe(writer.parameter)} is written by the kernel and overlaps "
+                f"{_describe(other.parameter)}; pass a copy for one of them"
+            )
+
+
+def _share(one: Array | DeviceArray, other: Array | DeviceArray) -> bool:
+    if isinstance(one, DeviceArray) and isinstance(other, DeviceArray):
+        return one._storage is other._storage and overlaps(one._view, other._view)
+    if isinstance(one, DeviceArray) or isinstance(other, DeviceArray):
+        return False
+    try:
+        return np.shares_memory(one, other, max_work=OVERLAP_WORK)  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True

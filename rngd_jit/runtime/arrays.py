@@ -1,0 +1,108 @@
+"""Tensors that stay in a device's HBM between launches."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import attrs
+
+from rngd_jit.chip import HBM_BLOCK_BYTES, HBM_BYTES
+from rngd_jit.dtypes import DType
+from rngd_jit.errors import CapacityError
+from rngd_jit.isa.memory import Buffer, View
+from rngd_jit.mapping import Mapping
+from rngd_jit.runtime.layout import layout_of, start_of
+from rngd_jit.runtime.values import Array, Bytes
+
+
+@attrs.frozen(eq=False)
+class Storage:
+    """The bytes of one buffer, chip after chip. Its room in HBM is free once nothing refers to it."""
+
+    hbm: Hbm
+    buffer: Buffer
+    data: Bytes
+
+
+def blocks(buffer: Buffer) -> int:
+    """The bytes that a buffer takes on each chip, in whole blocks."""
+    return buffer.nbytes + -buffer.nbytes % HBM_BLOCK_BYTES
+
+
+class Hbm:
+    """Keeps count of what one device's arrays hold on each chip."""
+
+    def __init__(self) -> None:
+        self._held = 0
+        self._lock = threading.RLock()  # reentrant, since the collector may free an array at any moment
+
+    @contextmanager
+    def room_for(self, nbytes: int, what: str) -> Iterator[None]:
+        """Guards the making of so many bytes a chip, which both the device and the host must have."""
+        if self._held + nbytes > HBM_BYTES:
+            held = f" beside the {self._held:,} B of this device's arrays" if self._held else ""
+            raise CapacityError(
+                f"HBM is too small: {what} needs {nbytes:,} B{held}, against {HBM_BYTES:,} B a chip. "
+                "Drop the arrays that are no longer needed, or spread it over more chips"
+            )
+        try:
+            yield
+        except MemoryError as error:
+            raise CapacityError(
+                f"{what} needs {nbytes:,} B a chip, which fits HBM but not this computer's memory"
+            ) from error
+
+    def keep(self, buffer: Buffer, data: Bytes) -> Storage:
+        storage = Storage(self, buffer, data)
+        self._count(blocks(buffer))
+        weakref.finalize(storage, self._count, -blocks(buffer))
+        return storage
+
+    def _count(self, nbytes: int) -> None:
+        with self._lock:
+            self._held += nbytes
+
+
+class DeviceArray:
+    """A tensor in a device's HBM, from `Device.upload`, `zeros`, `upload_bytes` or `Run.outputs`."""
+
+    def __init__(self, storage: Storage, view: View) -> None:
+        self._storage, self._view = storage, view
+
+    @property
+    def dtype(self) -> DType:
+        return self._view.dtype
+
+    @property
+    def chip(self) -> Mapping:
+        return self._view.space
+
+    @property
+    def element(self) -> Mapping:
+        return self._view.element
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of `numpy()`."""
+        return layout_of(self._view).shape
+
+    def numpy(self) -> Array:
+        """A copy on the host, with one dimension per axis and no padding."""
+        return layout_of(self._view).to_host(self._storage.data, start_of(self._view))
+
+    def tobytes(self) -> bytes:
+        """A copy in the device's layout, chip after chip, with its padding: what `upload_bytes` takes."""
+        return self._storage.data[start_of(self._view) * self.dtype.bits // 8 :].tobytes()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a DeviceArray reaches the host only as a copy")
+        return self.numpy() if dtype is None else self.numpy().astype(dtype)
+
+    def __repr__(self) -> str:
+        chip = f", chip={self.chip!r}" if self.chip.size > 1 else ""
+        return f"<DeviceArray {self.dtype}, {self.element!r}{chip}>"

@@ -1,0 +1,212 @@
+"""The emulated card, and what a launch on it gives."""
+
+from __future__ import annotations
+
+import operator
+import os
+from typing import TYPE_CHECKING, Any, SupportsIndex
+
+import attrs
+import numpy as np
+
+from rngd_jit.chip import Topology
+from rngd_jit.dtypes import DType
+from rngd_jit.errors import ArgumentError, MappingError, here
+from rngd_jit.isa.memory import Buffer, Memory, View
+from rngd_jit.mapping import MappingLike, as_mapping, m, pad
+from rngd_jit.mapping.digits import repeated
+from rngd_jit.mapping.terms import notation
+from rngd_jit.runtime.arguments import Argument, bind, device_bytes, host_array
+from rngd_jit.runtime.arrays import DeviceArray, Hbm, Storage, blocks
+from rngd_jit.runtime.compiled import Compiled
+from rngd_jit.runtime.kernel import Kernel
+from rngd_jit.runtime.layout import layout_of, start_of
+from rngd_jit.runtime.values import Array, Bytes
+
+if TYPE_CHECKING:
+    from rngd_jit.machine import Outcome
+    from rngd_jit.timing import Timing
+
+
+@attrs.frozen(eq=False)
+class Run:
+    """A finished launch."""
+
+    outputs: tuple[DeviceArray, ...]
+    """What the kernel returned, still in HBM."""
+    probes: dict[str, Array]
+    """The value of each `ctx.probe`, as a logical array."""
+    _compiled: Compiled = attrs.field(repr=False)
+
+    @property
+    def timing(self) -> Timing:
+        """Its cycles, under the silicon model."""
+        return self._compiled.estimate("silicon")
+
+
+class Device:
+    """An emulated card of `chip` chips with `pe` PEs each. Devices share no state.
+
+    Slices run on `threads` host threads, by default one for each core. Results never depend on their number.
+    """
+
+    def __init__(self, chip: int = 1, pe: int = 8, threads: int | None = None) -> None:
+        self._topology = Topology(chip, pe)
+        self._threads = _thread_count(threads)
+        self._hbm = Hbm()
+
+    @property
+    def chip(self) -> int:
+        return self._topology.chips
+
+    @property
+    def pe(self) -> int:
+        return self._topology.pes
+
+    @property
+    def threads(self) -> int:
+        return self._threads
+
+    def upload(
+        self, array: object, dtype: DType, mapping: MappingLike, *, chip: MappingLike | None = None
+    ) -> DeviceArray:
+        """Copies a logical array to HBM. Without a `chip` mapping it lies on the first chip."""
+        view, what = self._declare(dtype, mapping, chip), "the uploaded array"
+        with self._hbm.room_for(blocks(view.buffer), what):
+            return self._keep(view, device_bytes(host_array(array, view, what), view, what, borrow=False))
+
+    def zeros(self, dtype: DType, mapping: MappingLike, *, chip: MappingLike | None = None) -> DeviceArray:
+        """An array in HBM whose bytes are all zero."""
+        view = self._declare(dtype, mapping, chip)
+        with self._hbm.room_for(blocks(view.buffer), "the array of zeros"):
+            return self._keep(view, np.zeros(self.chip * view.buffer.nbytes, np.uint8))
+
+    def upload_bytes(
+        self, data: object, dtype: DType, mapping: MappingLike, *, chip: MappingLike | None = None
+    ) -> DeviceArray:
+        """Copies bytes that already have the device's layout, chip after chip and with their padding.
+
+        4-bit elements lie two to a byte, the first in the low half.
+        """
+        view = self._declare(dtype, mapping, chip)
+        with self._hbm.room_for(blocks(view.buffer), "the uploaded data"):
+            given, wanted = _copy_bytes(data), self.chip * view.buffer.nbytes
+        if given.size != wanted:
+            chips = f" on each of {self.chip} chips" if self.chip > 1 else ""
+            raise ArgumentError(
+                f"the uploaded data has {given.size:,} B, but {dtype}, {view.element!r}{chips} takes "
+                f"{wanted:,} B, padding included"
+            )
+        return self._keep(view, given)
+
+    def launch(self, kernel: Kernel, /, *args: object, **kwargs: object) -> Run:
+        """Runs a kernel on host arrays or `DeviceArray`s. Those that it writes are updated in place.
+
+        A launch that fails leaves host arrays as they were; a `DeviceArray` may be partly written.
+        """
+        if not isinstance(kernel, Kernel):
+            raise ArgumentError(
+                f"launch takes a Kernel first, which @device makes, not a {type(kernel).__name__}"
+            )
+        if kernel._topology != self._topology:
+            raise ArgumentError(
+                f"{kernel.__name__} is written for {kernel._topology}, but this device has {self._topology}; "
+                f"launch it on Device({kernel._topology})"
+            )
+        compiled = kernel._compiled
+        arguments = bind(compiled, compiled.signature.unpack(args, kwargs), self._hbm)
+        resident = sum(blocks(a.parameter.view.buffer) for a in arguments if isinstance(a.value, DeviceArray))
+        with self._hbm.room_for(compiled.hbm_bytes - resident, kernel.__name__):
+            outcome = self._execute(compiled, arguments)
+            run = Run(self._outputs(compiled, arguments, outcome), _probes(compiled, outcome), compiled)
+            for argument in arguments:
+                argument.write_back(outcome.hbm[argument.parameter.view.buffer])
+        return run
+
+    def _execute(self, compiled: Compiled, arguments: list[Argument]) -> Outcome:
+        data = {argument.parameter.view.buffer: argument.to_device() for argument in arguments}
+        return compiled.executable.run(data, self._threads)
+
+    def _outputs(
+        self, compiled: Compiled, arguments: list[Argument], outcome: Outcome
+    ) -> tuple[DeviceArray, ...]:
+        passed = {a.parameter.view.buffer: a.value for a in arguments if isinstance(a.value, DeviceArray)}
+        made: dict[Buffer, Storage] = {}
+        outputs = []
+        for view in compiled.program.trace.results:
+            if view.buffer in passed:
+                storage, base = passed[view.buffer]._storage, passed[view.buffer]._view
+                offset, shift = base.offset + view.offset, base.shift + view.shift
+                outputs.append(
+                    DeviceArray(storage, attrs.evolve(view, buffer=base.buffer, offset=offset, shift=shift))
+                )
+                continue
+            if view.buffer not in made:
+                made[view.buffer] = self._hbm.keep(view.buffer, outcome.hbm[view.buffer])
+            outputs.append(DeviceArray(made[view.buffer], view))
+        return tuple(outputs)
+
+    def _declare(self, dtype: DType, mapping: MappingLike, chip: MappingLike | None) -> View:
+        if not isinstance(dtype, DType):
+            raise ArgumentError(f"expected one of rngd_jit's types, such as i8 or bf16, but got {dtype!r}")
+        if dtype.in_stream_only:
+            raise ArgumentError(f"{dtype} exists only inside streams and has no place in HBM")
+        space, element = pad(1, self.chip) if chip is None else as_mapping(chip), as_mapping(mapping)
+        if space.size != self.chip:
+            raise MappingError(
+                f"the chip mapping {space!r} has {space.size} positions, but this device has chip={self.chip}"
+            )
+        if twice := repeated(space.terms + element.terms):
+            raise MappingError(f"{m[space, element]!r} holds {notation(twice)} twice; a tensor holds it once")
+        buffer = Buffer(0, Memory.HBM, dtype.nbytes(element.size), f"{dtype}, {element!r}", here())
+        return View(buffer, dtype, space, element)
+
+    def _keep(self, view: View, data: Bytes) -> DeviceArray:
+        return DeviceArray(self._hbm.keep(view.buffer, data), view)
+
+    def __repr__(self) -> str:
+        return f"Device({self._topology}, threads={self._threads})"
+
+
+def call(kernel: Kernel, args: tuple[object, ...], kwargs: dict[str, object]) -> tuple[Array, ...]:
+    """A kernel's results as host arrays, from a device of its own."""
+    outputs = Device(kernel.chip, kernel.pe).launch(kernel, *args, **kwargs).outputs
+    arrays, taken = [], set()
+    for output in outputs:
+        # Nobody else can reach this device, so the first result in each buffer may keep its bytes.
+        storage, view = output._storage, output._view
+        arrays.append(layout_of(view).to_host(storage.data, start_of(view), copy=storage in taken))
+        taken.add(storage)
+    return tuple(arrays)
+
+
+def _probes(compiled: Compiled, outcome: Outcome) -> dict[str, Array]:
+    return {
+        probe.name: layout_of(probe.view).to_host(
+            outcome.probes[probe.name].reshape(-1), start_of(probe.view)
+        )
+        for probe in compiled.program.trace.probes
+    }
+
+
+def _thread_count(threads: object) -> int:
+    if threads is None:
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if isinstance(threads, bool) or not isinstance(threads, SupportsIndex) or operator.index(threads) < 1:
+        raise ArgumentError(
+            f"threads={threads!r} must be a whole number of at least 1, or None for every core"
+        )
+    return operator.index(threads)
+
+
+def _copy_bytes(data: Any) -> Bytes:
+    if not isinstance(data, np.ndarray):
+        try:
+            data = np.asarray(memoryview(data))
+        except (TypeError, ValueError):
+            raise ArgumentError(
+                f"upload_bytes takes bytes or a buffer, not a {type(data).__name__}; upload takes values"
+            ) from None
+    if data.dtype.hasobject:
+        raise ArgumentError("upload_bytes takes bytes or another buffer, not an array of Python objects")
+    return np.array(data, order="C").reshape(-1).view(np.uint8)

@@ -1,0 +1,81 @@
+"""`@device` and the `Kernel` that it makes."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+from rngd_jit.chip import Topology
+from rngd_jit.errors import ConstraintError
+from rngd_jit.runtime.compiled import Compiled
+from rngd_jit.runtime.scope import visible_names
+
+if TYPE_CHECKING:
+    from rngd_jit.isa.program import Program
+    from rngd_jit.timing import Timing
+
+
+class Kernel:
+    """A function that runs on the device. `@device` makes one."""
+
+    __name__: str
+
+    def __init__(self, function: Callable[..., object], topology: Topology) -> None:
+        source = inspect.unwrap(function)
+        if not isinstance(source, FunctionType) or inspect.iscoroutinefunction(source):
+            raise ConstraintError(f"@device goes on a plain `def`, not on {function!r}")
+        functools.update_wrapper(self, function, updated=())
+        self._function, self._source, self._topology = function, source, topology
+        self._names = visible_names(source)
+
+    @functools.cached_property
+    def _compiled(self) -> Compiled:
+        compiled = Compiled(self._function, self._source, self._names, self._topology)
+        self._names = {}  # they may hold the factory's arrays
+        return compiled
+
+    @property
+    def chip(self) -> int:
+        """The number of chips that it is written for."""
+        return self._topology.chips
+
+    @property
+    def pe(self) -> int:
+        """The number of PEs on each chip that it is written for."""
+        return self._topology.pes
+
+    def trace(self) -> Program:
+        """The program: traced, scheduled and placed once, then cached. Every static rule is checked here."""
+        return self._compiled.program
+
+    def estimate(self, model: str = "silicon") -> Timing:
+        """The cycles that a launch takes, without running anything."""
+        return self._compiled.estimate(model)
+
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
+        """Runs on host arrays, and gives what the function returns: one array, a tuple of them, or None.
+
+        An argument that the kernel writes is updated in place.
+        """
+        from rngd_jit.runtime.card import call  # which imports this module
+
+        arrays = call(self, args, kwargs)
+        return arrays if self._compiled.returns_tuple else arrays[0] if arrays else None
+
+    def __repr__(self) -> str:
+        return f"<Kernel {self._source.__name__}: {self._topology}>"
+
+
+def device(chip: int = 1, pe: int = 8) -> Callable[[Callable[..., object]], Kernel]:
+    """Makes a function a `Kernel` for `chip` chips of `pe` PEs each; both are 1, 2, 4 or 8.
+
+    The function takes a `Context`, and then tensors declared as `Annotated[HbmTensor, dtype, Element]` or
+    `Annotated[HbmTensor, dtype, Chip, Element]`, or tuples or dataclasses of these. It runs once, when the
+    kernel is first traced.
+    """
+    if callable(chip):
+        raise ConstraintError("@device needs its brackets: write @device(chip=1)")
+    return functools.partial(Kernel, topology=Topology(chip, pe))
