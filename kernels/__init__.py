@@ -1,0 +1,1 @@
+"""Ready kernels and benchmark cases for rngd-jit, written against its public API alone."""

@@ -1,0 +1,42 @@
+"""The `rngd-jit` program. Exit status: 0 done, 1 a kernel or its data was refused, 2 wrong usage."""
+
+from __future__ import annotations
+
+import sys
+from typing import Annotated
+
+import typer
+
+from rngd_jit.cli.bench import bench
+from rngd_jit.errors import KernelError
+
+# Plain help, because importing rich would delay it.
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+app.command()(bench)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"rngd-jit {version('rngd-jit')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    """An emulator of FuriosaAI's RNGD accelerator: exact values and modelled cycles, with no card."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="rngd-jit")
+    except KernelError as refusal:
+        typer.echo(str(refusal), err=True)
+        sys.exit(1)

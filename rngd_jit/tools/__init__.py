@@ -1,0 +1,1 @@
+"""What the command line does: measuring kernels and showing the results."""

@@ -1,0 +1,18 @@
+"""Options that mean the same in every command."""
+
+from __future__ import annotations
+
+import enum
+from typing import Annotated
+
+import typer
+
+
+class ModelName(enum.StrEnum):
+    silicon = enum.auto()
+    compiler = enum.auto()
+
+
+Model = Annotated[ModelName, typer.Option(help="Predict the card, or the vendor compiler's schedule.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
+Threads = Annotated[int | None, typer.Option(min=1, help="Threads to emulate on.", show_default="all cores")]
