@@ -11,6 +11,7 @@ from rngd_jit.mapping.terms import (
     Term,
     Terms,
     cached,
+    depth,
     notation,
     split_term,
     symbols,
@@ -20,8 +21,7 @@ from rngd_jit.mapping.terms import (
 Spans = dict[Atom, list[tuple[int, int]]]
 
 
-def _spans(terms: Terms) -> Spans:
-    """Each atom's (stride, end) ranges, ascending and merged. A group that is all there is opened."""
+def _own_spans(terms: Terms) -> Spans:
     found: Spans = {}
     for term in terms:
         if term.atom:
@@ -29,19 +29,31 @@ def _spans(terms: Terms) -> Spans:
     for atom, ranges in found.items():
         merged: list[tuple[int, int]] = []
         for start, end in sorted(ranges):
-            if merged and merged[-1][1] == start:
+            if merged and merged[-1][1] == start and start % merged[-1][0] == 0:
                 start = merged.pop()[0]
             merged.append((start, end))
         found[atom] = merged
-    for atom, ranges in found.items():
-        if isinstance(atom, Group) and ranges == [(1, atom.size)]:
-            return _spans((*(term for term in terms if term.atom != atom), *atom.terms))
     return found
+
+
+@cached
+def ungrouped(terms: Terms) -> Terms:
+    """With each group whose digits are all there replaced by its own terms. Positions are not kept."""
+    for atom, ranges in _own_spans(terms).items():
+        if isinstance(atom, Group) and ranges == [(1, atom.size)]:
+            at = [term.atom for term in terms].index(atom)
+            return ungrouped((*terms[:at], *atom.terms, *(t for t in terms[at:] if t.atom != atom)))
+    return terms
+
+
+def _spans(terms: Terms) -> Spans:
+    """Each atom's (stride, end) ranges, ascending and merged."""
+    return _own_spans(ungrouped(terms))
 
 
 def _term(atom: Atom, start: int, end: int) -> Term:
     count = -(-end // start)
-    return Term(atom, start, count, count, window=(1, end) if end % start and end < atom.size else None)
+    return Term(atom, start, count, count, window=end if end % start and end < atom.size else None)
 
 
 @cached
@@ -72,15 +84,15 @@ def missing(terms: Terms, other: Terms) -> Terms:
 @cached
 def repeated(terms: Terms) -> Terms:
     """Digits that the terms hold twice. No tensor or stream may."""
-    spans = _spans(terms)
+    terms = ungrouped(terms)
+    spans = _own_spans(terms)
     for atom, ranges in spans.items():
         for (_, end), (start, later_end) in pairwise(ranges):
             if start < end:
                 return (_term(atom, start, min(end, later_end)),)
-        if isinstance(atom, Group):
-            others = tuple(term for term in terms if term.atom != atom)
-            if twice := repeated((*others, *atom.terms)):
-                return twice
+    group = max(spans, key=depth, default=None)
+    if isinstance(group, Group):
+        return repeated((*(term for term in terms if term.atom != group), *group.terms))
     return ()
 
 
@@ -123,16 +135,15 @@ def without(terms: Terms, chosen: Terms) -> Terms:
 
 def extents(terms: Terms) -> dict[Atom, int]:
     """How many distinct live indices each atom has."""
-    counts: dict[Atom, int] = {}
-    for atom, spans in _spans(terms).items():
-        # A ragged edge cuts off the end of the range, so rank the largest index that is still live.
-        rank, room = 0, atom.size - 1
-        for start, end in reversed(spans):
-            room = min(room, end - 1)
-            digit, room = divmod(room, start)
-            rank = rank * -(-end // start) + digit
-        counts[atom] = rank + 1
-    return counts
+    return {atom: _count_below(spans, atom.size) for atom, spans in _spans(terms).items()}
+
+
+def _count_below(spans: list[tuple[int, int]], limit: int) -> int:
+    if not spans:
+        return 1
+    *lower, (start, end) = spans
+    full, rest = divmod(min(limit, end), start)
+    return full * _count_below(lower, start) + (_count_below(lower, rest) if rest else 0)
 
 
 def mentions(terms: Terms, other: Terms) -> bool:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable
-from typing import Any, SupportsIndex, TypeAlias
+from numbers import Integral
+from typing import Any, TypeAlias
 
 from rngd_jit.errors import MappingError
 from rngd_jit.mapping import terms as algebra
@@ -33,6 +34,13 @@ class Mapping:
         self._parts = parts
         self._axes = tuple(dict.fromkeys(algebra.symbols(terms) if axes is None else axes))
         self._resized = resized
+        named: dict[str, Symbol] = {}
+        for axis in self._axes:
+            if named.setdefault(axis.name, axis) != axis:
+                raise MappingError(
+                    f"m[{self}] has two axes named {axis.name}, of sizes {named[axis.name].size} and "
+                    f"{axis.size}; rename one"
+                )
         if self.size > MAX_POSITIONS:
             raise MappingError(f"m[{self}] has {self.size:,} positions; the limit is {MAX_POSITIONS:,}")
 
@@ -58,9 +66,9 @@ class Mapping:
 
     def at(self, position: int) -> dict[str, int] | Padding:
         """The index of each axis at a position, or the kind of padding there."""
-        if not 0 <= position < self.size:
-            raise IndexError(f"m[{self}] has {self.size} positions, so there is no position {position}")
-        found = algebra.cell(self._terms, position)
+        if not _is_whole(position) or not 0 <= operator.index(position) < self.size:
+            raise MappingError(f"m[{self}] has positions 0 to {self.size - 1}, and {position!r} is not one")
+        found = algebra.cell(self._terms, operator.index(position))
         if isinstance(found, Padding):
             return found
         return {axis.name: dict(found).get(axis, 0) for axis in self._axes}
@@ -129,7 +137,7 @@ class Axis(Mapping):
     __slots__ = ()
 
     def __init__(self, name: str, size: int) -> None:
-        if not name.isidentifier():
+        if not isinstance(name, str) or not name.isidentifier():
             raise MappingError(f"an axis needs a name that is an identifier, not {name!r}")
         symbol = Symbol(name, _count(size, f"the size of axis {name}"))
         super().__init__((algebra.whole(symbol),), (name,))
@@ -142,8 +150,13 @@ class Axis(Mapping):
 MappingLike: TypeAlias = Mapping | int
 
 
+def _is_whole(value: Any) -> bool:
+    # Every NumPy array has `__index__`, and most of them raise when it is called.
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
 def _count(value: Any, what: str) -> int:
-    if isinstance(value, bool) or not isinstance(value, SupportsIndex) or operator.index(value) < 1:
+    if not _is_whole(value) or operator.index(value) < 1:
         raise MappingError(f"{what} must be a whole number of at least 1, not {value!r}")
     return operator.index(value)
 
@@ -152,7 +165,7 @@ def as_mapping(value: MappingLike) -> Mapping:
     """A mapping as it is, and a bare number as a broadcast."""
     if isinstance(value, Mapping):
         return value
-    if not isinstance(value, SupportsIndex):
+    if not _is_whole(value):
         raise MappingError(f"expected a mapping, such as m[A, B % 8], but got {value!r}")
     size = _count(value, "a broadcast")
     return Mapping((Term(None, 1, size, size),), (str(size),))

@@ -23,6 +23,11 @@ _CLOSERS = {"[": "]", "m[": "]", "m![": "]", "(": ")", "{": "}"}
 
 
 def parse(text: str, axes: Sequence[Axis]) -> Mapping:
+    if not isinstance(text, str):
+        raise MappingError(f"a mapping is read from text, such as 'A / 8, A % 8', not from {text!r}")
+    for axis in axes:
+        if not isinstance(axis, Axis):
+            raise MappingError(f"the text is followed by its axes, one argument each, not by {axis!r}")
     return _Parser(text, axes).sequence(closer="", depth=0)
 
 

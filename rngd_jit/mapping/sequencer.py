@@ -6,10 +6,12 @@ Fetch, commit, DMA, the register files' readers and host transfers all use it.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import pairwise
+from math import prod
 from typing import NamedTuple
 
 from rngd_jit.errors import MappingError
-from rngd_jit.mapping.digits import extents, missing
+from rngd_jit.mapping.digits import extents, mentions, missing, repeated, ungrouped
 from rngd_jit.mapping.nest import Bound, Loop, Nest, reach
 from rngd_jit.mapping.terms import (
     Atom,
@@ -19,9 +21,11 @@ from rngd_jit.mapping.terms import (
     Terms,
     cached,
     cell,
+    depth,
     notation,
     size_of,
-    whole,
+    symbols,
+    weighted,
 )
 
 
@@ -44,15 +48,18 @@ class _Segment(NamedTuple):
     """None inside a split group, where the digits have no stride of their own."""
 
 
+class _Piece(NamedTuple):
+    """An atom's digits from `start` up to `end`, which one loop of the stream runs through."""
+
+    start: int
+    end: int
+    trips: int
+    strides: tuple[int, ...]
+    """Empty for plain padding, which has no place in a buffer."""
+
+
 def terms_of(layout: Layout) -> Terms:
     return tuple(term for level in layout for term in level.terms)
-
-
-def _weighted(terms: Terms, weight: int) -> Iterator[tuple[Term, int]]:
-    weight *= size_of(terms)
-    for term in terms:
-        weight //= term.size
-        yield term, weight
 
 
 def _joined(segments: list[_Segment]) -> list[_Segment]:
@@ -67,20 +74,29 @@ def _joined(segments: list[_Segment]) -> list[_Segment]:
 
 @cached
 def _segments(buffer: Layout) -> dict[Atom, list[_Segment]]:
+    _refuse_repeats(buffer)
     found: dict[Atom, list[_Segment]] = {}
 
-    def add(terms: Terms, weight: int, opaque: bool) -> None:
-        for term, stride in _weighted(terms, weight):
+    def add(terms: Terms, weight: int | None) -> None:
+        for term, stride in weighted(terms, weight or 0):
             if term.atom:
-                segment = _Segment(term.stride, term.end, None if opaque else stride)
-                if segment not in found.setdefault(term.atom, []):
-                    found[term.atom].append(segment)
-            if isinstance(term.atom, Group):
-                add(term.atom.terms, stride, opaque or not term.is_whole_group)
+                segment = _Segment(term.stride, term.end, None if weight is None else stride)
+                found.setdefault(term.atom, []).append(segment)
 
     for level in buffer:
-        add(*level, opaque=False)
-    return {atom: _joined(segments) for atom, segments in found.items()}
+        add(*level)
+    segments = {}
+    while found:
+        atom = max(found, key=depth)
+        segments[atom] = first, *_ = _joined(found.pop(atom))
+        if isinstance(atom, Group):
+            add(atom.terms, first.stride if (first.start, first.end) == (1, atom.size) else None)
+    return segments
+
+
+def _refuse_repeats(layout: Layout) -> None:
+    if twice := repeated(terms_of(layout)):
+        raise MappingError(f"m[{notation(terms_of(layout))}] holds {notation(twice)} twice; keep one of them")
 
 
 def _has_holes(group: Group) -> bool:
@@ -100,45 +116,51 @@ def _group_segments(group: Group, buffer: Layout, padding: bool) -> list[_Segmen
     return _joined([_Segment(loop.step, loop.step * loop.trips, loop.stride) for loop in inner.loops])
 
 
-def _locate(term: Term, start: int, buffer: Layout, padding: bool) -> tuple[int, int] | None:
-    """The stride of the term's digit `start` in a buffer, and the digit up to which that holds."""
-    assert term.atom
-    segments = _segments(buffer).get(term.atom)
-    if segments is None and isinstance(term.atom, Group):
-        segments = _group_segments(term.atom, buffer, padding)
-    for segment in segments or ():
-        if start < segment.start:
-            return 0, segment.start
-        if start < segment.end:
-            if segment.stride is None or start % segment.start:
-                return None
-            return segment.stride * (start // segment.start), segment.end
-    return 0, term.end
+def _held(atom: Atom, buffer: Layout, padding: bool) -> list[_Segment]:
+    segments = _segments(buffer).get(atom)
+    if segments is None and isinstance(atom, Group):
+        return _group_segments(atom, buffer, padding)
+    return segments or []
 
 
-def _decompose(term: Term, buffers: tuple[Layout, ...], padding: bool) -> list[tuple[int, tuple[int, ...]]]:
-    """One term as (trips, strides), innermost first: it is cut wherever a buffer's stride changes."""
-    left, start = term.size if padding else term.live, term.stride
-    loops = []
-    while True:
-        strides, edge, culprit = [], term.end, buffers[0]
-        for buffer in buffers:
-            found = _locate(term, start, buffer, padding)
-            if found is None:
+def _stride(term: Term, start: int, end: int, segments: list[_Segment]) -> int | None:
+    """The stride of the term's digits from `start` to `end`, which cross no segment's edge, if any fits."""
+    below = 1
+    for segment in segments:
+        if segment.start <= start < segment.end:
+            fits = segment.stride is not None and start % segment.start == 0
+            return (segment.stride or 0) * (start // segment.start) if fits else None
+        if segment.end <= start:
+            below = segment.end
+    # What the buffer holds below is repeated, and a last partial round is more likely a cut than a broadcast.
+    return None if start % below or (end % below and below > term.stride) else 0
+
+
+def _decompose(term: Term, buffers: tuple[Layout, ...], padding: bool) -> list[_Piece]:
+    """One term's loops, outermost first: it is cut wherever a buffer's stride changes."""
+    if term.atom is None:
+        strides = () if padding and term.live == 1 else (0,) * len(buffers)
+        return [_Piece(1, term.live, term.size if padding else term.live, strides)]
+    held = [_held(term.atom, buffer, padding) for buffer in buffers]
+    cuts = {
+        edge: buffer
+        for buffer, segments in zip(buffers, held, strict=True)
+        for segment in segments
+        for edge in (segment.start, segment.end)
+        if term.stride < edge < term.end
+    }
+    pieces = []
+    for start, end in pairwise([term.stride, *sorted(cuts), term.end]):
+        extent = term.stride * term.size if padding and end == term.end else end
+        if start % term.stride or (padding and extent % start):
+            raise _incompatible(term, cuts.get(start) or cuts[end])
+        found = []
+        for buffer, segments in zip(buffers, held, strict=True):
+            if (stride := _stride(term, start, end, segments)) is None:
                 raise _incompatible(term, buffer)
-            strides.append(found[0])
-            if found[1] < edge:
-                edge, culprit = found[1], buffer
-        if edge == term.end:
-            return [*loops, (left, tuple(strides))]
-        trips = edge // start
-        # Only a buffer that goes on past the edge can take a last, partial round of this loop.
-        partial = left % trips if trips else 0
-        beyond = _locate(term, edge, culprit, padding)
-        if edge % start or (partial and (padding or not beyond or not beyond[0])):
-            raise _incompatible(term, culprit)
-        loops.append((trips, tuple(strides)))
-        left, start = -(-left // trips), edge
+            found.append(stride)
+        pieces.append(_Piece(start, end, -(-extent // start), tuple(found)))
+    return pieces[::-1]
 
 
 def _incompatible(term: Term, buffer: Layout) -> MappingError:
@@ -150,7 +172,7 @@ def _incompatible(term: Term, buffer: Layout) -> MappingError:
 
 def _opened(terms: Terms, weight: int, buffers: tuple[Layout, ...]) -> Iterator[tuple[Term, int]]:
     """Terms with their steps. A group that is only padded is opened, unless a buffer splits it."""
-    for term, step in _weighted(terms, weight):
+    for term, step in weighted(terms, weight):
         if isinstance(term.atom, Group) and term.is_whole_group:  # noqa: SIM102
             if not any(term.atom in split_groups(buffer) for buffer in buffers):
                 yield from _opened(term.atom.terms, step, buffers)
@@ -159,7 +181,9 @@ def _opened(terms: Terms, weight: int, buffers: tuple[Layout, ...]) -> Iterator[
 
 
 def split_groups(layout: Layout) -> set[Group]:
-    return {t.atom for t in terms_of(layout) if isinstance(t.atom, Group) and not t.is_whole_group}
+    """The groups that a layout holds in pieces, or in part."""
+    terms = (term for level in layout for term, _ in _opened(*level, ()))
+    return {term.atom for term in terms if isinstance(term.atom, Group)}
 
 
 @cached
@@ -168,32 +192,18 @@ def walk(stream: Layout, *buffers: Layout, padding: bool = False) -> Nest:
 
     The nest visits live cells only, and has a bound for each ragged edge. With `padding` it visits every
     position, as the fetch and commit sequencers do, and has no bounds. Digits that a buffer lacks, and
-    bare broadcasts, have stride 0.
+    bare broadcasts, have stride 0. No bound can skip the padding inside a group that is split off its own
+    boundaries, so that is visited too, and lands on the same padding in a buffer that holds the group.
     """
+    _refuse_repeats(stream)
     loops: list[Loop] = []
-    sums: dict[object, tuple[int, dict[int, int]]] = {}
+    digits: list[tuple[Atom | None, _Piece]] = []
     for number, level in enumerate(stream):
-        for term, step in _weighted(*level) if padding else _opened(*level, buffers):
-            if term.atom:
-                pieces = _decompose(term, buffers, padding)
-            elif padding and term.live == 1:
-                pieces = [(term.size, ())]
-            else:
-                pieces = [(term.size if padding else term.live, (0,) * len(buffers))]
-            scaled, scale = [], 1
-            for trips, strides in pieces:
-                scaled.append((trips, strides, scale))
-                scale *= trips
-            own_key = len(loops)
-            for trips, strides, scale in reversed(scaled):
-                if trips == 1:
-                    continue
-                if term.atom and not padding:
-                    sums.setdefault(own_key, (term.live, {}))[1][len(loops)] = scale
-                    for window in {term.window, None}:
-                        limit = window[1] if window else term.atom.size
-                        sums.setdefault((term.atom, window), (limit, {}))[1][len(loops)] = scale * term.stride
-                loops.append(Loop(trips, step * scale, strides, number))
+        for term, step in weighted(*level) if padding else _opened(*level, buffers):
+            for piece in _decompose(term, buffers, padding):
+                if piece.trips > 1:
+                    loops.append(Loop(piece.trips, step * piece.start // term.stride, piece.strides, number))
+                    digits.append((term.atom, piece))
     # Plain padding is read and written straight on from the loop inside it.
     following = (1,) * len(buffers)
     for at in reversed(range(len(loops))):
@@ -201,10 +211,21 @@ def walk(stream: Layout, *buffers: Layout, padding: bool = False) -> Nest:
             loops[at] = loops[at]._replace(strides=following)
         following = tuple(stride * loops[at].trips for stride in loops[at].strides)
     bounds = (
-        Bound(tuple(weights.get(at, 0) for at in range(len(loops))), limit)
-        for limit, weights in sums.values()
+        Bound(tuple(p.start if a == atom and p.start < edge.end else 0 for a, p in digits), edge.end)
+        for atom, edge in digits
+        if edge.end % edge.start and not padding
     )
-    return Nest(tuple(loops), tuple(dict.fromkeys(b for b in bounds if reach(loops, b.weights) >= b.limit)))
+    return Nest(tuple(loops), tuple(bound for bound in bounds if reach(loops, bound.weights) >= bound.limit))
+
+
+def _is_broadcast(term: Term) -> bool:
+    return not symbols([term])
+
+
+def _has_copies(term: Term) -> bool:
+    if isinstance(term.atom, Group):
+        return any(map(_has_copies, term.atom.terms))
+    return term.atom is None and term.live > 1
 
 
 @cached
@@ -213,20 +234,42 @@ def spread(source: Layout, target: Layout, *others: Layout) -> Nest:
 
     Loops for the target's broadcasts, and for digits that only it holds, come first, with step 0.
     """
-    last = len(source) - 1
-    distinct = tuple(
-        Level(tuple(t if t.atom else t._replace(live=1) for t in level.terms), level.weight)
-        for level in source
-    )
-    nest = walk(distinct, target, *others)
+    last, buffers = len(source) - 1, (target, *others)
+    read = [
+        (number, Level((term,), step))
+        for number, level in enumerate(source)
+        for term, step in _opened(*level, buffers)
+        if not _is_broadcast(term)
+    ]
+    written = [pair for level in target for pair in _opened(*level, (source,))]
+    hidden = [
+        {term for term in terms if _has_copies(term) and not _is_broadcast(term)}
+        for terms in (terms_of(tuple(level for _, level in read)), [term for term, _ in written])
+    ]
+    if {term.atom for term in hidden[0]} != {term.atom for term in hidden[1]}:
+        raise MappingError(
+            f"{notation((min(hidden[0] ^ hidden[1], key=str),))} splits a broadcast and axes as one, so it "
+            "moves only to and from the same group; split it between its terms instead"
+        )
     lacking = missing(terms_of(target), terms_of(source))
-    copies = [loop._replace(step=0, level=last) for loop in walk((Level(lacking),), target, *others).loops]
-    for level in target:
-        for term, stride in _weighted(*level):
-            if term.atom is None and term.live > 1 and stride:
-                copies.append(Loop(term.live, 0, (stride, *(0 for _ in others)), last))
-    bounds = (Bound((0,) * len(copies) + bound.weights, bound.limit) for bound in nest.bounds)
-    return Nest((*copies, *nest.loops), tuple(bounds))
+    for term in lacking:
+        if term.is_ragged and not any((t.atom, t.stride) == (term.atom, term.stride) for t, _ in written):
+            raise _incompatible(term, source)
+    fan = tuple(Level((term,), stride) for term, stride in written if _is_broadcast(term) and stride)
+    copies = walk(fan, fan)
+    nest = walk((Level(lacking, 0), *(level for _, level in read)), *buffers)
+    numbers = [last, *(number for number, _ in read)]
+    before, after = (0,) * len(copies.loops), (0,) * len(nest.loops)
+    return Nest(
+        (
+            *(Loop(loop.trips, 0, (loop.step, *(0 for _ in others)), last) for loop in copies.loops),
+            *(loop._replace(level=numbers[loop.level]) for loop in nest.loops),
+        ),
+        (
+            *(Bound(bound.weights + after, bound.limit) for bound in copies.bounds),
+            *(Bound(before + bound.weights, bound.limit) for bound in nest.bounds),
+        ),
+    )
 
 
 def cells(terms: Terms) -> Nest:
@@ -237,33 +280,25 @@ def cells(terms: Terms) -> Nest:
 @cached
 def live_count(terms: Terms) -> int:
     """The number of live positions, with every copy that a broadcast makes."""
-    count = 1
-    for atom, extent in extents(terms).items():
-        if isinstance(atom, Group):
-            part = tuple(term for term in terms if term.atom == atom)
-            extent = sum(not isinstance(cell(part, at), Padding) for at in range(size_of(part)))
-        count *= extent
-    return count * _copies(terms)
-
-
-def _copies(terms: Terms) -> int:
-    count = 1
-    for term in terms:
-        if term.atom is None:
-            count *= term.live
-    for group in {term.atom for term in terms if isinstance(term.atom, Group)}:
-        if not missing((whole(group),), terms):
-            count *= _copies(group.terms)
-    return count
+    terms = ungrouped(terms)
+    # Part of a group with padding inside it has no closed form, so that part alone is counted cell by cell.
+    groups = tuple(term for term in terms if isinstance(term.atom, Group))
+    holed = any(isinstance(term.atom, Group) and _has_holes(term.atom) for term in groups)
+    counted = tuple(term for term in terms if holed and (term in groups or mentions((term,), groups)))
+    rest = tuple(term for term in terms if term not in counted)
+    return (
+        sum(not isinstance(cell(counted, at), Padding) for at in range(size_of(counted)))
+        * prod(extents(rest).values())
+        * prod(term.live for term in rest if term.atom is None)
+    )
 
 
 @cached
 def live_mask(terms: Terms) -> int:
     """Bit `n` is set if position `n` is live. For short mappings: those of chips, clusters and slices."""
-    nest = cells(terms)
-    if nest.bounds or any(isinstance(term.atom, Group) for term in terms):
+    if any(term.is_ragged or isinstance(term.atom, Group) for term in terms):
         return sum(1 << at for at in range(size_of(terms)) if not isinstance(cell(terms, at), Padding))
     mask = 1
-    for loop in nest.loops:
-        mask = sum(mask << trip * loop.step for trip in range(loop.trips))
+    for term, step in weighted(terms):
+        mask = sum(mask << digit * step for digit in range(term.live))
     return mask

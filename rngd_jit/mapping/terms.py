@@ -8,10 +8,9 @@ with B = 51) gives terms whose digits are each live while their sum is not: `Ter
 from __future__ import annotations
 
 import enum
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from math import prod
+from math import gcd, prod
 from typing import NamedTuple
 
 cached = lru_cache(maxsize=1 << 14)
@@ -51,14 +50,14 @@ class Term(NamedTuple):
     size: int
     live: int
     kind: Padding = Padding.Top
-    window: tuple[int, int] | None = None
-    """The stride and end of the term that this one was raggedly split from, if short of the atom's end."""
+    window: int | None = None
+    """Where a ragged term's range ends, if short of its atom's end: 100 in `M % 100 # 128 / 32`."""
 
     @property
     def limit(self) -> int:
-        """The bound on the sum of this term and those that share its atom and window."""
+        """The bound on the sum of this term and its atom's lower digits."""
         if self.window:
-            return self.window[1]
+            return self.window
         return self.atom.size if self.atom else self.live
 
     @property
@@ -101,7 +100,7 @@ def _tidy(term: Term) -> Term:
     """Clears the fields that change no cell, so that equal terms compare equal."""
     if term.live == 1:
         return blank(term.size, term.kind)
-    if term.window and term.stride == term.window[0] and term.end == term.window[1]:
+    if term.window and not term.is_ragged:
         term = term._replace(window=None)
     return term if term.is_padded else term._replace(kind=Padding.Top)
 
@@ -111,14 +110,14 @@ def _merge(outer: Term, inner: Term) -> Term | None:
     if outer.live == 1:
         fits = not inner.is_padded or inner.kind is outer.kind
         return inner._replace(size=size, kind=outer.kind) if fits else None
-    if inner.is_padded or (outer.atom, outer.window) != (inner.atom, inner.window):
+    if inner.is_padded or outer.atom != inner.atom:
         return None
     live = outer.live * inner.size
     if inner.atom:
         if outer.stride != inner.stride * inner.size:
             return None
-        live = min(live, -(-inner.limit // inner.stride))
-    return _tidy(inner._replace(size=size, live=live, kind=outer.kind))
+        live = min(live, -(-outer.limit // inner.stride))
+    return _tidy(outer._replace(stride=inner.stride, size=size, live=live))
 
 
 @cached
@@ -158,8 +157,12 @@ def _padded(terms: Terms, size: int, kind: Padding) -> Terms:
     outer, inner, size = _peel(terms, size)
     if not outer:
         return (blank(size, kind), *inner)
-    plain = len(outer) == 1 and (not outer[0].is_padded or outer[0].kind is kind)
-    return ((outer[0] if plain else _group(outer))._replace(size=size, kind=kind), *inner)
+    if len(outer) == 1 and (not outer[0].is_padded or outer[0].kind is kind):
+        return (outer[0]._replace(size=size, kind=kind), *inner)
+    if (factor := gcd(size, outer[-1].size)) > 1:
+        high, low = split(outer, factor)
+        return (*_padded(high, size // factor, kind), *low, *inner)
+    return (_group(outer)._replace(size=size, kind=kind), *inner)
 
 
 @cached
@@ -175,8 +178,11 @@ def resized(terms: Terms, size: int) -> Terms:
     if size == 1:
         return inner
     at = len(outer) - 1
-    while size_of(outer[at:]) < size:
+    while at and size_of(outer[at:]) < size:
         at -= 1
+    if at < len(outer) - 1 and (factor := gcd(size, outer[-1].size)) > 1:
+        high, low = split(outer, factor)
+        return normalize((*resized(high, size // factor), *low, *inner))
     top = outer[at] if at == len(outer) - 1 else _group(outer[at:])
     return normalize((top._replace(size=size, live=min(size, top.live)), *inner))
 
@@ -187,11 +193,11 @@ def split_term(term: Term, size: int) -> tuple[Term, Term]:
     if term.live <= size:
         return blank(count, term.kind), _tidy(term._replace(size=size))
     if term.live % size and (term.atom is None or term.stride * term.live < term.limit):
-        if term.atom is None or term.window:
+        if term.atom is None:
             live_part = term._replace(size=term.live, kind=Padding.Top)
             term = _group((live_part,))._replace(size=term.size, kind=term.kind)
         else:
-            term = term._replace(window=(term.stride, term.stride * term.live))
+            term = term._replace(window=term.stride * term.live)
     stride = term.stride * size if term.atom else 1
     outer = term._replace(stride=stride, size=count, live=-(-term.live // size))
     return _tidy(outer), _tidy(term._replace(size=size, live=size))
@@ -203,11 +209,15 @@ def split(terms: Terms, size: int) -> tuple[Terms, Terms]:
     outer, inner, size = _peel(terms, size)
     if size == 1:
         return outer, inner
+    # Grouping as little as possible, a factor at a time, gives `E / 64` and `E / 32 % 2` the same group.
     at = len(outer) - 1
-    while size_of(outer[at:]) % size:
+    while (factor := gcd(size_of(outer[at:]), size)) == 1:
         at -= 1
-    high, low = split_term(outer[at] if at == len(outer) - 1 else _group(outer[at:]), size)
-    return normalize((*outer[:at], high)), normalize((low, *inner))
+    if outer[-1].atom is None and 1 < gcd(outer[-1].live, outer[-1].size, factor) < factor:
+        factor = gcd(outer[-1].live, outer[-1].size, factor)
+    high, low = split_term(outer[at] if at == len(outer) - 1 else _group(outer[at:]), factor)
+    outer, middle = split(normalize((*outer[:at], high)), size // factor)
+    return outer, normalize((*middle, low, *inner))
 
 
 def unpadded(terms: Terms) -> Terms:
@@ -227,35 +237,46 @@ def compact(terms: Terms) -> Terms:
         elif term.atom:
             kept.append(term._replace(size=term.live, kind=Padding.Top))
     merged = normalize(tuple(kept))
-    return merged if len(merged) == len(kept) else compact(merged)
+    return merged if merged == terms else compact(merged)
+
+
+def depth(atom: Atom | None) -> int:
+    """How many groups deep an atom goes."""
+    return 1 + max(depth(term.atom) for term in atom.terms) if isinstance(atom, Group) else 0
 
 
 def cell(terms: Terms, position: int) -> Cell:
     """The non-zero indices at a position, or its kind of padding. Outer padding wins over inner."""
-    sums: Counter[tuple[Atom, tuple[int, int] | None]] = Counter()
-    kinds: dict[Atom, Padding] = {}
-    pending = [(terms, position)]
-    while pending:
-        terms, position = pending.pop()
-        weight = size_of(terms)
-        for term in terms:
-            weight //= term.size
-            digit, position = divmod(position, weight)
+    found: dict[Atom, list[tuple[tuple[int, ...], Term, int]]] = {}
+    dead: dict[tuple[int, ...], Padding] = {}
+
+    def read(terms: Terms, position: int, path: tuple[int, ...]) -> None:
+        for at in reversed(range(len(terms))):
+            term = terms[at]
+            position, digit = divmod(position, term.size)
             if digit >= term.live:
-                return term.kind
-            if term.atom and digit:
-                if term.is_ragged:
-                    kinds[term.atom] = term.kind
-                for window in {term.window, None}:
-                    sums[term.atom, window] += digit * term.stride
-                    if sums[term.atom, window] >= (window[1] if window else term.atom.size):
-                        return kinds.get(term.atom, Padding.Top)
-        if not pending:
-            groups = [atom for atom, window in sums if isinstance(atom, Group) and not window]
-            pending = [(group.terms, sums.pop((group, None))) for group in groups]
-    return frozenset(
-        (atom, index) for (atom, window), index in sums.items() if isinstance(atom, Symbol) and not window
-    )
+                dead[*path, at] = term.kind
+            elif term.atom and digit:
+                found.setdefault(term.atom, []).append(((*path, at), term, digit * term.stride))
+
+    read(terms, position, ())
+    indices = []
+    while found:
+        # A group adds to the atoms inside it, so it is summed before them.
+        atom = max(found, key=depth)
+        parts = found.pop(atom)
+        edges = [(path, term) for path, term, _ in parts if term.is_ragged]
+        for path, term in edges:
+            if sum(value for _, lower, value in parts if lower.stride < term.limit) >= term.limit:
+                dead[path] = term.kind
+        index = sum(value for _, _, value in parts)
+        if index >= atom.size and not dead:
+            return Padding.Top  # only digits that are held twice can overshoot without a ragged edge
+        if isinstance(atom, Symbol):
+            indices.append((atom, index))
+        elif index < atom.size:
+            read(atom.terms, index, min(path for path, _, _ in parts))
+    return dead[min(dead)] if dead else frozenset(indices)
 
 
 def symbols(terms: Iterable[Term]) -> list[Symbol]:
@@ -289,56 +310,107 @@ def rekind(terms: Terms, old: Padding, new: Padding) -> Terms:
     return normalize(tuple(map(change, terms)))
 
 
+def weighted(terms: Terms, weight: int = 1) -> Iterator[tuple[Term, int]]:
+    """Each term with the distance between two of its neighbouring digits."""
+    weight *= size_of(terms)
+    for term in terms:
+        weight //= term.size
+        yield term, weight
+
+
+def _edges(terms: Terms) -> Iterator[int]:
+    """The positions on either side of the end of each term's live range."""
+    placed = sorted(weighted(terms), key=lambda pair: -pair[0].stride)
+    for term, weight in placed:
+        yield from (digit * weight for digit in {1, term.live - 1, term.live, term.size - 1} - {term.size})
+        for index in (term.limit - 1, term.limit) if term.is_ragged else ():
+            position = 0
+            for lower, step in placed:
+                if lower.atom == term.atom:
+                    digit = min(index // lower.stride, lower.live - 1)
+                    index, position = index - digit * lower.stride, position + digit * step
+            yield position
+
+
 def same_cells(left: Terms, right: Terms) -> bool:
     """Whether both have the same cell at every position."""
     if left == right or size_of(left) != size_of(right):
         return left == right
-    # Different normal forms nearly always differ at the edge of a term. Only ragged splits and groups can
-    # be spelled two ways, and then we enumerate what is left once the shared outer and inner terms are gone.
-    for terms in (left, right):
-        weight = 1
-        for term in reversed(terms):
-            for digit in {1, term.live - 1, term.live, term.size - 1} - {term.size}:
-                if cell(left, digit * weight) != cell(right, digit * weight):
-                    return False
-            weight *= term.size
-    for edge, rest in ((0, slice(1, None)), (-1, slice(-1))):
-        while left and right and left[edge] == right[edge]:
-            if set(symbols([left[edge]])) & set(symbols(left[rest] + right[rest])):
-                break
-            left, right = left[rest], right[rest]
-    return all(cell(left, at) == cell(right, at) for at in range(size_of(left)))
+    if any(cell(left, at) != cell(right, at) for terms in (left, right) for at in _edges(terms)):
+        return False
+    # Only ragged splits and groups can be spelled two ways. Enumerate just the terms that they involve.
+    shared = set(weighted(left)) & set(weighted(right))
+    while True:
+        rest = [tuple(pair[0] for pair in weighted(terms) if pair not in shared) for terms in (left, right)]
+        involved = set(symbols(rest[0] + rest[1]))
+        tied = {pair for pair in shared if involved.intersection(symbols([pair[0]]))}
+        if not tied:
+            return all(cell(rest[0], at) == cell(rest[1], at) for at in range(size_of(rest[0])))
+        shared -= tied
 
 
 def notation(terms: Terms) -> str:
-    """The vendor's notation for a normal form."""
+    """The vendor's notation for a normal form. It reads back as an equal mapping."""
     return ", ".join(map(_term_notation, terms)) or "1"
 
 
 def _term_notation(term: Term) -> str:
     if term.atom is None:
-        text, size = str(term.live), term.live
+        text = str(term.live)
     else:
-        text = term.atom.name if isinstance(term.atom, Symbol) else f"[{notation(term.atom.terms)}]"
-        size, stride = term.atom.size, term.stride
-        if term.window:
-            text, size = _digits_notation(text, size, term.window[0], term.window[1] // term.window[0], term)
-            stride //= term.window[0]
-        text, size = _digits_notation(text, size, stride, term.live, term)
-    return f"{text} #{term.kind.value} {term.size}" if size < term.size else text
+        stride, cut = term.stride, term.window
+        if isinstance(term.atom, Symbol):
+            text, size = term.atom
+        else:
+            text, size, stride, cut = _group_notation(term, term.atom)
+        if cut:
+            text, size = _first(text, size, cut), cut
+        text, size = _divided(text, size, stride, term.kind)
+        text = _first(text, size, term.live)
+    return f"{text} #{term.kind.value} {term.size}" if term.live < term.size else text
 
 
-def _digits_notation(text: str, size: int, stride: int, count: int, term: Term) -> tuple[str, int]:
+def _group_notation(term: Term, group: Group) -> tuple[str, int, int, int | None]:
+    """The first operators of a group's term, chosen so that reading them makes this very group again.
+
+    Gives their text, the size that they leave, and the stride and the cut that are still to be applied.
+    """
+    last, size, kind = group.terms[-1], group.size, term.kind
+    text = notation(group.terms) if len(group.terms) == 1 else f"[{notation(group.terms)}]"
+    if term.is_whole_group:
+        return text, term.live, 1, None
+    if len(group.terms) == 1 and not last.is_padded:
+        # A broadcast becomes a group at the first split that leaves it ragged.
+        size += -size % (term.window or (term.stride if term.stride > 1 else term.live))
+        return f"{text} #{kind.value} {size}", size, term.stride, term.window
+    # A factor that the last term shares would be split off it, and leave a smaller group.
+    unit = 1 if term.window else term.stride
+    while (shared := gcd(unit, last.size)) > 1:
+        unit //= shared
+    cut = term.end if unit == 1 and term.stride > 1 and term.end < size else None
+    first = unit if unit > 1 else cut or term.live
+    if size % first == 0:
+        made = split(group.terms, first)[unit == 1]
+    else:
+        made = resized(group.terms, first) if unit == 1 else ()
+    if all(other.atom != group for other in made):
+        if len(group.terms) == 1 and kind is last.kind:
+            kind = Padding.Zero if kind is Padding.Top else Padding.Top
+        size += unit - size % unit
+        while gcd(size, last.size) > 1:
+            size += unit
+        text += f" #{kind.value} {size}"
+    text, size = _divided(text, size, unit, kind)
+    return text, size, term.stride // unit, cut
+
+
+def _divided(text: str, size: int, stride: int, kind: Padding) -> tuple[str, int]:
     if size % stride:
         size += -size % stride
-        text += f" #{term.kind.value} {size}"
-    if stride > 1:
-        size //= stride
-        text += f" / {stride}"
-    if count < size:
-        # A window's lower digits are written through its padded size, since `=` would forget the window.
-        if size % count and term.window and size * stride < term.window[1] // term.window[0] + stride:
-            size += -size % count
-            text += f" # {size}"
-        text += f" = {count}" if size % count else f" % {count}"
-    return text, count
+        text += f" #{kind.value} {size}"
+    return f"{text} / {stride}" if stride > 1 else text, size // stride
+
+
+def _first(text: str, size: int, kept: int) -> str:
+    """The notation for the first `kept` of `size` positions."""
+    return text if kept == size else f"{text} {'=' if size % kept else '%'} {kept}"

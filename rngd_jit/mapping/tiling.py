@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from rngd_jit.errors import MappingError
 from rngd_jit.mapping.digits import missing, partition
+from rngd_jit.mapping.nest import Loop
 from rngd_jit.mapping.sequencer import Level, walk
 from rngd_jit.mapping.terms import (
     Padding,
+    Term,
     Terms,
     cached,
     compact,
@@ -28,31 +30,55 @@ def tile(terms: Terms, index: Terms, start: int, length: int) -> tuple[Terms, in
         )
     if lacking := missing(index, terms):
         raise MappingError(f"cannot tile along {notation(lacking)}: m[{notation(terms)}] does not hold it")
+    if length == count:
+        return terms, 0
     loops = walk((Level(index),), (Level(terms),)).merged().loops
+    first, last = _counters(loops, start), _counters(loops, start + length - 1)
     # The tile is a box: whole inner loops, a range of one loop, and one trip of each loop outside that.
-    cut = next((loop for loop in reversed(loops) if loop.step * loop.trips >= length), None)
-    step, span = (cut.step, cut.step * cut.trips) if cut else (1, 1)
+    cut = next((at for at, loop in enumerate(loops) if loop.step <= length), None)
     boxed = all(term.atom in {t.atom for t in index} for term in resized(index, length))
-    if not boxed or length % step or start % step or start % span + length > span:
+    if (
+        cut is None
+        or not boxed
+        or length % loops[cut].step
+        or any(first[cut + 1 :])
+        or first[:cut] != last[:cut]
+    ):
         raise MappingError(
             f"a tile of {length} from {start} along m[{notation(index)}] is not one block of "
             f"m[{notation(terms)}], which splits that axis; tile along one of its parts"
         )
-    offset = sum(start // loop.step % loop.trips * loop.stride for loop in loops)
+    offset = sum(counter * loop.stride for counter, loop in zip(first, loops, strict=True))
     return narrowed(terms, index, length), offset
+
+
+def _counters(loops: tuple[Loop, ...], position: int) -> list[int]:
+    counters = []
+    for loop in loops:
+        counter, position = divmod(position, loop.step)
+        counters.append(counter)
+    return counters
 
 
 @cached
 def narrowed(terms: Terms, index: Terms, length: int) -> Terms:
     """`terms` with only the first `length` positions of `index` left live."""
-    kept = resized(compact(index), length)
-    result = []
-    for piece, chosen in partition(terms, index):
-        if chosen:
+    index = compact(index)
+    kept = resized(index, length)
+    if kept == index:
+        return terms
+    for along in index:
+        pieces = partition(terms, (along,))
+        if {piece.atom for piece, chosen in pieces if chosen} != {along.atom}:
+            raise MappingError(
+                f"cannot tile along {notation((along,))}: it and m[{notation(terms)}] pad or split "
+                "different axes as one; pad a single axis instead"
+            )
+        result: list[Term] = []
+        for piece, chosen in pieces:
             ends = [t.end for t in kept if t.atom == piece.atom and t.stride <= piece.stride < t.end]
-            live = min(piece.live, -(-ends[0] // piece.stride)) if ends else 1
-            if live < piece.live:
-                result += padded(resized((piece,), live), piece.size, Padding.Bottom)
-                continue
-        result.append(piece)
-    return normalize(tuple(result))
+            live = -(-ends[0] // piece.stride) if ends else 1
+            hidden = chosen and live < piece.live
+            result += padded(resized((piece,), live), piece.size, Padding.Bottom) if hidden else (piece,)
+        terms = tuple(result)
+    return normalize(terms)
