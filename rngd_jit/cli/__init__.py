@@ -14,7 +14,7 @@ from rngd_jit.errors import KernelError
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-app.command()(bench)
+app.command(short_help="Check INT8 contractions and compare their cycles with a card.")(bench)
 
 
 def _show_version(wanted: bool) -> None:

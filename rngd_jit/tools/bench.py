@@ -74,6 +74,7 @@ def measure(case: Case, model: str, threads: int | None, on_step: Callable[[str]
     on_step("tracing")
     kernel = case.kernel()
     timing = kernel.estimate(model)
+    on_step("loading the emulator and the data")
     dev = Device(threads=threads)
     arguments = case.upload(dev)
     seconds = []
