@@ -22,7 +22,10 @@ class Lifetime(NamedTuple):
 
 
 def lifetimes(trace: Trace, order: Sequence[Instruction]) -> list[Lifetime]:
-    """From first use to last, sorted by first use. Arguments live throughout, and results to the end."""
+    """From first use to last, sorted by first use. Arguments live throughout, and results to the end.
+
+    A probe is no use: the machine copies each write as it happens, so probing changes no address or cycle.
+    """
     spans: dict[Buffer, tuple[int, int]] = {}
     for buffer, position in _uses(trace, order):
         first, last = spans.get(buffer, (position, position))
@@ -41,8 +44,6 @@ def _uses(trace: Trace, order: Sequence[Instruction]) -> Iterator[tuple[Buffer, 
             yield buffer, position
     for result in trace.results:
         yield result.buffer, end
-    for probe in trace.probes:
-        yield probe.view.buffer, max(probe.position - 1, 0)
 
 
 def sweep(lives: Sequence[Lifetime]) -> Iterator[tuple[Lifetime, bool]]:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import threading
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import attrs
 
 from rngd_jit.chip import HBM_BLOCK_BYTES, HBM_BYTES
 from rngd_jit.dtypes import DType
-from rngd_jit.errors import CapacityError
+from rngd_jit.errors import CapacityError, Location, here
 from rngd_jit.isa.memory import Buffer, View
 from rngd_jit.mapping import Mapping
 from rngd_jit.runtime.layout import layout_of, start_of
@@ -40,8 +40,7 @@ class Hbm:
         self._held = 0
         self._lock = threading.RLock()  # reentrant, since the collector may free an array at any moment
 
-    @contextmanager
-    def room_for(self, nbytes: int, what: str) -> Iterator[None]:
+    def room_for(self, nbytes: int, what: str) -> AbstractContextManager[None]:
         """Guards the making of so many bytes a chip, which both the device and the host must have."""
         if self._held + nbytes > HBM_BYTES:
             held = f" beside the {self._held:,} B of this device's arrays" if self._held else ""
@@ -49,12 +48,7 @@ class Hbm:
                 f"HBM is too small: {what} needs {nbytes:,} B{held}, against {HBM_BYTES:,} B a chip. "
                 "Drop the arrays that are no longer needed, or spread it over more chips"
             )
-        try:
-            yield
-        except MemoryError as error:
-            raise CapacityError(
-                f"{what} needs {nbytes:,} B a chip, which fits HBM but not this computer's memory"
-            ) from error
+        return _host_memory(nbytes, what, here())
 
     def keep(self, buffer: Buffer, data: Bytes) -> Storage:
         storage = Storage(self, buffer, data)
@@ -65,6 +59,15 @@ class Hbm:
     def _count(self, nbytes: int) -> None:
         with self._lock:
             self._held += nbytes
+
+
+@contextmanager
+def _host_memory(nbytes: int, what: str, location: Location) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError as error:
+        message = f"{what} needs {nbytes:,} B a chip, which fits HBM but not this computer's memory"
+        raise CapacityError(message, location) from error
 
 
 class DeviceArray:

@@ -72,12 +72,12 @@ def test_a_long_chain_that_fills_dm_at_every_step():
     assert max(map(len, program.after)) <= 5
 
 
-def test_a_probed_tensor_stays_until_its_probe():
+def test_a_probe_holds_no_memory():
     build = Builder()
     probed = build.write(build.tensor(64))
     later = build.write(build.tensor(64))
     build.probe(probed)
-    assert not share_bytes(compile_trace(build.trace()), probed.buffer, later.buffer)
+    assert share_bytes(compile_trace(build.trace()), probed.buffer, later.buffer)
 
 
 def test_an_operand_and_a_stash_are_both_listed():
@@ -100,8 +100,17 @@ def test_a_refusal_shows_rounding_and_sums_up_a_long_list():
 
 def test_lifetimes_that_no_placement_fits_are_called_fragmented():
     # Each pair that fills the VRF pins its members to the ends, which leaves the middle ones no whole gap.
-    lives = [(4, 0, 0), (4, 0, 1), (2, 1, 3), (2, 1, 2), (2, 2, 3), (2, 2, 2), (4, 3, 4), (4, 4, 4)]
-    lives[3:6] = [(1, 1, 2), (1, 1, 3), (1, 2, 3), (3, 2, 2)]
+    lives = [
+        (4, 0, 0),
+        (4, 0, 1),
+        (2, 1, 3),
+        (1, 1, 2),
+        (1, 1, 3),
+        (1, 2, 3),
+        (3, 2, 2),
+        (4, 3, 4),
+        (4, 4, 4),
+    ]
     build = Builder()
     views = [(build.tensor(size * KIB, Memory.VRF), first, last) for size, first, last in lives]
     for step in range(5):
