@@ -18,6 +18,7 @@ from rngd_jit.mapping.digits import repeated
 from rngd_jit.mapping.terms import notation
 from rngd_jit.runtime.arguments import Argument, bind, device_bytes, host_array
 from rngd_jit.runtime.arrays import DeviceArray, Hbm, Storage, blocks
+from rngd_jit.runtime.check import check_defined
 from rngd_jit.runtime.compiled import Compiled
 from rngd_jit.runtime.kernel import Kernel
 from rngd_jit.runtime.layout import layout_of, start_of
@@ -48,9 +49,11 @@ class Device:
     """An emulated card of `chip` chips with `pe` PEs each. Devices share no state.
 
     Slices run on `threads` host threads, by default one for each core. Results never depend on their number.
+    With `check`, a launch first runs three more times to look for undefined values in its live outputs.
     """
 
-    def __init__(self, chip: int = 1, pe: int = 8, threads: int | None = None) -> None:
+    def __init__(self, chip: int = 1, pe: int = 8, threads: int | None = None, check: bool = False) -> None:
+        self._check = check
         self._topology = Topology(chip, pe)
         self._threads = _thread_count(threads)
         self._hbm = Hbm()
@@ -66,6 +69,10 @@ class Device:
     @property
     def threads(self) -> int:
         return self._threads
+
+    @property
+    def check(self) -> bool:
+        return self._check
 
     def upload(
         self, array: object, dtype: DType, mapping: MappingLike, *, chip: MappingLike | None = None
@@ -124,6 +131,8 @@ class Device:
         return run
 
     def _execute(self, compiled: Compiled, arguments: list[Argument]) -> Outcome:
+        if self._check:
+            check_defined(compiled, arguments, self._threads)
         data = {argument.parameter.view.buffer: argument.to_device() for argument in arguments}
         return compiled.executable.run(data, self._threads)
 
