@@ -72,7 +72,7 @@ def missing(terms: Terms, other: Terms) -> Terms:
             continue
         for start, end in reversed(spans):
             for low, high in reversed(held.get(atom, [])):
-                if low < end and high > start:
+                if low < end and high > start and (low > start or start % low == 0):
                     if high < end:
                         lacking.append(_term(atom, high, end))
                     end = low
@@ -119,7 +119,10 @@ def partition(terms: Terms, chosen: Terms) -> tuple[tuple[Term, bool], ...]:
             term, low = split_term(term, edge // term.stride)
             inside.append(low)
         for piece in (term, *reversed(inside)):
-            pieces.append((piece, any(low <= piece.stride < high for low, high in ranges)))
+            lows = [low for low, high in ranges if low <= piece.stride < high]
+            if lows and piece.stride % lows[0]:
+                raise MappingError(f"{notation((piece,))} does not split evenly into {notation(chosen)}")
+            pieces.append((piece, bool(lows)))
     return tuple(pieces)
 
 

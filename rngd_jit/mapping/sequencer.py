@@ -6,7 +6,7 @@ Fetch, commit, DMA, the register files' readers and host transfers all use it.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, product
 from math import prod
 from typing import NamedTuple
 
@@ -105,21 +105,36 @@ def _has_holes(group: Group) -> bool:
     )
 
 
-def _group_segments(group: Group, buffer: Layout, padding: bool) -> list[_Segment]:
+def _holed(terms: Terms) -> list[Group]:
+    """The groups with dead positions of their own: padding inside, or a ragged edge that lies outside."""
+    edges = [term for term in terms if term.is_ragged]
+    return [
+        term.atom
+        for term in terms
+        if isinstance(term.atom, Group)
+        and (_has_holes(term.atom) or any(e.atom != term.atom and mentions((e,), (term,)) for e in edges))
+    ]
+
+
+def _refuse_holes(terms: Terms, buffers: tuple[Layout, ...]) -> None:
+    for group, buffer in product(_holed(terms), buffers):
+        if group not in _segments(buffer) and any(segment.stride for segment in _held(group, buffer)):
+            raise MappingError(
+                f"[{notation(group.terms)}] has padding inside it and is split off its own boundaries, so it "
+                "moves only to and from the same group; split it between its terms instead"
+            )
+
+
+def _group_segments(group: Group, buffer: Layout) -> list[_Segment]:
     """Where a buffer that holds the group's axes separately has the group's own digits."""
     inner = walk((Level(group.terms),), buffer, padding=True)
-    if _has_holes(group) and not padding and any(loop.stride for loop in inner.loops):
-        raise MappingError(
-            f"[{notation(group.terms)}] has padding inside it and is split off its own boundaries, so it "
-            "moves only to and from the same group; split it between its terms instead"
-        )
     return _joined([_Segment(loop.step, loop.step * loop.trips, loop.stride) for loop in inner.loops])
 
 
-def _held(atom: Atom, buffer: Layout, padding: bool) -> list[_Segment]:
+def _held(atom: Atom, buffer: Layout) -> list[_Segment]:
     segments = _segments(buffer).get(atom)
     if segments is None and isinstance(atom, Group):
-        return _group_segments(atom, buffer, padding)
+        return _group_segments(atom, buffer)
     return segments or []
 
 
@@ -141,7 +156,7 @@ def _decompose(term: Term, buffers: tuple[Layout, ...], padding: bool) -> list[_
     if term.atom is None:
         strides = () if padding and term.live == 1 else (0,) * len(buffers)
         return [_Piece(1, term.live, term.size if padding else term.live, strides)]
-    held = [_held(term.atom, buffer, padding) for buffer in buffers]
+    held = [_held(term.atom, buffer) for buffer in buffers]
     cuts = {
         edge: buffer
         for buffer, segments in zip(buffers, held, strict=True)
@@ -196,6 +211,8 @@ def walk(stream: Layout, *buffers: Layout, padding: bool = False) -> Nest:
     boundaries, so that is visited too, and lands on the same padding in a buffer that holds the group.
     """
     _refuse_repeats(stream)
+    if not padding:
+        _refuse_holes(tuple(term for level in stream for term, _ in _opened(*level, buffers)), buffers)
     loops: list[Loop] = []
     digits: list[tuple[Atom | None, _Piece]] = []
     for number, level in enumerate(stream):
@@ -283,7 +300,7 @@ def live_count(terms: Terms) -> int:
     terms = ungrouped(terms)
     # Part of a group with padding inside it has no closed form, so that part alone is counted cell by cell.
     groups = tuple(term for term in terms if isinstance(term.atom, Group))
-    holed = any(isinstance(term.atom, Group) and _has_holes(term.atom) for term in groups)
+    holed = _holed(terms)
     counted = tuple(term for term in terms if holed and (term in groups or mentions((term,), groups)))
     rest = tuple(term for term in terms if term not in counted)
     return (

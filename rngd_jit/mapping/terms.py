@@ -332,6 +332,19 @@ def _edges(terms: Terms) -> Iterator[int]:
             yield position
 
 
+def _evened(terms: Terms) -> Terms:
+    """Without the ragged edges that nothing reaches, since their axis has no other digits. For comparing."""
+    named = symbols(terms)
+    return tuple(
+        term._replace(
+            window=term.stride * term.live, kind=term.kind if term.live < term.size else Padding.Top
+        )
+        if isinstance(term.atom, Symbol) and named.count(term.atom) == 1
+        else term
+        for term in terms
+    )
+
+
 def same_cells(left: Terms, right: Terms) -> bool:
     """Whether both have the same cell at every position."""
     if left == right or size_of(left) != size_of(right):
@@ -339,6 +352,7 @@ def same_cells(left: Terms, right: Terms) -> bool:
     if any(cell(left, at) != cell(right, at) for terms in (left, right) for at in _edges(terms)):
         return False
     # Only ragged splits and groups can be spelled two ways. Enumerate just the terms that they involve.
+    left, right = _evened(left), _evened(right)
     shared = set(weighted(left)) & set(weighted(right))
     while True:
         rest = [tuple(pair[0] for pair in weighted(terms) if pair not in shared) for terms in (left, right)]

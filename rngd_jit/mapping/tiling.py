@@ -30,20 +30,15 @@ def tile(terms: Terms, index: Terms, start: int, length: int) -> tuple[Terms, in
         )
     if lacking := missing(index, terms):
         raise MappingError(f"cannot tile along {notation(lacking)}: m[{notation(terms)}] does not hold it")
+    loops = walk((Level(index),), (Level(terms),)).merged().loops
     if length == count:
         return terms, 0
-    loops = walk((Level(index),), (Level(terms),)).merged().loops
     first, last = _counters(loops, start), _counters(loops, start + length - 1)
     # The tile is a box: whole inner loops, a range of one loop, and one trip of each loop outside that.
-    cut = next((at for at, loop in enumerate(loops) if loop.step <= length), None)
+    cut = sum(loop.step > length for loop in loops)
+    aligned = cut < len(loops) and length % loops[cut].step == 0 and not any(first[cut + 1 :])
     boxed = all(term.atom in {t.atom for t in index} for term in resized(index, length))
-    if (
-        cut is None
-        or not boxed
-        or length % loops[cut].step
-        or any(first[cut + 1 :])
-        or first[:cut] != last[:cut]
-    ):
+    if not (aligned and boxed and first[:cut] == last[:cut]):
         raise MappingError(
             f"a tile of {length} from {start} along m[{notation(index)}] is not one block of "
             f"m[{notation(terms)}], which splits that axis; tile along one of its parts"

@@ -71,6 +71,7 @@ def test_huge_mappings_are_compared_and_counted_without_enumeration():
     assert m[long / 128, X, long % 128] != m[short / 128, X, short % 128]
     assert m[long / 128, X, long % 128] != m[long % 128, X, long / 128]
     assert pad(m[X, Y], 2**40) == m[pad(m[X, Y / 64], 2**34), Y % 64]
+    assert m[long / 128, X] == m[short / 128, X]
     group = pad(m[X, Z], 2**37)
     assert live_count(m[group % 64, 3, group / 64].terms) == 3 * X.size * Z.size
     assert live_count((group / 64).terms) == -(-X.size * Z.size // 64)

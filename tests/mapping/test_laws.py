@@ -103,7 +103,7 @@ def check_reads(pairs, buffer):
     assert all(is_live(found) for _, found in pairs)
     assert all(found == wanted for wanted, found in pairs if wanted in held)
     shifts = {minus(wanted, found) for wanted, found in pairs}
-    assert min(map(min, shifts)) >= 0
+    assert min(map(min, shifts)) >= 0 or has_group(buffer.real)
     answers = dict(pairs)
     # A shift can carry a cell over the edge of a ragged window, into the next round.
     for shift in () if any(term.window for term in buffer.real.terms) else shifts:

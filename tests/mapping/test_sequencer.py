@@ -122,6 +122,7 @@ def test_a_group_split_between_dense_levels_is_dense():
         (12, "A / 4", "A % 3", "do not divide each other"),
         (51, "A", "A = 40", "do not divide each other"),
         (3, "[2, A] / 2, A", "A", "twice"),
+        (5, "[2, A # 6 % 3] % 2, A # 6 / 3, [2, A # 6 % 3] / 2", "A", "has padding inside it"),
         (8, "A, A % 2", "A", "holds A % 2 twice"),
         (8, "A", "A / 2, A % 4", "holds A / 2 % 2 twice"),
         (3, "[2, A # 5] / 2", "A", "has padding inside it"),
@@ -164,6 +165,8 @@ def test_digits():
     assert str(Mapping(digits.only(held.terms, chosen.terms))) == "B / 4 % 2, B / 8 % 5"
     assert str(Mapping(digits.without(held.terms, chosen.terms))) == "B % 4, A # 4, B / 40"
     assert list(digits.extents(windowed.terms).values()) == [8]
+    tens, fours = read(WINDOW, "B / 10", "B / 4")
+    assert digits.missing(tens.terms, fours.terms) == tens.terms
     assert digits.mentions(held.terms, chosen.terms)
 
 
@@ -191,3 +194,10 @@ def test_bad_tiles(whole, start, message):
     whole, index = read({"A": 8, "B": 512}, whole, "B")
     with pytest.raises(MappingError, match=message):
         tile(whole.terms, index.terms, start, 4)
+
+
+def test_a_tile_beside_a_ragged_edge():
+    whole, index = read(RAGGED, "B # 64 % 32, A, B # 64 / 32", "A, B")
+    terms, offset = tile(whole.terms, index.terms, 51, 2)
+    shown = [at + offset for at in range(whole.size) if is_live(cell_at(Mapping(terms), at))]
+    assert [whole.at(at) for at in shown] == [{"A": 1, "B": 0}, {"A": 1, "B": 1}]
