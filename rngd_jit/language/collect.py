@@ -4,17 +4,25 @@ from __future__ import annotations
 
 from rngd_jit import chip
 from rngd_jit.isa.stages import Collect
+from rngd_jit.language.cast import CanApplyCast
 from rngd_jit.language.checks import joined, round_up, settle
 from rngd_jit.language.commit import CanApplyCommitTrim
 from rngd_jit.language.contraction import CanApplyContractOuter
 from rngd_jit.language.registers import CanApplyToTrf, CanApplyToVrf
 from rngd_jit.language.stream import TuTensor
+from rngd_jit.language.transpose import CanApplyTranspose
 from rngd_jit.language.vector.entry import CanApplyVectorInit
 from rngd_jit.mapping import MappingLike, pad
 
 
 class CollectTensor(
-    CanApplyToTrf, CanApplyToVrf, CanApplyContractOuter, CanApplyVectorInit, CanApplyCommitTrim
+    CanApplyToTrf,
+    CanApplyToVrf,
+    CanApplyContractOuter,
+    CanApplyVectorInit,
+    CanApplyCast,
+    CanApplyTranspose,
+    CanApplyCommitTrim,
 ):
     """A stream whose packets are one flit each."""
 

@@ -57,7 +57,7 @@ class CanApplyCommitTrim(TuTensor):
         """Keeps the first 8, 16, 24 or 32 B of each flit: by default the fewest that hold every live cell."""
         stream = self._stream
         check_storable(stream.dtype)
-        shortest = round_up(_live_length(stream.packet.terms), stream.word)
+        shortest = round_up(live_length(stream.packet.terms), stream.word)
         size = shortest if packet is None else as_mapping(packet).size
         if size % stream.word or size > stream.flit:
             raise ConstraintError(
@@ -70,7 +70,7 @@ class CanApplyCommitTrim(TuTensor):
 
 
 @cached
-def _live_length(packet: Terms) -> int:
+def live_length(packet: Terms) -> int:
     """The positions up to the last live one."""
     return 1 + max(at for at in range(size_of(packet)) if not isinstance(cell(packet, at), Padding))
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
-from rngd_jit.errors import ConstraintError
+from rngd_jit.errors import ConstraintError, MappingError
 from rngd_jit.isa.program import Probe
 from rngd_jit.language.checks import expect
 from rngd_jit.language.fetch import BeginTensor
 from rngd_jit.language.recorder import Issuer, Recorder
 from rngd_jit.language.stream import Stream
 from rngd_jit.language.tensors import DmTensor, SliceTensor, readable
-from rngd_jit.mapping import m
+from rngd_jit.mapping import Axis, digits, m
 
 
 class TuContext(Issuer):
@@ -20,18 +20,42 @@ class TuContext(Issuer):
 
     def begin(self, tensor: DmTensor) -> BeginTensor:
         """Starts a pass over a tensor in DM."""
-        self._recorder.check_current(repr(self))
-        view = readable(tensor, DmTensor, "the tensor of begin")
-        return BeginTensor(
-            Stream(
-                recorder=self._recorder,
-                queue="main" if self._name == "main" else "sub",
-                sources=(view,),
-                dtype=view.dtype,
-                space=tensor._space,
-                time=m[1],
-                packet=tensor.element,
+        return BeginTensor(self._stream(tensor, "the tensor of begin"))
+
+    def begin_interleaved(self, lhs: DmTensor, rhs: DmTensor, axis: Axis) -> BeginTensor:
+        """Starts a pass over two tensors of one type and layout. `axis` is 0 for `lhs` and 1 for `rhs`."""
+        stream = self._stream(lhs, "the first tensor of begin_interleaved")
+        first, second = stream.sources[0], readable(rhs, DmTensor, "the second tensor of begin_interleaved")
+        if expect(axis, Axis, "the axis of begin_interleaved").size != 2:
+            raise ConstraintError(
+                f"a fetch interleaves 2 tensors, but the axis {axis} has {axis.size} indices; use an axis of 2"
             )
+        if first.dtype != second.dtype:
+            raise ConstraintError(
+                f"interleaved tensors have one type, not {first.dtype} and {second.dtype}; cast one of them "
+                "in a pass of its own"
+            )
+        if not stream.space.holds(second) or lhs.element != rhs.element:
+            raise MappingError(
+                f"one sequencer reads both interleaved tensors, so they need the same mappings, but the first "
+                f"has {lhs._space}, element {lhs.element!r} and the second has {rhs._space}, element "
+                f"{rhs.element!r}; move one with to_dm, or rename its axes with reshape"
+            )
+        if digits.mentions(axis.terms, first.terms):
+            raise MappingError(f"the interleaved tensors already have the axis {axis}; use a new axis of 2")
+        return BeginTensor(stream.then(sources=(first, second), time=axis), axis)
+
+    def _stream(self, tensor: DmTensor, what: str) -> Stream:
+        self._recorder.check_current(repr(self))
+        view = readable(tensor, DmTensor, what)
+        return Stream(
+            recorder=self._recorder,
+            queue="main" if self._name == "main" else "sub",
+            sources=(view,),
+            dtype=view.dtype,
+            space=tensor._space,
+            time=m[1],
+            packet=tensor.element,
         )
 
 

@@ -12,6 +12,7 @@ from rngd_jit.dtypes import DType, bf16, f8e4m3, f8e5m2, f32, i4, i5, i8, i9, i3
 from rngd_jit.errors import ConstraintError, MappingError
 from rngd_jit.isa.memory import View
 from rngd_jit.isa.stages import Contract, LaneMode
+from rngd_jit.language.cast import CanApplyCast
 from rngd_jit.language.checks import (
     check_aligned,
     check_distinct,
@@ -28,6 +29,7 @@ from rngd_jit.language.checks import (
 from rngd_jit.language.commit import CanApplyCommitTrim
 from rngd_jit.language.stream import Stream, TuTensor
 from rngd_jit.language.tensors import TrfTensor, readable
+from rngd_jit.language.transpose import CanApplyTranspose
 from rngd_jit.language.vector.entry import CanApplyVectorInit
 from rngd_jit.mapping import Mapping, MappingLike, Nest, as_mapping, digits, live_count, pad
 from rngd_jit.mapping.terms import Term, Terms, cached, normalize, notation, same_cells, size_of, unpadded
@@ -62,7 +64,7 @@ class _InContraction(TuTensor):
         return self._product.lane
 
 
-class ContractTensor(CanApplyVectorInit, CanApplyCommitTrim):
+class ContractTensor(CanApplyVectorInit, CanApplyCast, CanApplyTranspose, CanApplyCommitTrim):
     """The sums of a contraction, eight to a flit."""
 
 

@@ -18,17 +18,26 @@ from rngd_jit.language.checks import (
     sequenced,
 )
 from rngd_jit.language.collect import CanApplyCollect
+from rngd_jit.language.fetch_adapter import (
+    CanApplyFetchCast,
+    CanApplyFetchTableLookup,
+    CanApplyFetchZeroPointSub,
+)
 from rngd_jit.language.stream import Stream, TuTensor
-from rngd_jit.mapping import Mapping, MappingLike, Nest, as_mapping, digits
+from rngd_jit.mapping import Axis, Mapping, MappingLike, Nest, as_mapping, digits
 from rngd_jit.mapping.terms import notation, symbols
 
 
-class FetchTensor(CanApplyCollect):
+class FetchTensor(CanApplyFetchTableLookup, CanApplyFetchCast, CanApplyFetchZeroPointSub, CanApplyCollect):
     """Packets as the fetch sequencer read them."""
 
 
 class BeginTensor(TuTensor):
-    """A tensor in DM at the start of a pass."""
+    """A tensor in DM at the start of a pass, or two with the axis that alternates between them."""
+
+    def __init__(self, stream: Stream, interleave: Axis | None = None) -> None:
+        super().__init__(stream)
+        self._interleave = interleave
 
     def fetch(self, time: MappingLike, packet: MappingLike) -> FetchTensor:
         """Reads one `packet` at each step of `time`. Digits that the tensor lacks read the same cells again.
@@ -39,9 +48,15 @@ class BeginTensor(TuTensor):
         source = stream.sources[0]
         check_distinct(stream.terms, "the stream")
         _check_all_read(stream)
+        if self._interleave and digits.missing(self._interleave.terms, stream.time.terms):
+            raise MappingError(
+                f"an interleaved fetch takes whole packets from each tensor in turn, so {self._interleave} "
+                f"belongs in its time, which is {stream.time!r}; use m[{stream.time}, {self._interleave}]"
+            )
         check_reachable(stream.space.mapping.terms, Mapping(stream.local_terms).terms, source.local)
         nest = every_position(stream.time.terms, stream.packet.terms, source.local)
-        stage = Fetch(stream.time, stream.packet, sequenced(nest, "fetch"), _read_size(stream, nest))
+        access = _read_size(stream, nest)
+        stage = Fetch(stream.time, stream.packet, sequenced(nest, "fetch"), access, self._interleave)
         return FetchTensor(stream.then(stage))
 
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from rngd_jit.language.cast import CanApplyCast
 from rngd_jit.language.commit import CanApplyCommitTrim
 from rngd_jit.language.registers import CanApplyToVrf
 from rngd_jit.language.stream import TuTensor
+from rngd_jit.language.transpose import CanApplyTranspose
 
 
-class VectorFinalTensor(CanApplyToVrf, CanApplyCommitTrim):
+class VectorFinalTensor(CanApplyToVrf, CanApplyCast, CanApplyTranspose, CanApplyCommitTrim):
     """A stream that has left the vector engine."""
 
 
