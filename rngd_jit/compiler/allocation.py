@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from rngd_jit import chip
+from rngd_jit.compiler.beam import beam_search
 from rngd_jit.compiler.capacity import capacity_error
 from rngd_jit.compiler.lifetimes import Lifetime, peak
 from rngd_jit.compiler.packing import first_fit, search
@@ -53,4 +54,6 @@ def _place(memory: Memory, lives: list[Lifetime], order: Sequence[Instruction]) 
         for alignment in possible:
             if (addresses := pack(lives, memory.value, alignment)) is not None:
                 return addresses
+    if (addresses := beam_search(lives, memory.value, required)) is not None:
+        return addresses
     raise capacity_error(memory, lives, required, order)

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from rngd_jit.compiler.lifetimes import Lifetime, sweep
 from rngd_jit.isa.memory import Buffer
 
-SEARCH_STEPS = 1_000_000
-"""How many pairs of buffers the search compares before it gives up: about a second's worth."""
+SEARCH_STEPS = 300_000
+"""How many pairs of buffers the search compares before it gives up."""
 MIN_ROUNDS = 8
 MAX_ROUNDS = 2_000
 

@@ -24,9 +24,12 @@ def refusal(trace):
     return caught.value
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_tensors_that_are_live_together_are_apart_and_inside_dm(seed):
-    program = compile_trace(random_trace(seed))
+@pytest.mark.parametrize(
+    ("seed", "steps", "fill"),
+    [(seed, 40, 0.9) for seed in range(40)] + [(seed, 600, 0.8) for seed in range(4)],
+)
+def test_tensors_that_are_live_together_are_apart_and_inside_dm(seed, steps, fill):
+    program = compile_trace(random_trace(seed, steps, fill))
     uses = {}
     for position, instruction in enumerate(program):
         for buffer in instruction.buffers:
