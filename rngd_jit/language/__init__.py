@@ -1,19 +1,56 @@
 """What a kernel's author calls. Each step checks the hardware's rules and adds to the kernel's trace."""
 
 from rngd_jit.isa.stages import LaneMode
-from rngd_jit.isa.vector import BinaryArgMode, FxpBinaryOp
+from rngd_jit.isa.vector import (
+    BinaryArgMode,
+    ClipBinaryOpF32,
+    ClipBinaryOpI32,
+    FpBinaryOp,
+    FpMulAlu,
+    FpTernaryOp,
+    FpUnaryOp,
+    FxpBinaryOp,
+    InterSliceReduceOpF32,
+    InterSliceReduceOpI32,
+    IntraSliceReduceOpF32,
+    IntraSliceReduceOpI32,
+    LogicBinaryOpF32,
+    LogicBinaryOpI32,
+    TernaryArgMode,
+)
 from rngd_jit.language.context import Context
+from rngd_jit.language.switch_config import SwitchConfig
 from rngd_jit.language.tensors import DmTensor, HbmTensor, TrfTensor, VrfTensor
-from rngd_jit.language.vector.entry import TagMode
+from rngd_jit.language.vector.branch import BitReq, Branched, Cmp, GroupId, Stash, TagGuard, TagMode
 
 __all__ = [
     "BinaryArgMode",
+    "BitReq",
+    "Branched",
+    "ClipBinaryOpF32",
+    "ClipBinaryOpI32",
+    "Cmp",
     "Context",
     "DmTensor",
+    "FpBinaryOp",
+    "FpMulAlu",
+    "FpTernaryOp",
+    "FpUnaryOp",
     "FxpBinaryOp",
+    "GroupId",
     "HbmTensor",
+    "InterSliceReduceOpF32",
+    "InterSliceReduceOpI32",
+    "IntraSliceReduceOpF32",
+    "IntraSliceReduceOpI32",
     "LaneMode",
+    "LogicBinaryOpF32",
+    "LogicBinaryOpI32",
+    "Stash",
+    "SwitchConfig",
+    "TagGuard",
     "TagMode",
+    "TernaryArgMode",
     "TrfTensor",
     "VrfTensor",
 ]

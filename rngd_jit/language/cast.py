@@ -5,7 +5,7 @@ from __future__ import annotations
 from rngd_jit.dtypes import DType
 from rngd_jit.isa.stages import Adapt
 from rngd_jit.language.checks import joined, settle
-from rngd_jit.language.commit import CanApplyCommitTrim
+from rngd_jit.language.commit_adapter import CanApplyCommitTrim
 from rngd_jit.language.conversions import check_conversion
 from rngd_jit.language.stream import TuTensor
 from rngd_jit.language.transpose import CanApplyTranspose

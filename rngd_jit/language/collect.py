@@ -6,7 +6,7 @@ from rngd_jit import chip
 from rngd_jit.isa.stages import Collect
 from rngd_jit.language.cast import CanApplyCast
 from rngd_jit.language.checks import joined, round_up, settle
-from rngd_jit.language.commit import CanApplyCommitTrim
+from rngd_jit.language.commit_adapter import CanApplyCommitTrim
 from rngd_jit.language.contraction import CanApplyContractOuter
 from rngd_jit.language.registers import CanApplyToTrf, CanApplyToVrf
 from rngd_jit.language.stream import TuTensor

@@ -1,4 +1,4 @@
-"""The commit engine, and the trim that comes before it: a stream to DM."""
+"""The commit engine: a stream to DM."""
 
 from __future__ import annotations
 
@@ -7,18 +7,15 @@ from rngd_jit.errors import ConstraintError, MappingError
 from rngd_jit.isa.memory import View
 from rngd_jit.language.checks import (
     check_aligned,
-    check_storable,
     contiguous,
     copies,
     every_position,
     in_bytes,
     joined,
-    round_up,
-    settle,
 )
 from rngd_jit.language.stream import Stream, TuTensor
 from rngd_jit.language.tensors import DmTensor, new_dm, writable
-from rngd_jit.mapping import Level, Mapping, MappingLike, Padding, as_mapping, resize
+from rngd_jit.mapping import Level, Mapping, MappingLike, Padding
 from rngd_jit.mapping.terms import Group, Symbol, Terms, cached, cell, size_of
 
 
@@ -46,33 +43,6 @@ class CanApplyCommit(TuTensor):
                 f"{target._space}; commit to a new tensor and move that with to_dm_view"
             )
         _commit(stream, view, "commit_view")
-
-
-class CommitTrimTensor(CanApplyCommit):
-    """A stream whose packets are cut to the width that is written."""
-
-
-class CanApplyCommitTrim(TuTensor):
-    def commit_trim(self, packet: MappingLike | None = None) -> CommitTrimTensor:
-        """Keeps the first 8, 16, 24 or 32 B of each flit: by default the fewest that hold every live cell."""
-        stream = self._stream
-        check_storable(stream.dtype)
-        shortest = round_up(live_length(stream.packet.terms), stream.word)
-        size = shortest if packet is None else as_mapping(packet).size
-        if size % stream.word or size > stream.flit:
-            raise ConstraintError(
-                f"commit_trim keeps 8, 16, 24 or 32 B, but {packet!r} is {in_bytes(stream.dtype, size)}; "
-                f"{joined(resize(stream.packet, shortest))!r} holds every live cell"
-            )
-        rule = f"a trim keeps the start of the packet {stream.packet!r}"
-        packet = settle(packet, joined(resize(stream.packet, size)), "the packet of commit_trim", rule)
-        return CommitTrimTensor(stream.then(packet=packet))
-
-
-@cached
-def live_length(packet: Terms) -> int:
-    """The positions up to the last live one."""
-    return 1 + max(at for at in range(size_of(packet)) if not isinstance(cell(packet, at), Padding))
 
 
 def _commit(stream: Stream, target: View, step: str) -> None:

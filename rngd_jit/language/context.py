@@ -9,13 +9,14 @@ from rngd_jit.errors import ConstraintError, MappingError
 from rngd_jit.isa.program import Probe
 from rngd_jit.language.checks import expect
 from rngd_jit.language.fetch import BeginTensor
+from rngd_jit.language.parallel_copy import ParallelCopies
 from rngd_jit.language.recorder import Issuer, Recorder
 from rngd_jit.language.stream import Stream
 from rngd_jit.language.tensors import DmTensor, SliceTensor, readable
 from rngd_jit.mapping import Axis, digits, m
 
 
-class TuContext(Issuer):
+class TuContext(ParallelCopies):
     """`ctx.main` or `ctx.sub`: a queue of passes through the Tensor Unit."""
 
     def begin(self, tensor: DmTensor) -> BeginTensor:
@@ -28,7 +29,7 @@ class TuContext(Issuer):
         first, second = stream.sources[0], readable(rhs, DmTensor, "the second tensor of begin_interleaved")
         if expect(axis, Axis, "the axis of begin_interleaved").size != 2:
             raise ConstraintError(
-                f"a fetch interleaves 2 tensors, but the axis {axis} has {axis.size} indices; use an axis of 2"
+                f"a fetch interleaves 2 tensors, but the axis {axis} has {axis.size} indices; give it 2"
             )
         if first.dtype != second.dtype:
             raise ConstraintError(
@@ -37,7 +38,7 @@ class TuContext(Issuer):
             )
         if not stream.space.holds(second) or lhs.element != rhs.element:
             raise MappingError(
-                f"one sequencer reads both interleaved tensors, so they need the same mappings, but the first "
+                f"one sequencer reads both interleaved tensors, so they share their mappings, but the first "
                 f"has {lhs._space}, element {lhs.element!r} and the second has {rhs._space}, element "
                 f"{rhs.element!r}; move one with to_dm, or rename its axes with reshape"
             )

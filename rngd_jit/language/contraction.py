@@ -26,7 +26,7 @@ from rngd_jit.language.checks import (
     sequenced,
     settle,
 )
-from rngd_jit.language.commit import CanApplyCommitTrim
+from rngd_jit.language.commit_adapter import CanApplyCommitTrim
 from rngd_jit.language.stream import Stream, TuTensor
 from rngd_jit.language.tensors import TrfTensor, readable
 from rngd_jit.language.transpose import CanApplyTranspose

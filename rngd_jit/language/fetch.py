@@ -24,11 +24,14 @@ from rngd_jit.language.fetch_adapter import (
     CanApplyFetchZeroPointSub,
 )
 from rngd_jit.language.stream import Stream, TuTensor
+from rngd_jit.language.switch import CanApplySwitch
 from rngd_jit.mapping import Axis, Mapping, MappingLike, Nest, as_mapping, digits
 from rngd_jit.mapping.terms import notation, symbols
 
 
-class FetchTensor(CanApplyFetchTableLookup, CanApplyFetchCast, CanApplyFetchZeroPointSub, CanApplyCollect):
+class FetchTensor(
+    CanApplyFetchTableLookup, CanApplyFetchCast, CanApplyFetchZeroPointSub, CanApplySwitch, CanApplyCollect
+):
     """Packets as the fetch sequencer read them."""
 
 

@@ -13,9 +13,10 @@ from rngd_jit.isa.stages import Adapt, Fetch
 from rngd_jit.language.collect import CanApplyCollect
 from rngd_jit.language.conversions import check_conversion
 from rngd_jit.language.stream import Stream, TuTensor
+from rngd_jit.language.switch import CanApplySwitch
 
 
-class FetchZeroPointSubTensor(CanApplyCollect):
+class FetchZeroPointSubTensor(CanApplySwitch, CanApplyCollect):
     """A stream of i5 or i9, on its way to a contraction or to the TRF."""
 
 
@@ -33,13 +34,13 @@ class CanApplyFetchZeroPointSub(TuTensor):
             or int(zero_point) not in legal
         ):
             raise ConstraintError(
-                f"the zero point of an {stream.dtype} stream is a whole number from {legal[0]} to {legal[-1]}, "
-                f"so that every difference fits {dtype}; {zero_point!r} is not"
+                f"the zero point of an {stream.dtype} stream is a whole number from {legal[0]} to "
+                f"{legal[-1]}, so that every difference fits {dtype}; {zero_point!r} is not"
             )
         return FetchZeroPointSubTensor(_adapted(stream, Adapt("zero_point_sub", dtype, int(zero_point))))
 
 
-class FetchCastTensor(CanApplyFetchZeroPointSub, CanApplyCollect):
+class FetchCastTensor(CanApplyFetchZeroPointSub, CanApplySwitch, CanApplyCollect):
     """Packets whose elements the fetch adapter has cast."""
 
 
@@ -53,7 +54,7 @@ class CanApplyFetchCast(TuTensor):
         return FetchCastTensor(_adapted(stream, Adapt("fetch_cast", dtype)))
 
 
-class FetchTableLookupTensor(CanApplyFetchCast, CanApplyFetchZeroPointSub, CanApplyCollect):
+class FetchTableLookupTensor(CanApplyFetchCast, CanApplyFetchZeroPointSub, CanApplySwitch, CanApplyCollect):
     """Packets whose elements a table has decoded."""
 
 

@@ -9,7 +9,7 @@ from rngd_jit import chip
 from rngd_jit.errors import ConstraintError, MappingError
 from rngd_jit.isa.stages import Transpose
 from rngd_jit.language.checks import check_reachable, check_storable, joined
-from rngd_jit.language.commit import CanApplyCommitTrim, live_length
+from rngd_jit.language.commit_adapter import CanApplyCommitTrim, live_length
 from rngd_jit.language.stream import Stream, TuTensor
 from rngd_jit.mapping import Level, Mapping, MappingLike, as_mapping, pad, resize
 from rngd_jit.mapping.terms import Terms, cached, compact, depth

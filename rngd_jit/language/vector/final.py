@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from rngd_jit.language.cast import CanApplyCast
-from rngd_jit.language.commit import CanApplyCommitTrim
+from rngd_jit.language.commit_adapter import CanApplyCommitTrim
 from rngd_jit.language.registers import CanApplyToVrf
 from rngd_jit.language.stream import TuTensor
 from rngd_jit.language.transpose import CanApplyTranspose
