@@ -130,7 +130,12 @@ class CustomBroadcastConfig(SwitchConfig):
     is given is checked against it.
     """
 
-    ring_size: int | None = attrs.field(default=None, validator=attrs.validators.optional(_power_of_two))
+    ring_size: int | None = attrs.field(default=None)
+
+    @ring_size.validator
+    def _check(self, field: attrs.Attribute[Any], value: int | None) -> None:
+        if value is not None:
+            _power_of_two(self, field, value)
 
 
 SwitchConfig.Forwarding = ForwardingConfig()

@@ -116,7 +116,8 @@ def _queues(instruction: Pass) -> tuple[str, ...]:
     queues: list[str] = [instruction.queue]
     if instruction.queue == "main" and instruction.target.buffer.memory is not Memory.DM:
         queues.append("sub")  # the register files are written through Sub's port
-    if instruction.stage(VectorInit):
+    casts = any(isinstance(stage, Adapt) and stage.name == "cast" for stage in instruction.stages)
+    if casts or instruction.stage(VectorInit):  # the cast engine is a part of the vector engine
         queues.append("vector")
     return tuple(queues)
 
