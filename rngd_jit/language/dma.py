@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from rngd_jit import chip
 from rngd_jit.errors import ConstraintError, MappingError, warn
-from rngd_jit.isa.instructions import Transfer
+from rngd_jit.isa.instructions import Index, Transfer
 from rngd_jit.isa.memory import Memory, View
 from rngd_jit.language.checks import check_aligned, check_loops, copies, in_bytes, round_up
-from rngd_jit.language.recorder import issuer
+from rngd_jit.language.recorder import Recorder, issuer
+from rngd_jit.language.views import opened
 from rngd_jit.mapping import Nest, Padding, digits, spread, walk
 from rngd_jit.mapping.sequencer import split_groups
-from rngd_jit.mapping.terms import Group, Terms, has_padding, notation
+from rngd_jit.mapping.terms import Group, Terms, has_padding, notation, same_cells
 
 
 def transfer(ctx: object, source: View, target: View, step: str) -> None:
@@ -18,34 +19,70 @@ def transfer(ctx: object, source: View, target: View, step: str) -> None:
     memories = (source.buffer.memory, target.buffer.memory)
     within_hbm = Memory.DM not in memories
     recorder, engine = issuer(ctx, step, *(("tdma", "pdma") if within_hbm else ("tdma",)))
-    _check_cells(source, target, step)
-    source_drives = memories == (Memory.DM, Memory.HBM)
-    if source_drives:
-        _check_store(source, target)
-    elif within_hbm:
+    check_cells(source, target, step)
+    if memories == (Memory.DM, Memory.HBM):
+        check_store(source, target)
+    emit_move(recorder, engine, source, target)
+
+
+def parallel_copy(ctx: object, source: View, target: View, step: str) -> None:
+    """`transfer` from DM to DM on Sub, which leaves the DMA queue free."""
+    recorder, engine = issuer(ctx, step, "sub")
+    check_cells(source, target, step)
+    if lacking := digits.missing(target.terms, source.terms):
+        raise MappingError(
+            f"a parallel copy does not replicate: the target m[{notation(target.terms)}] has "
+            f"{notation(lacking)}, which the source m[{notation(source.terms)}] lacks; copy on ctx.tdma"
+        )
+    if source.shift != target.shift or not same_cells(opened(source.space.terms), opened(target.space.terms)):
+        warn(
+            f"{step} moves cells from slices {source.space!r} (first: {source.shift}) to {target.space!r} "
+            f"(first: {target.shift}), but Sub is only known to copy within a slice; copy on ctx.tdma"
+        )
+    emit_move(recorder, engine, source, target)
+
+
+def emit_move(
+    recorder: Recorder,
+    engine: str,
+    source: View,
+    target: View,
+    index: Index | None = None,
+    table: View | None = None,
+) -> None:
+    """Derives the loops of a move whose cells have been checked. With an index, the HBM side is one row."""
+    source_drives = target.buffer.memory is Memory.HBM
+    if source_drives and source.buffer.memory is Memory.HBM:
         source_drives = bool(split_groups(source.remote)) and not split_groups(target.remote)
-    nest = spread(source.remote, target.remote) if source_drives else walk(target.remote, source.remote)
+    keys = (index.view.remote,) if index else ()
+    if source_drives:
+        nest = spread(source.remote, target.remote, *keys)
+    else:
+        nest = walk(target.remote, source.remote, *keys)
     run, run_loops = plan_runs(nest, source, target, source_drives)
     recorder.emit(
         Transfer,
-        queue="dma",
+        queue="sub" if engine == "sub" else "dma",
         source=source,
         target=target,
         nest=nest,
         source_drives=source_drives,
         run=run,
         run_loops=run_loops,
+        index=index,
+        table=table,
         pcie=engine == "pdma",
     )
 
 
-def _check_cells(source: View, target: View, step: str) -> None:
+def check_cells(source: View, target: View, step: str, picked: Terms = ()) -> None:
+    """Each cell of the source must have a place. A scatter's index gives one to the `picked` digits."""
     if source.dtype != target.dtype:
         raise ConstraintError(
             f"{step} cannot turn {source.dtype} into {target.dtype}: DMA moves bytes unchanged, so give the "
             f"target the type {source.dtype}, or cast in a pass"
         )
-    if dropped := digits.missing(source.terms, target.terms):
+    if dropped := digits.missing(source.terms, target.terms + picked):
         raise MappingError(
             f"{step} would drop {notation(dropped)}: the source m[{notation(source.terms)}] holds it and the "
             f"target m[{notation(target.terms)}] does not; add it to the target, or tile the source first"
@@ -57,7 +94,7 @@ def _check_cells(source: View, target: View, step: str) -> None:
         )
 
 
-def _check_store(source: View, target: View) -> None:
+def check_store(source: View, target: View) -> None:
     """On a card, a store writes each cell of DM once, so it cannot replicate as a load does."""
     advice = (
         "make the copies in DM first, by loading or fetching with {} in a mapping, or store once for each"
@@ -116,6 +153,8 @@ def _shared_run(nest: Nest, driver: View, other: View) -> tuple[int, int, int]:
     for loop in reversed(nest.loops):
         adjacent = needed <= loop.step <= min(_with_padding(side, needed) for side in sides)
         if not adjacent or loop.step != loop.stride or loop.level == 0 or loop.stride >= other.element.size:
+            break
+        if any(loop.strides[1:]):  # the next index may pick any row
             break
         needed, loops = loop.step * loop.trips, loops + 1
     return needed, min(_with_padding(side, needed) for side in sides), loops

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 import attrs
 
 from rngd_jit.chip import Topology
 from rngd_jit.errors import ConstraintError
 from rngd_jit.isa.memory import View
-from rngd_jit.mapping import Mapping, MappingLike, Padding, as_mapping, m, pad
-from rngd_jit.mapping.terms import rekind, same_cells
+from rngd_jit.language import views
+from rngd_jit.language.shuffle import Units
+from rngd_jit.mapping import Mapping, MappingLike, as_mapping, m, pad
+from rngd_jit.mapping.terms import same_cells
 
 
 @attrs.frozen(eq=False)
@@ -25,10 +29,56 @@ class Space:
 
     def holds(self, view: View) -> bool:
         """Whether a view has the same cells in the same slices."""
-        ours, theirs = (
-            rekind(side.terms, Padding.Bottom, Padding.Top) for side in (self.mapping, view.space)
-        )
+        ours, theirs = views.opened(self.mapping.terms), views.opened(view.space.terms)
         return self.shift == view.shift and same_cells(ours, theirs)
+
+    @property
+    def chips(self) -> Units:
+        return Units("chip", self.chip.size, self.cluster.size * self.slice.size)
+
+    @property
+    def clusters(self) -> Units:
+        return Units("cluster", self.cluster.size, self.slice.size)
+
+    def _levels(self) -> dict[str, tuple[Mapping, int]]:
+        """Each level's part of `mapping`, and the slices between two of its positions."""
+        outer, slices = self.mapping.split(self.slice.size)
+        chips, clusters = outer.split(self.cluster.size)
+        return {
+            "chip": (chips, self.chips.width),
+            "cluster": (clusters, self.clusters.width),
+            "slice": (slices, 1),
+        }
+
+    def tile(
+        self,
+        level: Literal["chip", "cluster", "slice"],
+        window: tuple[int, MappingLike, int],
+        given: MappingLike | None,
+        writable: bool,
+    ) -> Space:
+        """With one level cut to a tile's (start, Index, length)."""
+        levels = self._levels()
+        whole, width = levels[level]
+        held, start = views.cut(whole, *window, given, level.title())
+        terms = (
+            term for name, (part, _) in levels.items() for term in (held if name == level else part).terms
+        )
+        named = {"chip": self.chip, "cluster": self.cluster, "slice": self.slice}
+        named[level] = views.declared(held, given, writable)
+        chip, cluster, slice = named.values()
+        mapping = Mapping(tuple(terms), axes=m[chip, cluster, slice].axes)
+        return Space(chip, cluster, slice, mapping, self.shift + start * width)
+
+    def reshape(self, chip: MappingLike, cluster: MappingLike, slice: MappingLike) -> Space:
+        chip, cluster, slice = as_mapping(chip), as_mapping(cluster), as_mapping(slice)
+        parts = tuple(
+            views.relabelled(held, given, self.shift // width % held.size, held.size, name.title())
+            for (name, (held, width)), given in zip(
+                self._levels().items(), (chip, cluster, slice), strict=True
+            )
+        )
+        return Space(chip, cluster, slice, m[parts], self.shift)
 
     def __str__(self) -> str:
         start = f" from slice {self.shift}" if self.shift else ""

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Self, TypeVar
+from collections.abc import Sequence
+from typing import Literal, NoReturn, Self, TypeVar
 
 import attrs
 
 from rngd_jit.dtypes import DType
 from rngd_jit.errors import ConstraintError, Location
 from rngd_jit.isa.memory import Memory, View
+from rngd_jit.language import indexed, views
 from rngd_jit.language.checks import check_distinct, check_storable, expect
-from rngd_jit.language.dma import transfer
+from rngd_jit.language.dma import parallel_copy, transfer
+from rngd_jit.language.memset import memset
 from rngd_jit.language.recorder import Issuer, Recorder, current
+from rngd_jit.language.shuffle import Units, shuffle
 from rngd_jit.language.space import Space, chip_mapping, space
 from rngd_jit.mapping import Mapping, MappingLike, as_mapping
 
@@ -66,6 +70,21 @@ class Movable(Tensor):
         writable(self, type(self), "the tensor of view_mut")
         return self
 
+    def tile(self, start: int, index: MappingLike, length: int, element: MappingLike | None = None) -> Self:
+        """The `length` positions of `index` from `start`, which the tile numbers from 0. Nothing moves.
+
+        Its Element keeps every position, with the others as padding: `Top` or `Bottom`, if it is given.
+        """
+        view = views.tile(self._cells("tile"), start, index, length, element)
+        return attrs.evolve(self, view=view, element=views.declared(view.element, element, self._writable))
+
+    def pad(self, element: MappingLike) -> Self:
+        """A read-only view whose Element has more padding after the last cell."""
+        element = as_mapping(element)
+        return attrs.evolve(
+            self, view=views.pad(self._cells("pad"), element), element=element, writable=False
+        )
+
     def to_dm_view(self, ctx: Issuer, target: DmTensor) -> None:
         """Moves every cell into an existing tensor in DM. Digits that only the target has are copies."""
         self._move(ctx, writable(target, DmTensor, "the target of to_dm_view"), "to_dm_view")
@@ -74,8 +93,11 @@ class Movable(Tensor):
         """Moves every cell into an existing tensor in HBM."""
         self._move(ctx, writable(target, HbmTensor, "the target of to_hbm_view"), "to_hbm_view")
 
+    def _cells(self, step: str) -> View:
+        return readable(self, Movable, f"the source of {step}")
+
     def _move(self, ctx: Issuer, target: View, step: str) -> None:
-        transfer(ctx, readable(self, Movable, f"the source of {step}"), target, step)
+        transfer(ctx, self._cells(step), target, step)
 
     def _to_hbm(self, ctx: Issuer, chip: MappingLike, element: MappingLike) -> HbmTensor:
         target = new_hbm(self._recorder, self.dtype, chip, element)
@@ -118,6 +140,57 @@ class HbmTensor(Movable):
         """Copies into a new tensor in HBM, on `ctx.tdma` or `ctx.pdma`."""
         return self._to_hbm(ctx, self.chip if chip is None else chip, element)
 
+    def chip_tile(
+        self, start: int, index: MappingLike, length: int, chip: MappingLike | None = None
+    ) -> HbmTensor:
+        """`tile` along the Chip mapping."""
+        view = views.chip_tile(self._cells("chip_tile"), start, index, length, chip)
+        return attrs.evolve(self, view=view, chip=views.declared(view.space, chip, self._writable))
+
+    def reshape(self, element: MappingLike, *, chip: MappingLike | None = None) -> HbmTensor:
+        """The same bytes under mappings of the same sizes. Nothing moves, so it is no transpose."""
+        chip, element = as_mapping(self.chip if chip is None else chip), as_mapping(element)
+        view = views.reshape(self._cells("reshape"), chip, element)
+        return attrs.evolve(self, view=view, element=element, chip=chip)
+
+    def dma_gather_scaled(
+        self, index: HbmTensor, cluster: MappingLike, slice: MappingLike, element: MappingLike
+    ) -> DmTensor:
+        """Loads a row for each cell of an i32 index in HBM, which holds the row's offset in bytes.
+
+        Rows are numbered by the axis that the new mappings lack, or else by the one that the index has too.
+        """
+        step = "dma_gather_scaled"
+        picks = readable(index, HbmTensor, f"the index of {step}")
+        return self._gather(picks, space(self._recorder.topology, self.chip, cluster, slice), element, step)
+
+    def dma_gather_unscaled(
+        self, index: DmTensor, cluster: MappingLike, slice: MappingLike, element: MappingLike
+    ) -> DmTensor:
+        """`dma_gather_scaled` with an index in DM that holds row numbers, at most 1,024 in a cluster."""
+        step = "dma_gather_unscaled"
+        picks = readable(index, DmTensor, f"the index of {step}")
+        return self._gather(picks, space(self._recorder.topology, self.chip, cluster, slice), element, step)
+
+    def _gather(self, index: View, where: Space, element: MappingLike, step: str) -> DmTensor:
+        table, target = self._cells(step), new_dm(self._recorder, self.dtype, where, element)
+        indexed.gather(self._recorder, table, index, target._view, step)
+        return target
+
+    def hbm_chip_shuffle(self, ctx: Issuer, shuffle_pattern: Sequence[int]) -> HbmTensor:
+        """A new tensor whose chip `n` has the cells of chip `shuffle_pattern[n]`, on either DMA."""
+        step = "hbm_chip_shuffle"
+        source, target = self._cells(step), new_hbm(self._recorder, self.dtype, self.chip, self.element)
+        shuffle(ctx, source, target._view, Units("chip", self.chip.size, 1), shuffle_pattern, step)
+        return target
+
+    def hbm_cluster_shuffle(self, ctx: Issuer, shuffle_pattern: Sequence[int]) -> NoReturn:
+        """Always refused: the vendor's SDK declares it and cannot compile it."""
+        raise ConstraintError(
+            "the vendor's SDK has no working hbm_cluster_shuffle, since HBM belongs to no cluster; "
+            "load the tensor and use dm_cluster_shuffle"
+        )
+
 
 @attrs.frozen(eq=False, repr=False)
 class DmTensor(SliceTensor, Movable):
@@ -152,6 +225,102 @@ class DmTensor(SliceTensor, Movable):
     def to_hbm(self, ctx: Issuer, element: MappingLike, *, chip: MappingLike | None = None) -> HbmTensor:
         """Stores into a new tensor in HBM, which must hold the same digits."""
         return self._to_hbm(ctx, self.chip if chip is None else chip, element)
+
+    def to_dm_pcopy(self, ctx: Issuer, slice: MappingLike, element: MappingLike) -> DmTensor:
+        """`to_dm` as a parallel copy, on `ctx.sub`."""
+        source, where = self._cells("to_dm_pcopy"), self._space
+        if as_mapping(slice) != self.slice:
+            where = space(self._recorder.topology, self.chip, self.cluster, slice)
+        target = new_dm(self._recorder, self.dtype, where, element)
+        parallel_copy(ctx, source, target._view, "to_dm_pcopy")
+        return target
+
+    def to_dm_view_pcopy(self, ctx: Issuer, target: DmTensor) -> None:
+        """`to_dm_view` as a parallel copy, on `ctx.sub`. It makes no copies along new digits."""
+        step = "to_dm_view_pcopy"
+        parallel_copy(ctx, self._cells(step), writable(target, DmTensor, f"the target of {step}"), step)
+
+    def memset(self, value: float, ctx: Issuer) -> None:
+        """Sets every live cell, on `ctx.sub`. A float is rounded to the tensor's type."""
+        memset(ctx, writable(self, DmTensor, "the tensor of memset"), value)
+
+    def chip_tile(
+        self, start: int, index: MappingLike, length: int, chip: MappingLike | None = None
+    ) -> DmTensor:
+        """`tile` along the Chip mapping."""
+        return self._tile("chip", (start, index, length), chip)
+
+    def cluster_tile(
+        self, start: int, index: MappingLike, length: int, cluster: MappingLike | None = None
+    ) -> DmTensor:
+        """`tile` along the Cluster mapping."""
+        return self._tile("cluster", (start, index, length), cluster)
+
+    def slice_tile(
+        self, start: int, index: MappingLike, length: int, slice: MappingLike | None = None
+    ) -> DmTensor:
+        """`tile` along the Slice mapping. A pass over it runs in those slices, and its result stays."""
+        return self._tile("slice", (start, index, length), slice)
+
+    def _tile(
+        self,
+        level: Literal["chip", "cluster", "slice"],
+        window: tuple[int, MappingLike, int],
+        given: MappingLike | None,
+    ) -> DmTensor:
+        view, where = self._cells(f"{level}_tile"), self._space.tile(level, window, given, self._writable)
+        return attrs.evolve(
+            self, view=attrs.evolve(view, space=where.mapping, shift=where.shift), space=where
+        )
+
+    def reshape(
+        self,
+        cluster: MappingLike,
+        slice: MappingLike,
+        element: MappingLike,
+        *,
+        chip: MappingLike | None = None,
+    ) -> DmTensor:
+        """The same bytes under mappings of the same sizes. Nothing moves, so it is no transpose."""
+        where = self._space.reshape(self.chip if chip is None else chip, cluster, slice)
+        view = views.reshape(self._cells("reshape"), where.mapping, element)
+        return attrs.evolve(self, view=view, element=as_mapping(element), space=where)
+
+    def unpad(self, element: MappingLike) -> DmTensor:
+        """A view whose Element has less padding after the last cell."""
+        element = as_mapping(element)
+        return attrs.evolve(self, view=views.unpad(self._cells("unpad"), element), element=element)
+
+    def dma_scatter(self, index: HbmTensor, output: HbmTensor, key: MappingLike | None = None) -> None:
+        """Stores a row for each cell of `key`, where an i32 index in HBM says: at an offset in bytes.
+
+        `key` is by default what the index holds and the output lacks. Of rows that collide, the last stays.
+        """
+        picks = readable(index, HbmTensor, "the index of dma_scatter")
+        table = writable(output, HbmTensor, "the output of dma_scatter")
+        indexed.scatter(self._recorder, self._cells("dma_scatter"), picks, table, key)
+
+    def dma_scatter_unscaled(
+        self, index: DmTensor, output: HbmTensor, key: MappingLike | None = None
+    ) -> NoReturn:
+        """Always refused: the vendor's SDK declares it and cannot compile it."""
+        raise ConstraintError(
+            "the vendor's SDK has no working dma_scatter_unscaled; multiply the index by a row's bytes, "
+            "store it to HBM and use dma_scatter"
+        )
+
+    def dm_cluster_shuffle(self, ctx: Issuer, shuffle_pattern: Sequence[int]) -> DmTensor:
+        """A new tensor whose cluster `n` has the cells of cluster `shuffle_pattern[n]`, on each chip."""
+        return self._shuffle(ctx, self._space.clusters, shuffle_pattern, "dm_cluster_shuffle")
+
+    def dm_chip_shuffle(self, ctx: Issuer, shuffle_pattern: Sequence[int]) -> DmTensor:
+        """A new tensor whose chip `n` has the cells of chip `shuffle_pattern[n]`."""
+        return self._shuffle(ctx, self._space.chips, shuffle_pattern, "dm_chip_shuffle")
+
+    def _shuffle(self, ctx: Issuer, units: Units, pattern: Sequence[int], step: str) -> DmTensor:
+        source, target = self._cells(step), new_dm(self._recorder, self.dtype, self._space, self.element)
+        shuffle(ctx, source, target._view, units, pattern, step)
+        return target
 
 
 @attrs.frozen(eq=False, repr=False)

@@ -17,10 +17,9 @@ from rngd_jit.machine import records
 from rngd_jit.machine.dma import encode_transfer
 from rngd_jit.machine.encoder import BARRIER, Encoder, Step
 from rngd_jit.machine.places import Place, stored_bits
-from rngd_jit.machine.plan import Plan
+from rngd_jit.machine.plan import Plan, zeroed
 from rngd_jit.machine.tensor_unit import encode_pass
 from rngd_jit.mapping import Nest, walk
-from rngd_jit.mapping.terms import Padding, has_padding
 
 
 @attrs.frozen(eq=False)
@@ -101,7 +100,7 @@ class Encoded:
         encoder.begin(instruction.location)
         self._poison(instruction)
         target = instruction.writes[0]
-        if has_padding(target.element.terms, Padding.Zero) and instruction.kind != "scatter":
+        if zeroed(instruction):
             self._zero(target)
         if isinstance(instruction, Transfer):
             encode_transfer(encoder, instruction, locate)

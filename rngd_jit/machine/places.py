@@ -12,7 +12,7 @@ from rngd_jit.isa.memory import SLICE_STRIDE
 from rngd_jit.mapping import Layout, Level, live_mask
 from rngd_jit.mapping.digits import missing
 from rngd_jit.mapping.sequencer import terms_of
-from rngd_jit.mapping.terms import Padding, Term, Terms, has_padding, size_of
+from rngd_jit.mapping.terms import Group, Padding, Term, Terms, size_of
 from rngd_jit.mapping.tiling import tile
 
 Bytes = NDArray[np.uint8]
@@ -99,14 +99,21 @@ class Stored(NamedTuple):
 
     def defined(self) -> Stored:
         """The box around its live cells and its zero padding, as broadcasts."""
+        levels = tuple(Level(zero_box(level.terms), level.weight) for level in self.levels)
+        return self._replace(space=zero_box(self.space), levels=levels)
 
-        def box(terms: Terms) -> Terms:
-            return tuple(
-                Term(None, 1, t.size, t.size if has_padding((t,), Padding.Zero) else t.live) for t in terms
-            )
 
-        levels = tuple(Level(box(level.terms), level.weight) for level in self.levels)
-        return self._replace(space=box(self.space), levels=levels)
+def zero_box(terms: Terms) -> Terms:
+    """Broadcasts over the live cells and the zero padding, and over none of a tile's holes."""
+    box = []
+    for term in terms:
+        live = term.size if term.kind is Padding.Zero else term.live
+        if isinstance(term.atom, Group) and term.is_whole_group and live == term.live:
+            inner = Group(zero_box(term.atom.terms), term.atom.size)
+            box.append(term._replace(atom=inner))
+        else:
+            box.append(Term(None, 1, term.size, live))
+    return tuple(box)
 
 
 def stacked(*parts: Terms) -> Layout:

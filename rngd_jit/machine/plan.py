@@ -15,8 +15,8 @@ from rngd_jit.isa.program import Program
 from rngd_jit.isa.stages import Switch
 from rngd_jit.isa.vector import InterSliceReduce
 from rngd_jit.machine import records
-from rngd_jit.machine.places import Place, Stored, aligned, stored_bits
-from rngd_jit.mapping import Level, live_count
+from rngd_jit.machine.places import Place, Stored, aligned, stored_bits, zero_box
+from rngd_jit.mapping import Level, live_count, live_mask
 from rngd_jit.mapping.terms import Padding, has_padding
 
 MAX_TILES = 16
@@ -34,6 +34,11 @@ def remote_reads(instruction: Instruction) -> list[Buffer]:
     elif isinstance(instruction, Pass) and instruction.stage(Switch) is not None:
         views = instruction.sources
     return [view.buffer for view in views if view.buffer.memory is Memory.DM]
+
+
+def zeroed(instruction: Instruction) -> bool:
+    """Whether its target has padding that is declared zero, and so is filled before the cells are written."""
+    return instruction.kind != "scatter" and has_padding(instruction.writes[0].terms, Padding.Zero)
 
 
 class _Stretch:
@@ -94,6 +99,9 @@ class Plan:
                 if view.buffer not in self.units:
                     self.fresh[instruction].append(view.buffer)
                 self.units[view.buffer] = self.units.get(view.buffer, 0) | view.units
+            for view in instruction.writes:
+                if zeroed(instruction):
+                    self.units[view.buffer] |= live_mask(zero_box(view.space.terms)) << view.shift
         self.stretches = self._cut(fuse)
         hbm = [buffer for buffer in self.units if buffer.memory is Memory.HBM]
         self.hbm = list(dict.fromkeys(hbm + [view.buffer for view in program.trace.results]))
@@ -135,7 +143,7 @@ class Plan:
         target = instruction.writes[0]
         return (
             (isinstance(instruction, Pass) and instruction.stage(InterSliceReduce) is not None)
-            or (target.buffer.memory is Memory.HBM and has_padding(target.element.terms, Padding.Zero))
+            or (target.buffer.memory is Memory.HBM and zeroed(instruction))
             or self.reads_fresh_remotely(instruction)
         )
 
@@ -175,8 +183,11 @@ class Plan:
 
     def needs_poison(self, instruction: Instruction, buffer: Buffer) -> int:
         """The bytes of each slice to poison as the buffer is allocated: none if `instruction` fills it."""
+        # The host can read every chip's part of a result, whether the kernel uses that chip or not.
+        in_hbm = buffer.memory is Memory.HBM
+        units = (1 << self.program.trace.topology.chips) - 1 if in_hbm else self.units[buffer]
         for view in instruction.writes:
-            if view.buffer is buffer and instruction.kind != "scatter" and view.units == self.units[buffer]:
+            if view.buffer is buffer and instruction.kind != "scatter" and view.units == units:
                 cells = view.units.bit_count() * view.dtype.elements(buffer.nbytes)
                 if live_count(view.terms) == cells:
                     return 0

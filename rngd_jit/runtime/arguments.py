@@ -12,8 +12,9 @@ from rngd_jit.errors import ArgumentError
 from rngd_jit.isa.memory import View
 from rngd_jit.isa.overlap import overlaps
 from rngd_jit.isa.program import Parameter
+from rngd_jit.language.views import opened
 from rngd_jit.mapping import Mapping, Padding
-from rngd_jit.mapping.terms import rekind
+from rngd_jit.mapping.terms import rekind, resized, same_cells, unpadded
 from rngd_jit.runtime.arrays import DeviceArray, Hbm
 from rngd_jit.runtime.compiled import Compiled
 from rngd_jit.runtime.layout import layout_of, start_of
@@ -108,9 +109,14 @@ def _check_resident(array: DeviceArray, view: View, written: bool, hbm: Hbm, wha
         )
     pairs = ((held.space, view.space), (held.element, view.element))
     if held.dtype != view.dtype or not all(_serves(given, wanted, written) for given, wanted in pairs):
+        advice = "Upload it with the parameter's type and mapping"
+        if held.dtype == view.dtype and all(_serves(given, wanted, False) for given, wanted in pairs):
+            advice = (
+                "The kernel writes it, so declare the same kinds of padding: Padding.Bottom around a tile"
+            )
         raise ArgumentError(
             f"{what} is a DeviceArray of {held.dtype}, {_notation(held)}, but the parameter is "
-            f"{view.dtype}, {_notation(view)}. Upload it with the parameter's type and mapping"
+            f"{view.dtype}, {_notation(view)}. {advice}"
         )
     if start_of(held) * view.dtype.bits % 8:
         raise ArgumentError(
@@ -125,10 +131,13 @@ def _check_resident(array: DeviceArray, view: View, written: bool, hbm: Hbm, wha
 
 def _serves(given: Mapping, wanted: Mapping, written: bool) -> bool:
     """A kernel that only reads, and expects nothing of the padding, may be given any kind."""
-    if given == wanted:
-        return True
-    relaxed = rekind(rekind(given.terms, Padding.Zero, Padding.Top), Padding.Bottom, Padding.Top)
-    return not written and Mapping(relaxed) == wanted
+    terms = given.terms
+    if Mapping(unpadded(terms)).size <= wanted.size < given.size:
+        terms = resized(terms, wanted.size)  # the padding after the last cell need not be declared
+    if written:
+        return same_cells(terms, wanted.terms)
+    forms = (terms, rekind(terms, Padding.Zero, Padding.Top))
+    return any(same_cells(opened(form), opened(wanted.terms)) for form in forms)
 
 
 def _check_apart(arguments: list[Argument]) -> None:

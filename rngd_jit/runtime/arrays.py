@@ -14,7 +14,8 @@ from rngd_jit.chip import HBM_BLOCK_BYTES, HBM_BYTES
 from rngd_jit.dtypes import DType
 from rngd_jit.errors import CapacityError, Location, here
 from rngd_jit.isa.memory import Buffer, View
-from rngd_jit.mapping import Mapping
+from rngd_jit.language import views
+from rngd_jit.mapping import Mapping, MappingLike, as_mapping
 from rngd_jit.runtime.layout import layout_of, start_of
 from rngd_jit.runtime.values import Array, Bytes
 
@@ -99,7 +100,33 @@ class DeviceArray:
 
     def tobytes(self) -> bytes:
         """A copy in the device's layout, chip after chip, with its padding: what `upload_bytes` takes."""
-        return self._storage.data[start_of(self._view) * self.dtype.bits // 8 :].tobytes()
+        view = self._view
+        nbytes = self.dtype.nbytes(self.element.size)
+        if not start_of(view) and nbytes == view.buffer.nbytes:
+            return self._storage.data.tobytes()
+        # The padding of a tile that starts further in would run past the end of the array.
+        alone = attrs.evolve(view, buffer=attrs.evolve(view.buffer, nbytes=nbytes), offset=0, shift=0)
+        return layout_of(alone).to_device(self.numpy()).tobytes()
+
+    def tile(
+        self, start: int, index: MappingLike, length: int, element: MappingLike | None = None
+    ) -> DeviceArray:
+        """The `length` positions of `index` from `start`, in the same bytes, as a tensor's `tile` gives.
+
+        A parameter that takes it declares the other positions as padding: `Padding.Bottom`, if it is written.
+        """
+        return DeviceArray(self._storage, views.tile(self._view, start, index, length, element))
+
+    def chip_tile(
+        self, start: int, index: MappingLike, length: int, chip: MappingLike | None = None
+    ) -> DeviceArray:
+        """`tile` along the Chip mapping."""
+        return DeviceArray(self._storage, views.chip_tile(self._view, start, index, length, chip))
+
+    def reshape(self, element: MappingLike, *, chip: MappingLike | None = None) -> DeviceArray:
+        """The same bytes under mappings of the same sizes."""
+        space = self.chip if chip is None else as_mapping(chip)
+        return DeviceArray(self._storage, views.reshape(self._view, space, element))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
