@@ -117,7 +117,7 @@ def _queues(instruction: Pass) -> tuple[str, ...]:
     if instruction.queue == "main" and instruction.target.buffer.memory is not Memory.DM:
         queues.append("sub")  # the register files are written through Sub's port
     casts = any(isinstance(stage, Adapt) and stage.name == "cast" for stage in instruction.stages)
-    if casts or instruction.stage(VectorInit):  # the cast engine is a part of the vector engine
+    if instruction.stage(VectorInit) or casts:  # the cast engine is a part of the vector engine
         queues.append("vector")
     return tuple(queues)
 
