@@ -17,6 +17,7 @@ from rngd_jit.mapping.terms import (
     Terms,
     cell,
     has_padding,
+    normalize,
     padded,
     rekind,
     resized,
@@ -43,18 +44,27 @@ def _named(terms: Terms, like: Mapping) -> Mapping:
     return Mapping(terms, axes=[axis for axis in like.axes if axis in present or axis.size == 1])
 
 
+def _window(held: Terms, index: Terms, start: int, length: int) -> tuple[Terms, int]:
+    if len(index) == 1 and start >= 0 and 0 < length <= index[0].live:
+        (along,), end = index, start + length
+        if along.atom is None and end <= along.live and opened(index) == opened(held):
+            # A bare number has no name to look for, so it can be tiled only as the whole mapping.
+            return padded(resized(held, length), along.size, Padding.Bottom), start
+        weight = dict(weighted(held)).get(along)
+        if along.atom and weight and along.kind is not Padding.Bottom and along.live < end <= along.size:
+            # The last tile of a padded axis has the shape of the others, and takes in some padding.
+            hidden = along._replace(live=length, kind=Padding.Bottom)
+            return normalize(tuple(hidden if term == along else term for term in held)), start * weight
+    return tiling.tile(held, index, start, length)
+
+
 def cut(
     held: Mapping, start: int, index: MappingLike, length: int, given: MappingLike | None, name: str
 ) -> tuple[Mapping, int]:
     """A tile of the mapping called `name`, with `Bottom` holes, and the position where it starts."""
     start = whole_number(start, "a tile's start, which comes before its Index,")
     length, index = whole_number(length, "a tile's length"), as_mapping(index)
-    copies = index.terms[0].live if len(index.terms) == 1 and not index.axes else 0
-    if 0 <= start < start + length <= copies and same_cells(opened(index.terms), opened(held.terms)):
-        # A bare number has no name to look for, so it can be tiled only as the whole mapping.
-        terms, offset = padded(resized(held.terms, length), held.size, Padding.Bottom), start
-    else:
-        terms, offset = tiling.tile(held.terms, index.terms, start, length)
+    terms, offset = _window(held.terms, index.terms, start, length)
     if given is None:
         return _named(terms, held), offset
     given = as_mapping(given)

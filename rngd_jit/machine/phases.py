@@ -102,6 +102,9 @@ class Encoded:
         target = instruction.writes[0]
         if zeroed(instruction):
             self._zero(target)
+        elif instruction.kind == "scatter" and target.buffer not in self.plan.arguments:
+            for strip in locate(target)._replace(unit=target.pitch).zero_strips():
+                encoder.fill(strip, bytes(4))
         if isinstance(instruction, Transfer):
             encode_transfer(encoder, instruction, locate)
         elif isinstance(instruction, Pass):

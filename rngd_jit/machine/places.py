@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from rngd_jit.isa.memory import SLICE_STRIDE
 from rngd_jit.mapping import Layout, Level, live_mask
 from rngd_jit.mapping.digits import missing
 from rngd_jit.mapping.sequencer import terms_of
-from rngd_jit.mapping.terms import Group, Padding, Term, Terms, size_of
+from rngd_jit.mapping.terms import Group, Padding, Term, Terms, size_of, weighted
 from rngd_jit.mapping.tiling import tile
 
 Bytes = NDArray[np.uint8]
@@ -101,6 +102,15 @@ class Stored(NamedTuple):
         """The box around its live cells and its zero padding, as broadcasts."""
         levels = tuple(Level(zero_box(level.terms), level.weight) for level in self.levels)
         return self._replace(space=zero_box(self.space), levels=levels)
+
+    def zero_strips(self) -> Iterator[Stored]:
+        """Each term's zero padding without the live cells, for a write that leaves some of those alone."""
+        box = self.defined()
+        for at, (term, weight) in enumerate(weighted(self.terms)):
+            if term.kind is Padding.Zero and term.live < term.size:
+                strip = Term(None, 1, term.size, term.size - term.live)
+                terms = (*box.terms[:at], strip, *box.terms[at + 1 :])
+                yield box._replace(levels=(Level(terms),), start=self.start + term.live * weight)
 
 
 def zero_box(terms: Terms) -> Terms:

@@ -91,8 +91,10 @@ class Plan:
         """The buffers that each instruction is the first to use."""
         self.units: dict[Buffer, int] = {}
         """The slices, or chips, in which anything uses each buffer."""
-        arguments = {parameter.view.buffer: parameter.view.units for parameter in program.trace.parameters}
-        self.units.update(arguments)
+        self.arguments = {
+            parameter.view.buffer: parameter.view.units for parameter in program.trace.parameters
+        }
+        self.units.update(self.arguments)
         for instruction in program:
             self.fresh[instruction] = []
             for view in instruction.reads + instruction.writes:

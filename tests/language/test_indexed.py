@@ -8,6 +8,7 @@ from rngd_jit import (
     Device,
     HbmTensor,
     MappingError,
+    Padding,
     axes,
     bf16,
     i4,
@@ -91,6 +92,19 @@ def test_scatter_of_one_row_that_slices_share_and_a_gather_of_it():
     same(kernel_of(body, (i32, m[D, Two]), (i32, m[1]), (i32, m[K, D, Two]))((row, 9 * 128, cache)), row)
     same(cache[9], row)
     assert not np.delete(cache, 9, axis=0).any()
+
+
+def test_scatter_into_a_new_tensor_has_its_zero_padding():
+    Row, (Wide,) = pad(Odd, 8, Padding.Zero), axes(Wide=8)
+
+    def body(ctx, rows, index):
+        out = HbmTensor.new(i8, m[K, Row])
+        rows.to_dm(ctx.tdma, m[1], S, Row).dma_scatter(index, out)
+        return out.reshape(m[K, Wide])
+
+    rows, index = sample(i8, 64, 5), np.arange(64)[::-1] * 2
+    out = kernel_of(body, (i8, m[S, Row]), (i32, S))((rows, index * 8))
+    same(out[index], np.pad(rows, ((0, 0), (0, 3))))
 
 
 @pytest.mark.parametrize("bad", [-16, 150 * 16, 17, 2**31 - 16])

@@ -68,6 +68,23 @@ def test_nested_tiles_add_their_starts(dtype):
     same(column, x[:, 19])
 
 
+def test_the_last_tile_of_a_padded_axis_takes_in_its_padding():
+    Rows = pad(Odd, 6)
+
+    def body(ctx, x):
+        out = hbm(m[Rows, B])
+        for start in (0, 3):
+            loaded = x.tile(start, Rows, 3).to_dm(ctx.tdma, m[1], pad(resize(Odd, 3), 64), B)
+            loaded.to_hbm_view(ctx.tdma, out.tile(start, Rows, 3))
+        return out
+
+    x = sample(i8, 5, 32)
+    same(kernel_of(body, (i8, m[Rows, B]))((x,)), x)
+    refused(lambda ctx: hbm(m[Rows, B]).tile(4, Rows, 3), MappingError, "lies outside")
+    refused(lambda ctx: hbm(m[Odd, B]).tile(3, Rows, 3), MappingError, "lies outside")
+    refused(lambda ctx: hbm(B).tile(0, B, 8).tile(4, pad(B % 8, 32), 8), MappingError, "lies outside")
+
+
 def test_spatial_tiles_move_between_chips_clusters_and_slices():
     Chip, Cluster, Row = axes(Chip=2, Cluster=2, Row=256)
 
