@@ -35,6 +35,9 @@ UNZIP_GROUP_BYTES = 1 << 10  # from later SDKs
 VECTOR_WIDTH = 8
 NARROW_WIDTH = 4
 REDUCE_SLOTS = 8
+TAG_BITS = 4
+IMMEDIATES = 3  # the guarded constants of one vector operation
+TIME_FILTERS = 3  # of the valid count generator
 TRANSPOSE_BUFFER_COLUMNS = 16  # each of the transpose engine's two buffers
 
 FLIT_BYTES = 32

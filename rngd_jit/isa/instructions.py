@@ -9,7 +9,7 @@ import attrs
 from rngd_jit.errors import Location
 from rngd_jit.isa.memory import Buffer, Memory, View
 from rngd_jit.isa.stages import Contract, Stage, Switch
-from rngd_jit.isa.vector import Apply, InterSliceReduce, Number, StashWrite
+from rngd_jit.isa.vector import InterSliceReduce, Number, StashWrite, operands_of
 from rngd_jit.mapping import Nest, live_mask
 
 Queue = Literal["main", "sub", "dma"]
@@ -144,14 +144,8 @@ class Pass(Instruction):
     @property
     def operands(self) -> tuple[View, ...]:
         """What it reads from the register files."""
-        found: list[View] = []
-        for stage in self.stages:
-            if isinstance(stage, Contract):
-                found.append(stage.weights)
-            elif isinstance(stage, Apply):
-                slots = (slot for group in stage.groups for slot in group)
-                found += (operand for slot in slots for operand in slot.operands if isinstance(operand, View))
-        return tuple(found)
+        weights = (stage.weights for stage in self.stages if isinstance(stage, Contract))
+        return *weights, *(operand for operand in operands_of(self.stages) if isinstance(operand, View))
 
     @property
     def reads(self) -> tuple[View, ...]:

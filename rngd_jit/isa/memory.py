@@ -26,7 +26,7 @@ class Memory(enum.Enum):
     VRF = chip.VRF_BYTES
 
 
-@attrs.frozen(eq=False)
+@attrs.define(eq=False, on_setattr=attrs.setters.frozen)
 class Buffer:
     """One allocation. It has the same address in every slice; in HBM, on every chip."""
 
@@ -37,8 +37,8 @@ class Buffer:
     label: str
     """What it is, for messages: a parameter's name, `stash`, or the type and mapping."""
     location: Location
-    padded_at: Location | None = None
-    """The `vector_widen_pad` whose stale lanes were committed to it, if any."""
+    padded_at: Location | None = attrs.field(default=None, on_setattr=attrs.setters.NO_OP)
+    """The `vector_widen_pad` whose stale lanes were committed to it, if any. Set while tracing."""
 
     @property
     def name(self) -> str:

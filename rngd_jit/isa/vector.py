@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Iterable, Iterator
 
 import attrs
 
 from rngd_jit.dtypes import DType
+from rngd_jit.errors import ConstraintError
 from rngd_jit.isa.memory import Buffer, View
 from rngd_jit.mapping import Axis, Mapping
 
@@ -83,7 +85,9 @@ class FpBinaryOp(Operation):
     @classmethod
     def MulF(cls, alu: FpMulAlu) -> FpBinaryOp:
         """A multiply on one of the three ALUs that can do it."""
-        return cls(("float_multiply", FpMulAlu(alu).value))
+        if not isinstance(alu, FpMulAlu):
+            raise ConstraintError(f"MulF takes FpMulAlu.Mul0, FpMulAlu.Mul1 or FpMulAlu.Fma, not {alu!r}")
+        return cls(("float_multiply", alu.value))
 
 
 class FpTernaryOp(Operation):
@@ -137,6 +141,12 @@ class InterSliceReduceOpF32(Operation):
     Mul = "float_multiply", "InterSlice"
 
 
+LogicOp = LogicBinaryOpI32 | LogicBinaryOpF32
+ClipOp = ClipBinaryOpI32 | ClipBinaryOpF32
+IntraSliceReduceOp = IntraSliceReduceOpI32 | IntraSliceReduceOpF32
+InterSliceReduceOp = InterSliceReduceOpI32 | InterSliceReduceOpF32
+
+
 class BinaryArgMode(enum.Enum):
     """What each argument is: 0 the stream, 1 the operand. In a zip, 0 and 1 are the two groups."""
 
@@ -175,9 +185,12 @@ Number = int | float
 """An `int` in an i32 stream and a `float` in an f32 one."""
 
 
-@attrs.frozen
+@attrs.frozen(repr=False)
 class StashRead:
     """As an operand: what the pass stashed earlier."""
+
+    def __repr__(self) -> str:
+        return "Stash"
 
 
 @attrs.frozen(eq=False)
@@ -269,3 +282,10 @@ class InterSliceReduce:
 
 
 VectorStage = Tag | Unzip | Apply | Zip | Convert | StashWrite | Regroup | IntraSliceReduce | InterSliceReduce
+
+
+def operands_of(stages: Iterable[object]) -> Iterator[Number | View | StashRead]:
+    """Every operand of the elementwise operations among the stages."""
+    for stage in stages:
+        if isinstance(stage, Apply):
+            yield from (operand for group in stage.groups for slot in group for operand in slot.operands)

@@ -12,7 +12,7 @@ import attrs
 
 from rngd_jit import chip
 from rngd_jit.dtypes import DType
-from rngd_jit.errors import ConstraintError, MappingError
+from rngd_jit.errors import ConstraintError, Location, MappingError
 from rngd_jit.isa.instructions import Pass
 from rngd_jit.isa.memory import View
 from rngd_jit.isa.stages import Stage, Write
@@ -35,6 +35,8 @@ class Stream:
     space: Space
     time: Mapping
     packet: Mapping
+    padded_at: Location | None = None
+    """The `vector_widen_pad` that added stale lanes, if any."""
 
     @property
     def local_terms(self) -> Terms:
@@ -79,6 +81,7 @@ class Stream:
         access = self.word if self.queue == "sub" else piece
         last = Write(self.time, self.packet, sequenced(nest, f"{target.buffer.memory.name} write"), access)
         stages = (*self.stages, last)
+        target.buffer.padded_at = self.padded_at or target.buffer.padded_at
         self.recorder.emit(Pass, queue=self.queue, sources=self.sources, stages=stages, target=target)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from rngd_jit.chip import NARROW_WIDTH
 from rngd_jit.isa.memory import SLICE_STRIDE
-from rngd_jit.isa.vector import InterSliceReduce, IntraSliceReduce, Operation
+from rngd_jit.isa.vector import InterSliceReduce, IntraSliceReduce
 from rngd_jit.machine import records
 from rngd_jit.machine.encoder import BARRIER
 from rngd_jit.machine.engines import vector
@@ -14,7 +14,7 @@ from rngd_jit.machine.engines.alu import I32_MAX, I32_MIN, SCALARS
 from rngd_jit.machine.flow import Flow
 from rngd_jit.machine.places import Place, Stored, aligned
 from rngd_jit.mapping import Level, live_mask
-from rngd_jit.mapping.digits import partition
+from rngd_jit.mapping.digits import mentions, partition
 from rngd_jit.mapping.terms import Term, blank, compact, normalize, size_of, split
 
 _IDENTITIES = {
@@ -22,6 +22,7 @@ _IDENTITIES = {
     "add_saturating": np.int32(0),
     "maximum": np.int32(I32_MIN),
     "minimum": np.int32(I32_MAX),
+    "last_tag": np.int32(-1),
     "float_add": np.float32(0),
     "float_multiply": np.float32(1),
     "float_maximum": np.float32(-np.inf),
@@ -29,24 +30,19 @@ _IDENTITIES = {
 }
 
 
-def intra_slice(flow: Flow, stage: IntraSliceReduce) -> None:
+def intra_slice(flow: Flow, stage: IntraSliceReduce, name: str) -> None:
+    """Folds the stage's axis with the scalar operation of that name."""
     pieces = partition(flow.time, stage.axis.terms)
     last = max((at + 1 for at, (_, reduced) in enumerate(pieces) if reduced), default=0)
     outer = compact(tuple(term for term, reduced in pieces[:last] if not reduced))
     steps = compact(tuple(term for term, reduced in pieces if reduced))
-    tree = flow.packet if flow.packet != stage.packet.terms else ()
+    tree = flow.packet if mentions(flow.packet, stage.axis.terms) else ()
     inner = compact(tuple(term for term, _ in pieces[last:]) + (() if tree else flow.packet))
-    identity = _IDENTITIES[stage.operation.value[0]].tobytes()
+    identity = _IDENTITIES[name].tobytes()
     source = flow.arrange((Level(normalize(outer + steps + inner + tree)),), identity)
     target = flow.temporary((Level(normalize(outer + inner)),))
     stride = size_of(inner) * (NARROW_WIDTH if tree else 1)
-    _emit(
-        flow,
-        stage.operation,
-        (size_of(outer), size_of(steps), stride, size_of(inner), bool(tree)),
-        source,
-        target,
-    )
+    _emit(flow, name, (size_of(outer), size_of(steps), stride, size_of(inner), bool(tree)), source, target)
     flow.time, flow.packet = stage.time.terms, stage.packet.terms
     flow.rest(target)
 
@@ -72,14 +68,13 @@ def inter_slice(flow: Flow, stage: InterSliceReduce) -> None:
     reduced = Stored(
         exchange(records.RING_OUT), 32, normalize((*rings, blank(stage.ring))), flow.shift, levels
     )
-    _emit(flow, stage.operation, (1, stage.ring, sent.pitch, count, False), sent, reduced)
+    _emit(flow, stage.operation.value[0], (1, stage.ring, sent.pitch, count, False), sent, reduced)
     encoder.steps.append(BARRIER)
     flow.space, flow.time = stage.space.terms, stage.time.terms
     flow.rest(reduced._replace(unit=SLICE_STRIDE))
 
 
-def _emit(flow: Flow, operation: Operation, shape: tuple[int, ...], source: Stored, target: Stored) -> None:
-    name = operation.value[0]
+def _emit(flow: Flow, name: str, shape: tuple[int, ...], source: Stored, target: Stored) -> None:
     record = np.array(
         [(*shape, flow.encoder.own_port(source), flow.encoder.own_port(target))], records.REDUCE
     )

@@ -42,8 +42,7 @@ def encode_pass(encoder: Encoder, instruction: Pass, locate: Callable[[View], St
             case vector.StashWrite():
                 engine.write_stash()
             case vector.IntraSliceReduce():
-                reducers.intra_slice(flow, stage)
-                engine = VectorEngine(flow, locate)
+                engine.reduce(stage)
             case vector.InterSliceReduce():
                 reducers.inter_slice(flow, stage)
                 engine = VectorEngine(flow, locate)

@@ -3,40 +3,69 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import copy
+from functools import cache, partial, reduce
 
 import numpy as np
 
 from rngd_jit.dtypes import f32
 from rngd_jit.isa import vector as isa
 from rngd_jit.isa.memory import View
+from rngd_jit.machine import reducers
 from rngd_jit.machine.chain import Value
 from rngd_jit.machine.flow import Flow
 from rngd_jit.machine.places import Stored
 
 
-class VectorEngine:
-    """One pass's tags and stash.
+def _constant(flow: Flow, number: isa.Number) -> Value:
+    return flow.chain().constant(np.float32(number) if flow.dtype == f32 else np.int32(number))
 
-    Tags travel with their elements, so a reduction, which makes new elements, leaves them all 0.
-    """
+
+def _compare(flow: Flow, stage: isa.Tag) -> Value:
+    """The tag of each element of the stream."""
+    chain, bits = flow.chain(), []
+    for comparison, number in reversed(stage.comparisons):
+        name = comparison.value
+        if comparison in (isa.Comparison.True_, isa.Comparison.False_):
+            bits.append(chain.constant(np.int32(comparison is isa.Comparison.True_)))
+        else:
+            by_value = flow.dtype == f32 and not name.endswith("unsigned")
+            bits.append(
+                chain.apply(f"float_{name}" if by_value else name, flow.values[0], _constant(flow, number))
+            )
+    return reduce(partial(chain.apply, "append_bit"), bits)
+
+
+class VectorEngine:
+    """One pass's tags and stash."""
 
     def __init__(self, flow: Flow, locate: Callable[[View], Stored]) -> None:
         self.flow, self.locate = flow, locate
-        self.tags: Value | None = None
+        self.tags: Callable[[], Value] | None = None
+        """Gives the tags in the present chain; None while they are all 0."""
         self.stash: Value | None = None
+        self._tagged: tuple[Flow, isa.Tag] | None = None
 
     def tag(self, stage: isa.Tag) -> None:
-        self.tags = None
-        for comparison, number in reversed(stage.comparisons):
-            chain, name = self.flow.chain(), comparison.value
-            if comparison in (isa.Comparison.True_, isa.Comparison.False_):
-                bit = chain.constant(np.int32(comparison is isa.Comparison.True_))
-            else:
-                by_value = self.flow.dtype == f32 and not name.endswith("unsigned")
-                bit = chain.apply(
-                    f"float_{name}" if by_value else name, self.flow.values[0], self._value(number)
-                )
-            self.tags = chain.apply("append_bit", self.tags, bit) if self.tags else bit
+        if stage.comparisons:
+            if not self.flow.is_at_rest:
+                self.flow.settle()
+            self._tagged = copy(self.flow), stage
+            tags = _compare(self.flow, stage)
+            self.tags = lambda: tags
+
+    def reduce(self, stage: isa.IntraSliceReduce) -> None:
+        if self._tagged:
+            untagged, tag = self._tagged
+            untagged.time, untagged.packet = self.flow.time, self.flow.packet
+            self.tags = cache(partial(self._last_tags, untagged, tag, stage))
+        reducers.intra_slice(self.flow, stage, stage.operation.value[0])
+
+    def _last_tags(self, untagged: Flow, tag: isa.Tag, stage: isa.IntraSliceReduce) -> Value:
+        """Each result's tag is that of its last element. Few passes ask, so those that do compare again."""
+        untagged.values = [_compare(untagged, tag)]
+        reducers.intra_slice(untagged, stage, "last_tag")
+        return self.flow.chain().load(untagged.sources[0])
 
     def unzip(self, stage: isa.Unzip) -> None:
         flow = self.flow
@@ -48,14 +77,13 @@ class VectorEngine:
         chain = self.flow.chain()
         for group, slots in enumerate(stage.groups):
             stream = result = self.flow.values[group]
-            fixed_tag = group << 3  # a pair's group is its tag's top bit
             for slot in reversed(slots):
-                if self.tags is None and not slot.guard >> fixed_tag & 1:
+                if self.tags is None and not slot.guard & 1:
                     continue
                 arguments = (stream, *map(self._value, slot.operands))
                 taken = chain.apply(stage.operation.value[0], *(arguments[at] for at in stage.mode))
                 if self.tags and slot.guard != isa.ALL_TAGS:
-                    passes = chain.apply("passes", chain.constant(np.int32(slot.guard)), self.tags)
+                    passes = chain.apply("passes", chain.constant(np.int32(slot.guard)), self.tags())
                     taken = chain.apply("select", passes, taken, result)
                 result = taken
             self.flow.values[group] = result
@@ -85,4 +113,4 @@ class VectorEngine:
             return self.stash
         if isinstance(operand, View):
             return chain.load(self.locate(operand)._replace(space=self.flow.space))
-        return chain.constant(np.float32(operand) if self.flow.dtype == f32 else np.int32(operand))
+        return _constant(self.flow, operand)

@@ -1,43 +1,49 @@
-"""Into the vector engine, and the tag that starts its chain."""
+"""Into the vector engine, and what may come first: the chain, a pair, or the inter-slice reducer."""
 
 from __future__ import annotations
 
-from typing import ClassVar
-
-import attrs
-
 from rngd_jit.dtypes import f32, i32
 from rngd_jit.isa.stages import VectorInit
-from rngd_jit.isa.vector import Comparison, Number, Tag
+from rngd_jit.isa.vector import InterSliceReduceOp, Tag
 from rngd_jit.language.checks import check_dtype, expect
 from rngd_jit.language.stream import TuTensor
-from rngd_jit.language.vector.final import CanApplyVectorFinal
-from rngd_jit.language.vector.fxp import CanApplyFxp
+from rngd_jit.language.vector import reducers
+from rngd_jit.language.vector.branch import TagMode
+from rngd_jit.language.vector.chain import VectorBranchTensor, VectorInterSliceReduceTensor
+from rngd_jit.language.vector.operands import number
+from rngd_jit.language.vector.pair import VectorTensorPair, unzip
+from rngd_jit.mapping import Axis, MappingLike
 
 
-@attrs.frozen
-class TagMode:
-    """How each element gets its 4-bit tag. `TagMode.Zero` gives them all 0."""
-
-    Zero: ClassVar[TagMode]
-
-    _comparisons: tuple[tuple[Comparison, Number], ...]
-
-
-TagMode.Zero = TagMode(())
+class CanApplyTag(TuTensor):
+    def vector_intra_slice_tag(self, mode: TagMode) -> VectorBranchTensor:
+        """Starts the chain of elementwise stages, and gives each element the tag that guards test."""
+        comparisons = tuple(
+            (comparison._test, number(self.dtype, comparison._boundary, "the boundary in a comparison"))
+            for comparison in expect(mode, TagMode, "the mode of vector_intra_slice_tag")._comparisons
+        )
+        return VectorBranchTensor(self._stream.then(Tag(comparisons)))
 
 
-class VectorBranchTensor(CanApplyFxp, CanApplyVectorFinal):
-    """A tagged stream at the start of the chain."""
+class VectorInterFirstTensor(VectorInterSliceReduceTensor, CanApplyTag):
+    """A stream that has been reduced over slices, with the chain still ahead."""
 
 
-class VectorInitTensor(TuTensor):
+class VectorInitTensor(CanApplyTag):
     """A stream that has entered the vector engine."""
 
-    def vector_intra_slice_tag(self, mode: TagMode) -> VectorBranchTensor:
-        """Starts the chain of elementwise stages."""
-        comparisons = expect(mode, TagMode, "the mode of vector_intra_slice_tag")._comparisons
-        return VectorBranchTensor(self._stream.then(Tag(comparisons)))
+    def vector_intra_slice_unzip(self, axis: Axis, time: MappingLike | None = None) -> VectorTensorPair:
+        """Starts the chain in pair mode. `axis`, of size 2 and in time, picks the group."""
+        return VectorTensorPair(unzip(self._stream, axis, time))
+
+    def vector_inter_slice_reduce(
+        self, op: InterSliceReduceOp, slice: MappingLike, time: MappingLike | None = None
+    ) -> VectorInterFirstTensor:
+        """Reduces the innermost digits of the slices, those that `slice` lacks, ahead of the chain.
+
+        In their place `slice` has `pad(1, n)`, a new axis that gets copies, or digits taken from time.
+        """
+        return VectorInterFirstTensor(reducers.inter_slice(self._stream, op, slice, time))
 
 
 class CanApplyVectorInit(TuTensor):

@@ -1,61 +1,165 @@
-"""What every elementwise operation checks: its ALU and its operands."""
+"""What every elementwise operation checks: its type, its ALU and its operands."""
 
 from __future__ import annotations
 
+import math
 import numbers
+from collections.abc import Sequence
 from typing import TypeAlias
 
 from rngd_jit import chip
+from rngd_jit.dtypes import DType, f32, i32
 from rngd_jit.errors import ConstraintError, MappingError, warn
+from rngd_jit.isa import vector as isa
 from rngd_jit.isa.memory import View
-from rngd_jit.isa.vector import ALL_TAGS, Apply, Number, Operation, Slot
-from rngd_jit.language.checks import check_reachable
+from rngd_jit.isa.vector import ALL_TAGS, Apply, Number, Operation, Slot, StashRead
+from rngd_jit.language.checks import check_dtype, check_reachable, expect
 from rngd_jit.language.stream import Stream
 from rngd_jit.language.tensors import VrfTensor, readable
+from rngd_jit.language.vector.branch import Register, VeOperandBuilder
+from rngd_jit.language.vector.stash import check_stash_read, check_unpaired
 from rngd_jit.mapping import digits, live_mask
 from rngd_jit.mapping.terms import normalize, notation
 
-Operand: TypeAlias = int | float | VrfTensor
+Operand: TypeAlias = Number | Register | VeOperandBuilder
+TernaryOperand: TypeAlias = tuple[Number | Register, Number] | VeOperandBuilder
+GroupOperand: TypeAlias = Number | VrfTensor | None
+GroupTernaryOperand: TypeAlias = tuple[Number | VrfTensor, Number] | None
+
+_F32_OVERFLOW = 2**128 - 2**103  # the least magnitude that rounds to infinity
+
+_OPERATIONS: dict[str, dict[DType, type[Operation]]] = {
+    "vector_logic": {i32: isa.LogicBinaryOpI32, f32: isa.LogicBinaryOpF32},
+    "vector_fxp": {i32: isa.FxpBinaryOp},
+    "vector_fp_unary": {f32: isa.FpUnaryOp},
+    "vector_fp_binary": {f32: isa.FpBinaryOp},
+    "vector_fp_ternary": {f32: isa.FpTernaryOp},
+    "vector_intra_slice_reduce": {i32: isa.IntraSliceReduceOpI32, f32: isa.IntraSliceReduceOpF32},
+    "vector_fp_div": {f32: isa.FpDivBinaryOp},
+    "vector_clip": {i32: isa.ClipBinaryOpI32, f32: isa.ClipBinaryOpF32},
+    "vector_inter_slice_reduce": {i32: isa.InterSliceReduceOpI32, f32: isa.InterSliceReduceOpF32},
+}
 
 
-def apply(stream: Stream, operation: Operation, mode: tuple[int, ...], *operands: Operand) -> Stream:
-    """The stream after an operation on every element."""
-    claim_alu(stream, operation)
-    slot = Slot(ALL_TAGS, tuple(resolve(stream, operand) for operand in operands))
-    stream = stream.then(Apply(operation, mode, ((slot,),)))
-    _check_vrf_count(stream)
+def apply(stream: Stream, step: str, operation: Operation, mode: object, operand: object) -> Stream:
+    """The stream after a binary or ternary operation."""
+    branches = operand._branches if isinstance(operand, VeOperandBuilder) else ((ALL_TAGS, operand),)
+    return _apply(stream, step, operation, mode, [branches])
+
+
+def apply_pair(stream: Stream, step: str, operation: Operation, mode: object, *operands: object) -> Stream:
+    """The pair after a binary or ternary operation. `None` skips a group."""
+    if any(isinstance(operand, VeOperandBuilder) for operand in operands):
+        raise ConstraintError(
+            "in pair mode the tag picks the group, so an operand cannot be Branched; give each group a "
+            "number, a tensor from to_vrf, or None"
+        )
+    groups = [() if operand is None else ((ALL_TAGS, operand),) for operand in operands]
+    return _apply(stream, step, operation, mode, groups)
+
+
+def apply_unary(stream: Stream, operation: object, *guards: int | None) -> Stream:
+    """The stream after a function of the elements that pass their group's guard. `None` skips a group."""
+    checked = check_operation(stream, operation, "vector_fp_unary", claim=any(guards))
+    groups = tuple((Slot(guard, ()),) if guard else () for guard in guards)
+    return stream.then(Apply(checked, (0,), groups)) if any(groups) else stream
+
+
+def zip_pair(stream: Stream, step: str, operation: Operation, mode: object) -> Stream:
+    check_operation(stream, operation, step)
+    return stream.then(isa.Zip(operation, expect(mode, isa.BinaryArgMode, "the mode of a zip").value))
+
+
+def _apply(
+    stream: Stream,
+    step: str,
+    operation: Operation,
+    mode: object,
+    groups: Sequence[Sequence[tuple[int, object]]],
+) -> Stream:
+    check_operation(stream, operation, step, claim=any(groups))
+    ternary = isinstance(operation, isa.FpTernaryOp)
+    modes: type[isa.BinaryArgMode | isa.TernaryArgMode] = isa.TernaryArgMode if ternary else isa.BinaryArgMode
+    arguments = expect(mode, modes, f"the mode of {step}_with_mode").value
+    if not any(groups):
+        return stream
+    resolve = _ternary if ternary else _binary
+    slots = tuple(tuple(Slot(tags, resolve(stream, given)) for tags, given in group) for group in groups)
+    stream = stream.then(Apply(operation, arguments, slots))
+    count = sum(isinstance(operand, View) for operand in isa.operands_of(stream.stages))
+    if count > chip.VRF_OPERANDS:
+        raise ConstraintError(
+            f"a pass takes at most {chip.VRF_OPERANDS} VRF operands, and this is number {count}; commit, and "
+            "do the rest in a second pass"
+        )
     return stream
 
 
-def claim_alu(stream: Stream, operation: Operation) -> None:
-    for stage in stream.stages:
-        earlier = getattr(stage, "operation", None)
-        if earlier and earlier.alu == operation.alu:
+def check_operation(stream: Stream, given: object, step: str, claim: bool = True) -> Operation:
+    """The operation suits the step and the stream's type and, if it is to `claim` it, its ALU is free."""
+    kinds = _OPERATIONS[step]
+    advice = "use the float stages for f32" if i32 in kinds else "convert it first with vector_fxp_to_fp"
+    check_dtype(stream.dtype, tuple(kinds), step, advice)
+    operation = expect(given, kinds[stream.dtype], f"the operation of {step} on {stream.dtype}")
+    used = {stage.operation.alu: stage.operation for stage in stream.stages if hasattr(stage, "operation")}
+    if claim and operation.alu in used:
+        raise ConstraintError(
+            f"a pass uses each ALU once, but {operation} needs {operation.alu}, which {used[operation.alu]} "
+            f"already uses; {_way_out(operation, used)}"
+        )
+    return operation
+
+
+def _way_out(operation: Operation, used: dict[str, Operation]) -> str:
+    for other in type(operation):
+        if other.value[0] == operation.value[0] and other.alu not in used:
+            return f"use FpBinaryOp.MulF(FpMulAlu.{isa.FpMulAlu(other.alu).name})"
+    if operation is isa.FpBinaryOp.DivF:
+        return "use vector_fp_div, which has a divider of its own"
+    return "commit, and do the rest in a second pass"
+
+
+def _binary(stream: Stream, operand: object) -> tuple[Number | View | StashRead, ...]:
+    if isinstance(operand, StashRead):
+        check_unpaired(stream, "Stash")
+        check_stash_read(stream)
+        return (operand,)
+    if isinstance(operand, VrfTensor):
+        return (_vrf(stream, operand),)
+    return (number(stream.dtype, operand, "an operand", " or a tensor from to_vrf"),)
+
+
+def _ternary(stream: Stream, operands: object) -> tuple[Number | View | StashRead, ...]:
+    if not isinstance(operands, tuple) or len(operands) != 2:
+        raise ConstraintError(f"a ternary operation takes its operands as a tuple (a, b), not {operands!r}")
+    first, second = operands
+    if isinstance(second, Register):
+        raise ConstraintError(
+            "only the first of a ternary operation's operands can come from the VRF or the stash; swap them, "
+            "and use TernaryArgMode.Mode021"
+        )
+    return *_binary(stream, first), number(stream.dtype, second, "the second operand")
+
+
+def number(dtype: DType, given: object, what: str, alternative: str = "") -> Number:
+    """A constant of the stream's type."""
+    kind, name = (numbers.Real, "a number") if dtype.is_float else (numbers.Integral, "an integer")
+    if isinstance(given, bool) or not isinstance(given, numbers.Real) or not isinstance(given, kind):
+        raise ConstraintError(f"{what} of an {dtype} stream is {name}{alternative}, not {given!r}")
+    value = int(given) if isinstance(given, numbers.Integral) else float(given)
+    if dtype.is_float:
+        if _F32_OVERFLOW <= abs(value) < math.inf:
             raise ConstraintError(
-                f"a pass uses each ALU once, but {operation} needs {operation.alu}, which {earlier} already "
-                "uses; commit, and do the rest in a second pass"
+                f"{given} is outside f32, which ends near 3.4e38; write math.inf for infinity"
             )
-
-
-def resolve(stream: Stream, operand: object) -> Number | View:
-    """An operand as an instruction holds it."""
-    return _vrf(stream, operand) if isinstance(operand, VrfTensor) else _number(stream, operand)
-
-
-def _number(stream: Stream, operand: object) -> Number:
-    dtype = stream.dtype
-    if dtype.is_float and isinstance(operand, numbers.Real) and not isinstance(operand, bool):
-        return float(operand)
-    if isinstance(operand, bool) or not isinstance(operand, numbers.Integral):
-        number = "a number" if dtype.is_float else "an integer"
+        return float(value)
+    if value not in dtype.range:
+        wrapped = value - (1 << dtype.bits)
+        hint = f"; {wrapped} has the same bits" if wrapped in dtype.range else ""
         raise ConstraintError(
-            f"an operand of an {dtype} stream is {number} or a tensor from to_vrf, not {operand!r}"
+            f"{given} is outside {dtype}, which holds {dtype.range[0]} to {dtype.range[-1]}{hint}"
         )
-    if int(operand) not in dtype.range:
-        raise ConstraintError(
-            f"the operand {operand} is outside {dtype}, which holds {dtype.range[0]} to {dtype.range[-1]}"
-        )
-    return int(operand)
+    return value
 
 
 def _vrf(stream: Stream, tensor: VrfTensor) -> View:
@@ -80,15 +184,3 @@ def _vrf(stream: Stream, tensor: VrfTensor) -> View:
         warn(f"{sides}; each slice uses what its own VRF holds, and later SDKs demand equal mappings")
     check_reachable(space.mapping.terms, normalize(stream.local_terms), view.local)
     return view
-
-
-def _check_vrf_count(stream: Stream) -> None:
-    slots = (
-        s for stage in stream.stages if isinstance(stage, Apply) for group in stage.groups for s in group
-    )
-    count = sum(isinstance(operand, View) for slot in slots for operand in slot.operands)
-    if count > chip.VRF_OPERANDS:
-        raise ConstraintError(
-            f"a pass takes at most {chip.VRF_OPERANDS} VRF operands, and this is number {count}; commit, and "
-            "do the rest in a second pass"
-        )

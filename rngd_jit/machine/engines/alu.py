@@ -310,6 +310,12 @@ def append_bit(tag: Any, bit: Any) -> Any:
 
 
 @integer
+def last_tag(a: Any, b: Any) -> Any:
+    """Padding has the tag -1."""
+    return a if b < 0 else b
+
+
+@integer
 def passes(guard: Any, tag: Any) -> Any:
     return guard >> (tag & 15) & 1
 

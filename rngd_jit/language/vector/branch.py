@@ -1,0 +1,198 @@
+"""Tags, the guards that test them, and operands that differ from one element to the next."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+from typing import ClassVar, TypeAlias, TypeVar
+
+import attrs
+
+from rngd_jit import chip
+from rngd_jit.errors import ConstraintError
+from rngd_jit.isa import vector as isa
+from rngd_jit.isa.vector import ALL_TAGS, Number, StashRead
+from rngd_jit.language.checks import expect
+from rngd_jit.language.tensors import VrfTensor
+
+T = TypeVar("T")
+Register: TypeAlias = VrfTensor | StashRead
+
+Stash = StashRead()
+"""As an operand: the stream as it was at `vector_stash`."""
+
+
+def _one_per_bit(given: object, kind: type[T], what: str) -> tuple[T, ...]:
+    if not isinstance(given, Sequence) or len(given) != chip.TAG_BITS:
+        raise ConstraintError(
+            f"{what} takes a list of {chip.TAG_BITS} {kind.__name__}, one for each bit of the tag from the "
+            f"lowest, not {given!r}"
+        )
+    return tuple(expect(item, kind, f"each item of {what}") for item in given)
+
+
+@attrs.frozen
+class Cmp:
+    """A test of each element that sets one bit of its tag. The boundary has the stream's type."""
+
+    True_: ClassVar[Cmp]
+    False_: ClassVar[Cmp]
+
+    _test: isa.Comparison
+    _boundary: Number = 0
+
+    @staticmethod
+    def Equal(boundary: Number) -> Cmp:
+        """In f32 the two zeros are equal, and NaN equals nothing."""
+        return Cmp(isa.Comparison.Equal, boundary)
+
+    @staticmethod
+    def Less(boundary: Number) -> Cmp:
+        return Cmp(isa.Comparison.Less, boundary)
+
+    @staticmethod
+    def Greater(boundary: Number) -> Cmp:
+        return Cmp(isa.Comparison.Greater, boundary)
+
+    @staticmethod
+    def LessUnsigned(boundary: Number) -> Cmp:
+        """Compares bit patterns: `LessUnsigned(-0.0)` holds where an f32's sign bit is clear."""
+        return Cmp(isa.Comparison.LessUnsigned, boundary)
+
+    @staticmethod
+    def GreaterUnsigned(boundary: Number) -> Cmp:
+        """Compares bit patterns."""
+        return Cmp(isa.Comparison.GreaterUnsigned, boundary)
+
+
+Cmp.True_, Cmp.False_ = Cmp(isa.Comparison.True_), Cmp(isa.Comparison.False_)
+
+
+@attrs.frozen
+class TagMode:
+    """How each element gets its 4-bit tag. `TagMode.Zero` gives them all 0."""
+
+    Zero: ClassVar[TagMode]
+
+    _comparisons: tuple[Cmp, ...]
+
+    @staticmethod
+    def Comparison(comparisons: Sequence[Cmp]) -> TagMode:
+        """Bit `i` of an element's tag is set where the `i`th of four comparisons holds."""
+        return TagMode(_one_per_bit(comparisons, Cmp, "TagMode.Comparison"))
+
+
+TagMode.Zero = TagMode(())
+
+
+class BitReq(enum.Enum):
+    """What a guard asks of one bit of the tag."""
+
+    Zero = (0,)
+    One = (1,)
+    Ignore = (0, 1)
+
+
+class GroupId(enum.Enum):
+    """The top bit of a tag."""
+
+    Zero = 0
+    One = 1
+
+
+@attrs.frozen
+class TagGuard:
+    """A condition on an element's tag."""
+
+    _tags: int
+
+    @staticmethod
+    def all() -> TagGuard:
+        """Passes every element."""
+        return TagGuard(ALL_TAGS)
+
+    @staticmethod
+    def matches(pattern: Sequence[BitReq]) -> TagGuard:
+        """Passes the tags that meet all four requirements, given from the lowest bit."""
+        bits = list(enumerate(_one_per_bit(pattern, BitReq, "a guard's pattern")))
+        tags = range(1 << chip.TAG_BITS)
+        return TagGuard(sum(1 << tag for tag in tags if all(tag >> at & 1 in bit.value for at, bit in bits)))
+
+    @staticmethod
+    def not_matches(pattern: Sequence[BitReq]) -> TagGuard:
+        """Passes the tags that `matches` does not."""
+        return TagGuard(ALL_TAGS ^ TagGuard.matches(pattern)._tags)
+
+    @staticmethod
+    def group(id: GroupId) -> TagGuard:
+        """Passes the tags whose top bit is `id`."""
+        top = BitReq((expect(id, GroupId, "the id of TagGuard.group").value,))
+        return TagGuard.matches([BitReq.Ignore] * (chip.TAG_BITS - 1) + [top])
+
+
+def passing_tags(guard: object) -> int:
+    """A guard as an instruction holds it."""
+    tags = expect(guard, TagGuard, "a guard")._tags
+    if not tags:
+        raise ConstraintError(
+            "no tag passes this guard, since not_matches of four Ignore excludes them all; require a bit, or "
+            "leave the branch out"
+        )
+    return tags
+
+
+def _is_register(value: object) -> bool:
+    return isinstance(value[0] if isinstance(value, tuple) and value else value, Register)
+
+
+@attrs.frozen(eq=False)
+class VeOperandBuilder:
+    """An operand's branches so far. An element takes the first whose guard it passes, or stays as it is."""
+
+    _branches: tuple[tuple[int, object], ...] = ()
+
+    def imm(self, guard: TagGuard, value: Number | tuple[Number, Number]) -> VeOperandBuilder:
+        """One more branch with a number, or a ternary operation's two. There may be three."""
+        if _is_register(value):
+            raise ConstraintError(f"imm takes numbers, not {value!r}; a VRF tensor or Stash goes to rf")
+        longer = self._then(guard, value)
+        if len(longer._branches) > chip.IMMEDIATES:
+            raise ConstraintError(
+                f"an operation has {chip.IMMEDIATES} immediate registers, and this is imm number "
+                f"{len(longer._branches)}; read the last value from the VRF with rf"
+            )
+        return longer
+
+    def rf(self, guard: TagGuard, value: Register | tuple[Register, Number]) -> VeOperandBuilder:
+        """The last branch, with a VRF tensor or `Stash`; for a ternary operation, with a number too."""
+        if not _is_register(value):
+            raise ConstraintError(f"rf takes a tensor from to_vrf or Stash, not {value!r}; numbers go to imm")
+        return self._then(guard, value)
+
+    def _then(self, guard: TagGuard, value: object) -> VeOperandBuilder:
+        for tags, earlier in self._branches:
+            if _is_register(earlier):
+                raise ConstraintError(
+                    "an operation has one port to the VRF, and tries it last, so no branch may follow rf; "
+                    "put each imm before it"
+                )
+            if tags == ALL_TAGS:
+                raise ConstraintError(
+                    "no element reaches this branch, since an earlier guard passes every tag; put the "
+                    "unconditional branch last"
+                )
+        return VeOperandBuilder((*self._branches, (passing_tags(guard), value)))
+
+
+class Branched:
+    """Starts an operand that depends on the tag: `Branched.imm(negative, 0).rf(TagGuard.all(), vrf)`."""
+
+    @staticmethod
+    def imm(guard: TagGuard, value: Number | tuple[Number, Number]) -> VeOperandBuilder:
+        """A number, or a ternary operation's two, for the elements that pass `guard`."""
+        return VeOperandBuilder().imm(guard, value)
+
+    @staticmethod
+    def rf(guard: TagGuard, value: Register | tuple[Register, Number]) -> VeOperandBuilder:
+        """A VRF tensor or `Stash` for the elements that pass `guard`. No branch may follow."""
+        return VeOperandBuilder().rf(guard, value)

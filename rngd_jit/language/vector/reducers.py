@@ -1,0 +1,119 @@
+"""The two reducers: within a slice, and over a ring of neighbouring slices."""
+
+from __future__ import annotations
+
+from itertools import dropwhile
+
+import attrs
+
+from rngd_jit import chip
+from rngd_jit.errors import ConstraintError, MappingError, warn
+from rngd_jit.isa.vector import InterSliceReduce, IntraSliceReduce, Operation
+from rngd_jit.language.checks import check_distinct, check_reachable, copies, expect, joined, settle
+from rngd_jit.language.stream import Stream
+from rngd_jit.language.vector.operands import check_operation
+from rngd_jit.language.vector.stash import check_unpaired
+from rngd_jit.language.vector.valid_count import check_valid_counts
+from rngd_jit.mapping import Axis, Level, Mapping, MappingLike, Padding, as_mapping, digits, pad
+from rngd_jit.mapping.terms import compact, normalize, notation, rekind, same_cells, size_of, split
+
+
+def intra_slice(
+    stream: Stream, op: Operation, axis: Axis, time: MappingLike | None, packet: MappingLike | None
+) -> Stream:
+    step = "vector_intra_slice_reduce"
+    check_operation(stream, op, step)
+    check_unpaired(stream, step)
+    expect(axis, Axis, f"the axis of {step}")
+    if axis.size > 1 and not digits.mentions(stream.local_terms, axis.terms):
+        raise MappingError(
+            f"{step} reduces time and the packet, but {axis.name} is in neither {stream.time!r} nor "
+            f"{stream.packet!r}; vector_inter_slice_reduce reduces over slices"
+        )
+    pieces = digits.partition(stream.time.terms, axis.terms)
+    time = _kept_time(stream, axis, time)
+    rule = f"the tree reduces a packet that holds {axis.name} to one element, and leaves any other as it is"
+    packet = settle(packet, _kept_packet(stream, axis), f"the packet of {step}", rule)
+    inner = tuple(term for term, reduced in dropwhile(lambda piece: not piece[1], pieces) if not reduced)
+    if (slots := min(size_of(inner), time.size)) > chip.REDUCE_SLOTS:
+        better = Mapping(time.terms + digits.only(stream.time.terms, axis.terms))
+        raise ConstraintError(
+            f"{step} has {chip.REDUCE_SLOTS} accumulator slots, but needs {slots}, one for each step of "
+            f"m[{notation(inner)}] inside {axis.name} in time {stream.time!r}; order time as {better!r}"
+        )
+    check_valid_counts(stream, axis)
+    return stream.then(IntraSliceReduce(op, axis, time, packet), time=time, packet=packet)
+
+
+def _kept_time(stream: Stream, axis: Axis, given: MappingLike | None) -> Mapping:
+    kept = Mapping(digits.without(stream.time.terms, axis.terms))
+    if given is not None:
+        # Steps of plain padding may be the axis's own (`R # 8 / 4` when R is 3), so either reading is legal.
+        given, reduced = as_mapping(given), compact(digits.only(stream.time.terms, axis.terms))
+        fits = stream.time.size % given.size == 0 and given.size * size_of(reduced) <= stream.time.size
+        same = same_cells(compact(given.terms), compact(kept.terms))
+        if fits and same and copies(given.terms) == copies(kept.terms):
+            return given
+    rule = f"it is time {stream.time!r} without {axis.name}"
+    return settle(given, kept, "the time of vector_intra_slice_reduce", rule)
+
+
+def _kept_packet(stream: Stream, axis: Axis) -> Mapping:
+    if not digits.mentions(stream.packet.terms, axis.terms):
+        return stream.packet
+    if others := tuple(term for term in digits.without(stream.packet.terms, axis.terms) if term.live > 1):
+        raise MappingError(
+            f"vector_intra_slice_reduce reduces all of a packet or none of it, but {stream.packet!r} holds "
+            f"{notation(others)} beside {axis.name}; move one of them to time"
+        )
+    return pad(1, chip.NARROW_WIDTH)
+
+
+def inter_slice(stream: Stream, op: Operation, slice: MappingLike, time: MappingLike | None) -> Stream:
+    step, space, slice = "vector_inter_slice_reduce", stream.space, as_mapping(slice)
+    check_operation(stream, op, step)
+    if slice.size != space.slice.size:
+        raise ConstraintError(
+            f"the Slice mapping {slice!r} has {slice.size} positions, but a cluster has {space.slice.size} "
+            "slices; put pad(1, n), a new axis or digits of time in the place of those that are reduced"
+        )
+    ring = _ring(space.slice, slice)
+    if space.shift % ring:
+        raise ConstraintError(
+            f"a ring of {ring} slices starts at a multiple of {ring}, but this tile starts at slice "
+            f"{space.shift}; move it there with to_dm"
+        )
+    slots = slice.split(ring)[1]
+    rule = f"it is time {stream.time!r} without the digits that move to the slices"
+    kept = Mapping(digits.without(stream.time.terms, slots.terms))
+    time = settle(time, kept, f"the time of {step}", rule)
+    rings = space.mapping.split(ring)[0]
+    after = attrs.evolve(space, slice=slice, mapping=joined(rings, slots))
+    local = normalize(time.terms + stream.packet.terms)
+    check_distinct(after.mapping.terms + local, f"the result of {step}")
+    reduced = (Level(rings.terms, 0), Level(compact(stream.local_terms)))
+    check_reachable(after.mapping.terms, local, reduced)
+    return stream.then(InterSliceReduce(op, ring, after.mapping, time), space=after, time=time)
+
+
+def _ring(before: Mapping, after: Mapping) -> int:
+    """The fewest neighbouring slices outside which the two mappings agree."""
+    ring, (old, new) = 1, (rekind(side.terms, Padding.Bottom, Padding.Top) for side in (before, after))
+    while not same_cells(split(old, ring)[0], split(new, ring)[0]):
+        ring *= 2
+    inner = split(old, ring)[1]
+    lost = digits.missing(inner, after.terms)
+    if kept := digits.missing(inner, lost):
+        better = Mapping(digits.without(before.terms, lost) + digits.only(before.terms, lost))
+        advice = f"load the tensor with slice {better!r}" if lost else "reorder slices with switch"
+        raise MappingError(
+            f"vector_inter_slice_reduce reduces the innermost digits of the slices and leaves the others in "
+            f"place, but from {before!r} to {after!r} the ring of {ring} slices also holds {notation(kept)}, "
+            f"which is kept; {advice}"
+        )
+    if ring == 1:
+        warn(
+            f"vector_inter_slice_reduce reduces nothing, since the slice mapping stays {after!r}; put "
+            "pad(1, n) or a new axis in the place of the digits to reduce"
+        )
+    return ring
