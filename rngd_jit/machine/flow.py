@@ -79,5 +79,11 @@ class Flow:
             self.encoder.fill_bytes(
                 target.place, target.place.nbytes, target.slices, self.encoder.constant(filler)
             )
+            if levels == self.chain().shape.levels:
+                # A chain writes a target in its own order whole, and would cover the filler at a ragged edge.
+                self.settle()
+                self.encoder.copy(self.sources[0], target)
+                self.rest(target)
+                return target
         self.write(target)
         return target

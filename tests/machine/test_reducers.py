@@ -93,6 +93,8 @@ def test_padding_stays_out_after_a_function_that_has_no_identity():
         (11, "X, R # 16 / 4", "B, R # 16 % 2, R # 16 / 2 % 2"),
         (13, "X, R # 16 % 4", "R # 16 / 4 % 2, R # 16 / 8, B"),
         (5, "X, R # 8 / 2", "R # 8 % 2, B"),
+        (21, "X, R # 32 / 8", "R # 32 % 8, B"),
+        (23, "X, 1 # 4", "B, R # 32 % 8, R # 32 / 8"),
     ],
 )
 def test_both_reducers_on_a_ragged_axis(size, slice, time):
@@ -102,7 +104,7 @@ def test_both_reducers_on_a_ragged_axis(size, slice, time):
         stream = narrow(stream).vector_intra_slice_reduce(Max, R).vector_widen_concat()
         return stream.vector_inter_slice_reduce(InterSliceReduceOpI32.Max, m[X, pad(1, 4)])
 
-    x = -np.abs(oracle.samples(np.int32, 16, 3, size, 8))
+    x = -np.abs(oracle.samples(np.int32, 16, 3, size, 8))  # below any zero or poison that leaked in
     slice, time = Mapping.parse(slice, *named), Mapping.parse(time, *named)
     if slice == m[X, pad(1, 4)]:
         with pytest.warns(match="reduces nothing"):
