@@ -8,7 +8,7 @@ from rngd_jit import chip
 from rngd_jit.compiler.beam import beam_search
 from rngd_jit.compiler.capacity import capacity_error
 from rngd_jit.compiler.lifetimes import Lifetime, peak
-from rngd_jit.compiler.packing import first_fit, search
+from rngd_jit.compiler.packing import first_fit, largest_first, search
 from rngd_jit.isa.instructions import Instruction
 from rngd_jit.isa.memory import Buffer, Memory
 
@@ -19,7 +19,8 @@ TRF_ROW_BYTES = 2 * chip.FLIT_BYTES * chip.LANES
 ALIGNMENTS = {
     # The hardware needs only a word; the emulator runs faster on whole cache lines.
     Memory.DM: (HOST_CACHE_LINE_BYTES, chip.DM_WORD_BYTES),
-    Memory.TRF: (TRF_ROW_BYTES,),
+    # In halves, one can be loaded while the other is read.
+    Memory.TRF: (chip.TRF_BYTES // 2, TRF_ROW_BYTES),
     Memory.VRF: (chip.FLIT_BYTES,),
 }
 """For each memory, from the alignment that is preferred to the one that is required."""
@@ -31,6 +32,32 @@ def allocate(lives: Sequence[Lifetime], order: Sequence[Instruction]) -> dict[Bu
     for memory in ALIGNMENTS:
         addresses |= _place(memory, [life for life in lives if life.buffer.memory is memory], order)
     return addresses
+
+
+def allocate_quickly(*choices: Sequence[Lifetime]) -> dict[Buffer, int] | None:
+    """`allocate` without its searches. Each memory gets the first choice of lifetimes that packs."""
+    addresses: dict[Buffer, int] = {}
+    for memory, alignments in ALIGNMENTS.items():
+        attempts = (
+            pack([life for life in lives if life.buffer.memory is memory], memory.value, alignment)
+            for lives in choices
+            for alignment in alignments
+            for pack in (first_fit, largest_first)
+        )
+        if (found := next((found for found in attempts if found is not None), None)) is None:
+            return None
+        addresses |= found
+    return addresses
+
+
+def excess(lives: Sequence[Lifetime]) -> float:
+    """By how much of its size each memory is overfilled at its fullest, summed. 0 if everything fits."""
+    required = {memory: alignments[-1] for memory, alignments in ALIGNMENTS.items()}
+    total = 0.0
+    for memory, alignment in (required | {Memory.HBM: chip.HBM_BLOCK_BYTES}).items():
+        most, _ = peak([life for life in lives if life.buffer.memory is memory], alignment)
+        total += max(0, most - memory.value) / memory.value
+    return total
 
 
 def check_hbm(lives: Sequence[Lifetime], order: Sequence[Instruction]) -> int:

@@ -1,72 +1,88 @@
-"""What each instruction waits for: the data that it touches, and the memory that it takes over."""
+"""Which instructions must keep their source order: those that touch the same cells, unless both only read."""
 
 from __future__ import annotations
 
-from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import attrs
 
 from rngd_jit.isa.instructions import Instruction
-from rngd_jit.isa.memory import Buffer, Memory
-from rngd_jit.isa.program import Trace
+from rngd_jit.isa.memory import Buffer, View
+from rngd_jit.isa.overlap import overlapping
+
+Graph = list[set[int]]
+"""For each instruction, by its number, the earlier ones that it depends on."""
+
+WIDE = 64
+"""A region that overlaps more than this many others, as a tensor does its tiles, is wide. Its accesses are
+chained, reads too, and its tiles report to it. That keeps the graph linear in the size of the program."""
 
 
-@attrs.define
-class _Users:
-    """A buffer's last writer and its readers since. Every earlier user comes before one of these."""
+@attrs.define(eq=False)
+class _Region:
+    """Cells that some instructions touch as a whole, and those of them that later ones may have to follow."""
 
-    writer: tuple[int, ...] = ()
+    view: View
+    is_wide: bool = False
+    watched: list[_Region] = attrs.Factory(list)
+    """The overlapping regions, itself among them, whose accesses it looks up."""
+    watchers: list[_Region] = attrs.Factory(list)
+    """The wide ones that it must tell of its own."""
+    writers: list[int] = attrs.Factory(list)
     readers: list[int] = attrs.Factory(list)
+    reported: dict[bool, list[int]] = attrs.Factory(lambda: {False: [], True: []})
+    """The reads (False) and writes (True) of its tiles that it has not yet followed."""
 
-    @property
-    def latest(self) -> Sequence[int]:
-        return self.readers or self.writer
+    def conflicts(self, writes: bool) -> list[int]:
+        earlier = self.reported[True] + (self.reported[False] if writes else [])
+        for region in self.watched:
+            earlier += region.writers
+            if writes or (region is self and self.is_wide):
+                earlier += region.readers
+        return earlier
+
+    def record(self, number: int, writes: bool) -> None:
+        self.reported[True] = []
+        if writes:
+            self.writers, self.readers, self.reported[False] = [number], [], []
+        elif self.is_wide:
+            self.readers = [number]
+        else:
+            self.readers.append(number)
+        for watcher in self.watchers:
+            watcher.reported[writes].append(number)
 
 
-class _Tenancy(NamedTuple):
-    start: int
-    end: int
-    buffer: Buffer
+def dependencies(instructions: Sequence[Instruction]) -> Graph:
+    """Down to tiles. Directly or through others, it orders every two instructions that conflict."""
+    regions = _regions(instructions)
+    graph: Graph = []
+    for instruction in instructions:
+        touched = [(regions[view], False) for view in instruction.reads if view in regions]
+        touched += [(regions[view], True) for view in instruction.writes]
+        graph.append({earlier for region, writes in touched for earlier in region.conflicts(writes)})
+        for region, writes in touched:
+            region.record(instruction.number, writes)
+    return graph
 
 
-def _move_in(tenancies: list[_Tenancy], new: _Tenancy) -> list[Buffer]:
-    """Records who last held each address, in address order, and gives the buffers that `new` displaces."""
-    low = bisect_right(tenancies, new.start, key=lambda tenancy: tenancy.end)
-    high = bisect_left(tenancies, new.end, key=lambda tenancy: tenancy.start)
-    old = tenancies[low:high]
-    below = [tenancy._replace(end=new.start) for tenancy in old[:1] if tenancy.start < new.start]
-    above = [tenancy._replace(start=new.end) for tenancy in old[-1:] if tenancy.end > new.end]
-    tenancies[low:high] = [*below, new, *above]
-    return [tenancy.buffer for tenancy in old]
-
-
-def waits(
-    trace: Trace, order: Sequence[Instruction], addresses: dict[Buffer, int]
-) -> tuple[tuple[int, ...], ...]:
-    """`Program.after`. Directly or through others, it orders every two instructions that touch one buffer,
-    unless both only read it, or that touch two buffers at one address. The final sync follows them all.
-    """
-    users = {parameter.view.buffer: _Users() for parameter in trace.parameters}
-    tenancies: dict[Memory, list[_Tenancy]] = {memory: [] for memory in Memory}
-    after: list[tuple[int, ...]] = []
-    for position, instruction in enumerate(order[:-1]):
-        earlier: set[int] = set()
-        only_read = {view.buffer for view in instruction.reads} - {view.buffer for view in instruction.writes}
-        for buffer in instruction.buffers:
-            if buffer in users and buffer in only_read:
-                earlier.update(users[buffer].writer)
-                users[buffer].readers.append(position)
-                continue
-            if buffer in users:
-                earlier.update(users[buffer].latest)
-            elif buffer in addresses:
-                tenancy = _Tenancy(addresses[buffer], addresses[buffer] + buffer.nbytes, buffer)
-                for displaced in _move_in(tenancies[buffer.memory], tenancy):
-                    earlier.update(users[displaced].latest)
-            # A first use counts as a write even if it only reads: the memory changes hands there.
-            users[buffer] = _Users(writer=(position,))
-        after.append(tuple(sorted(earlier)))
-    awaited = {position for earlier_ones in after for position in earlier_ones}
-    return (*after, tuple(position for position in range(len(after)) if position not in awaited))
+def _regions(instructions: Sequence[Instruction]) -> dict[View, _Region]:
+    """The region of every view of a buffer that anything writes."""
+    distinct: defaultdict[Buffer, dict[object, _Region]] = defaultdict(dict)
+    written = {view.buffer for instruction in instructions for view in instruction.writes}
+    regions = {}
+    for view in (v for i in instructions for v in i.reads + i.writes if v.buffer in written):
+        key = view.units, view.element.terms, view.offset
+        if key not in distinct[view.buffer]:
+            distinct[view.buffer][key] = _Region(view)
+        regions[view] = distinct[view.buffer][key]
+    for known in distinct.values():
+        members = list(known.values())
+        neighbours = overlapping([region.view for region in members])
+        for region, others in zip(members, neighbours, strict=True):
+            region.is_wide = len(others) > WIDE
+        for region, others in zip(members, neighbours, strict=True):
+            region.watched = [members[at] for at in others if members[at].is_wide or not region.is_wide]
+            region.watchers = [other for other in region.watched if other.is_wide and not region.is_wide]
+    return regions

@@ -1,4 +1,4 @@
-"""Addresses for buffers whose lifetimes are known: two ways to pack them into one memory."""
+"""Addresses for buffers whose lifetimes are known: ways to pack them into one memory."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import random
 from bisect import bisect_left
 from collections.abc import Sequence
 
-from rngd_jit.compiler.lifetimes import Lifetime, sweep
+from rngd_jit.compiler.lifetimes import Lifetime, peak, sweep
 from rngd_jit.isa.memory import Buffer
 
 SEARCH_STEPS = 300_000
@@ -42,6 +42,15 @@ def _release(gaps: list[tuple[int, int]], start: int, end: int) -> None:
         end = gaps[high][1]
         high += 1
     gaps[low:high] = [(start, end)]
+
+
+def largest_first(lives: Sequence[Lifetime], capacity: int, alignment: int) -> dict[Buffer, int] | None:
+    """Drops each buffer to the lowest address that it can have, from the largest to the smallest."""
+    sizes = {life.buffer: life.size(alignment) for life in lives}
+    if peak(lives, alignment)[0] > capacity:
+        return None
+    addresses = _drop(sorted(sizes, key=sizes.__getitem__, reverse=True), sizes, _rivals(lives))
+    return addresses if all(at + sizes[buffer] <= capacity for buffer, at in addresses.items()) else None
 
 
 def search(lives: Sequence[Lifetime], capacity: int, alignment: int) -> dict[Buffer, int] | None:

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+import numpy as np
+
 from rngd_jit.isa.memory import View
 from rngd_jit.mapping.terms import Group, Padding, Terms, cached
 
@@ -16,9 +20,7 @@ def overlaps(a: View, b: View) -> bool:
     """
     if a.buffer is not b.buffer or not a.units & b.units:
         return False
-    box_a, box_b = (
-        ((view.dtype.bits, 1), *_footprint(view.element.terms, view.dtype.bits)) for view in (a, b)
-    )
+    box_a, box_b = _box(a), _box(b)
     distance = b.offset * b.dtype.bits - a.offset * a.dtype.bits
     if distance > _reach(box_a) or -distance > _reach(box_b):
         return False
@@ -27,6 +29,49 @@ def overlaps(a: View, b: View) -> bool:
         _reach(box_a, modulus) < distance % modulus < modulus - _reach(box_b, modulus)
         for modulus in {stride for _, stride in box_a + box_b}
     )
+
+
+def overlapping(views: Sequence[View]) -> list[list[int]]:
+    """For each view of one buffer, the places in `views` of those that it overlaps, its own among them.
+
+    Views are sorted along whichever stride tells most of them apart, so thousands of tiles stay cheap.
+    """
+    found = [[at] for at in range(len(views))]
+    if len(views) > 1:
+        boxes = [_box(view) for view in views]
+        moduli = {stride for box in set(boxes) for _, stride in box} | {8 * views[0].buffer.nbytes}
+        starts = np.array([view.offset * view.dtype.bits for view in views])
+        ranges = [_ranges(starts, boxes, modulus) for modulus in sorted(moduli)]
+        lows, highs = (np.column_stack(side) for side in zip(*ranges, strict=True))
+        order, ends = min(map(_sweep, lows.T, highs.T), key=lambda sweep: int(sweep[1].sum()))
+        for rank, (one, end) in enumerate(zip(order.tolist(), ends.tolist(), strict=True)):
+            if end > rank + 1:
+                near = order[rank + 1 : end]
+                for other in near[
+                    ((lows[near] <= highs[one]) & (highs[near] >= lows[one])).all(axis=1)
+                ].tolist():
+                    if overlaps(views[one], views[other]):
+                        found[one].append(other)
+                        found[other].append(one)
+    return found
+
+
+def _ranges(starts: np.ndarray, boxes: Sequence[Footprint], modulus: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each box's lowest and highest bit modulo a stride; all of the range if it wraps round."""
+    reaches = {box: _reach(box, modulus) for box in set(boxes)}
+    low = starts % modulus
+    high = low + [reaches[box] for box in boxes]
+    return np.where(high < modulus, low, 0), np.minimum(high, modulus - 1)
+
+
+def _sweep(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The ranges by their start, and for each the rank of the first that starts after it has ended."""
+    order = np.argsort(low, kind="stable")
+    return order, np.searchsorted(low[order], high[order], side="right")
+
+
+def _box(view: View) -> Footprint:
+    return ((view.dtype.bits, 1), *_footprint(view.element.terms, view.dtype.bits))
 
 
 @cached

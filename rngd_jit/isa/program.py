@@ -47,7 +47,8 @@ class Program:
     addresses: dict[Buffer, int]
     """In bytes, for DM, TRF and VRF. An HBM buffer starts on a block of its own."""
     after: tuple[tuple[int, ...], ...]
-    """For each instruction, the positions of those it waits for: for their data, or for their memory."""
+    """For each instruction, the positions of those it waits for: for their data, or for their memory.
+    Beyond these, each queue issues in order."""
 
     def __len__(self) -> int:
         return len(self.instructions)

@@ -41,9 +41,11 @@ class Queues:
         return max(max(times) for times in self.free.values())
 
 
-def _reloads(reader: Instruction, writer: Instruction) -> bool:
+def handover(writer: Instruction, reader: Instruction, model: str | Model) -> int:
+    """The cycles between one instruction's end and the start of another that depends on it."""
     stored = [view.buffer for view in writer.writes if view.buffer.memory is Memory.HBM]
-    return bool(stored) and any(view.buffer in stored for view in reader.reads)
+    reloads = stored and any(view.buffer in stored for view in reader.reads)
+    return model_named(model).reload_sync_cycles if reloads else 0
 
 
 def _ready(program: Program, position: int, done: list[list[int]], model: Model) -> list[int]:
@@ -51,9 +53,9 @@ def _ready(program: Program, position: int, done: list[list[int]], model: Model)
     ready = [0] * program.trace.topology.clusters
     for earlier in program.after[position]:
         ends = done[earlier]
-        if _reloads(program.instructions[position], program.instructions[earlier]):
+        if sync := handover(program.instructions[earlier], program.instructions[position], model):
             # Any cluster may have stored the bytes that this one reads.
-            ends = [max(ends) + model.reload_sync_cycles] * len(ends)
+            ends = [max(ends) + sync] * len(ends)
         ready = list(map(max, ready, ends))
     return ready
 

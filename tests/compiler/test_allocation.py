@@ -2,10 +2,10 @@ import itertools
 
 import pytest
 
-from rngd_jit.compiler import compile_trace, hbm_bytes
+from rngd_jit.compiler import hbm_bytes
 from rngd_jit.errors import CapacityError
 from rngd_jit.isa.memory import Memory
-from tests.compiler.traces import KIB, Builder, random_trace, share_bytes
+from tests.compiler.traces import KIB, Builder, in_source_order, random_trace, share_bytes
 
 GIB = 1 << 30
 
@@ -20,7 +20,7 @@ def together(sizes, memory=Memory.DM):
 
 def refusal(trace):
     with pytest.raises(CapacityError) as caught:
-        compile_trace(trace)
+        in_source_order(trace)
     return caught.value
 
 
@@ -29,7 +29,7 @@ def refusal(trace):
     [(seed, 40, 0.9) for seed in range(40)] + [(seed, 600, 0.8) for seed in range(4)],
 )
 def test_tensors_that_are_live_together_are_apart_and_inside_dm(seed, steps, fill):
-    program = compile_trace(random_trace(seed, steps, fill))
+    program = in_source_order(random_trace(seed, steps, fill))
     uses = {}
     for position, instruction in enumerate(program):
         for buffer in instruction.buffers:
@@ -46,13 +46,14 @@ def test_tensors_that_are_live_together_are_apart_and_inside_dm(seed, steps, fil
     [
         (Memory.DM, [3, 70, 8], [0, 64, 192]),
         (Memory.DM, [3, 512 * KIB - 16, 8], [0, 8, 512 * KIB - 8]),
-        (Memory.TRF, [64, 32 * KIB], [0, 512]),
+        (Memory.TRF, [64, 32 * KIB], [0, 32 * KIB]),
+        (Memory.TRF, [64, 48 * KIB], [0, 512]),
         (Memory.VRF, [4, 40, 32], [0, 32, 96]),
         (Memory.VRF, [4 * KIB, 4 * KIB], [0, 4 * KIB]),
     ],
 )
 def test_alignment(memory, sizes, addresses):
-    assert list(compile_trace(together(sizes, memory)).addresses.values()) == addresses
+    assert list(in_source_order(together(sizes, memory)).addresses.values()) == addresses
 
 
 def test_a_gap_left_in_the_middle_does_not_refuse_what_fits():
@@ -60,7 +61,7 @@ def test_a_gap_left_in_the_middle_does_not_refuse_what_fits():
     early = build.write(build.tensor(128 * KIB))
     kept = build.write(build.tensor(128 * KIB), early)
     large = build.write(build.tensor(384 * KIB), kept)
-    program = compile_trace(build.trace())
+    program = in_source_order(build.trace())
     assert not share_bytes(program, kept.buffer, large.buffer)
     assert program.addresses[large.buffer] in (0, 128 * KIB)
 
@@ -70,7 +71,7 @@ def test_a_long_chain_that_fills_dm_at_every_step():
     view = build.write(build.tensor(64 * KIB))
     for size in [128, 384, 64, 448, 32, 200] * 2000:
         view = build.write(build.tensor(size * KIB), view)
-    program = compile_trace(build.trace())
+    program = in_source_order(build.trace())
     assert max(address + buffer.nbytes for buffer, address in program.addresses.items()) == 512 * KIB
     assert max(map(len, program.after)) <= 5
 
@@ -80,7 +81,7 @@ def test_a_probe_holds_no_memory():
     probed = build.write(build.tensor(64))
     later = build.write(build.tensor(64))
     build.probe(probed)
-    assert share_bytes(compile_trace(build.trace()), probed.buffer, later.buffer)
+    assert share_bytes(in_source_order(build.trace()), probed.buffer, later.buffer)
 
 
 def test_an_operand_and_a_stash_are_both_listed():
@@ -126,6 +127,6 @@ def test_hbm_is_freed_after_its_last_use_but_arguments_and_results_are_not():
     view = build.parameter(10 * GIB)
     for _ in range(5):
         view = build.write(build.tensor(19 * GIB, Memory.HBM), view)
-    assert hbm_bytes(compile_trace(build.trace(view))) == 48 * GIB
+    assert hbm_bytes(in_source_order(build.trace(view))) == 48 * GIB
     message = refusal(build.trace(view, build.instructions[0].target)).message
     assert f"{67 * GIB:,} B are live here, against {48 * GIB:,} B a chip" in message

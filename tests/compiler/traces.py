@@ -4,6 +4,7 @@ import itertools
 import random
 
 from rngd_jit.chip import Topology
+from rngd_jit.compiler import compile_trace
 from rngd_jit.dtypes import i8
 from rngd_jit.errors import Location
 from rngd_jit.isa.instructions import Instruction, Pass
@@ -65,6 +66,10 @@ def random_trace(seed, steps=40, fill=0.9):
         else:
             build.write(build.tensor(8, Memory.HBM), live.pop(chance.randrange(len(live))))
     return build.trace()
+
+
+def in_source_order(trace):
+    return compile_trace(trace, reorder=False)
 
 
 def share_bytes(program, a, b):

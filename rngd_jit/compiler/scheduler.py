@@ -1,0 +1,170 @@
+"""A list scheduler over Main, Sub, the vector engine and the DMA queue, with the compiler model's costs."""
+
+from __future__ import annotations
+
+import heapq
+from bisect import bisect_left
+from collections import Counter, defaultdict, deque
+from collections.abc import Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import attrs
+
+from rngd_jit.compiler.allocation import ALIGNMENTS
+from rngd_jit.compiler.baseline import Order
+from rngd_jit.compiler.budget import Budget
+from rngd_jit.compiler.dependencies import Graph
+from rngd_jit.compiler.lifetimes import Lifetime
+from rngd_jit.isa.instructions import Instruction
+from rngd_jit.isa.memory import Buffer, Memory
+from rngd_jit.timing import Cost
+from rngd_jit.timing.replay import handover
+
+LOOKAHEAD = 16
+"""How many of each queue's next instructions may compete. More would only fill memory sooner."""
+
+
+class Schedule(NamedTuple):
+    order: Order
+    lives: list[Lifetime]
+    """Of the buffers on the chip. Each lasts until its users have ended, so that to reuse an address between
+    two lives makes nothing wait."""
+
+
+@attrs.define(eq=False)
+class _Task:
+    instruction: Instruction
+    position: int
+    """In the baseline."""
+    queues: tuple[str, ...]
+    cycles: int
+    buffers: list[Buffer]
+    unmet: int
+    followers: list[tuple[_Task, int]] = attrs.Factory(list)
+    """With the cycles that each must leave after this one's end."""
+    tail: int = 0
+    """The longest chain of work that has to follow it."""
+    ready: int = 0
+    begun: bool = False
+
+
+def schedule(
+    baseline: Order, lives: Sequence[Lifetime], graph: Graph, costs: Sequence[Cost], share: float
+) -> Schedule:
+    """`lives` are the baseline's, and `costs` are by number. Early work may fill `share` of each memory."""
+    budgets = {
+        memory: Budget(
+            [life for life in lives if life.buffer.memory is memory],
+            len(baseline),
+            int(memory.value * share),
+            alignments[0],
+        )
+        for memory, alignments in ALIGNMENTS.items()
+    }
+    return _Simulation(_tasks(baseline, graph, costs), budgets).run(sync=baseline[-1])
+
+
+def _tasks(baseline: Order, graph: Graph, costs: Sequence[Cost]) -> list[_Task]:
+    tasks: dict[int, _Task] = {}
+    for position, instruction in enumerate(baseline[:-1]):
+        cost, earlier = costs[instruction.number], graph[instruction.number]
+        buffers = [buffer for buffer in instruction.buffers if buffer.memory is not Memory.HBM]
+        task = tasks[instruction.number] = _Task(
+            instruction, position, cost.queues, cost.cycles, buffers, len(earlier)
+        )
+        for number in earlier:
+            tasks[number].followers.append(
+                (task, handover(tasks[number].instruction, instruction, "compiler"))
+            )
+    for task in reversed(tasks.values()):
+        task.tail = max((gap + other.cycles + other.tail for other, gap in task.followers), default=0)
+    return list(tasks.values())
+
+
+class _Simulation:
+    """Whenever a queue is free, starts the ready instruction with the most work behind it.
+
+    An instruction's own length does not count: of two loads, the one that feeds Sub goes first, so that Sub
+    overlaps the other.
+    """
+
+    def __init__(self, tasks: list[_Task], budgets: dict[Memory, Budget]) -> None:
+        self.tasks, self.budgets = tasks, budgets
+        self.now = self.frontier = 0
+        self.waiting: defaultdict[str, deque[_Task]] = defaultdict(deque)
+        for task in tasks:
+            self.waiting[task.instruction.queue].append(task)
+        self.free: defaultdict[str, int] = defaultdict(int)
+        self.users = Counter(buffer for task in tasks for buffer in task.buffers)
+        self.first: dict[Buffer, int] = {}
+        self.end: defaultdict[Buffer, int] = defaultdict(int)
+        self.events: list[tuple[int, int, Buffer | None]] = []
+        """The moments at which something may become possible, each with the buffer that it releases."""
+        self.order: list[Instruction] = []
+        self.begins: list[int] = []
+
+    def run(self, sync: Instruction) -> Schedule:
+        while self.frontier < len(self.tasks):
+            if task := self._choose():
+                self._begin(task)
+            elif self.events:
+                self._advance()
+            else:  # the budgets round up and hold some memory back, but the baseline is known to fit
+                self._begin(self.tasks[self.frontier])
+        lives = [
+            Lifetime(buffer, first, bisect_left(self.begins, self.end[buffer]) - 1)
+            for buffer, first in self.first.items()
+        ]
+        return Schedule((*self.order, sync), lives)
+
+    def _choose(self) -> _Task | None:
+        ready = [
+            task
+            for queue, waiting in self.waiting.items()
+            if self.free[queue] <= self.now
+            for task in islice(waiting, LOOKAHEAD)
+            if not task.unmet and task.ready <= self.now
+        ]
+        ready.sort(key=lambda task: (-task.tail, task.position))
+        return next(filter(self._can_begin, ready), None)
+
+    def _can_begin(self, task: _Task) -> bool:
+        if any(self.free[queue] > self.now for queue in task.queues):
+            return False
+        new: dict[Memory, list[Buffer]] = {}
+        for buffer in task.buffers:
+            if buffer not in self.first:
+                new.setdefault(buffer.memory, []).append(buffer)
+        return all(self.budgets[memory].allows(buffers, self.frontier) for memory, buffers in new.items())
+
+    def _begin(self, task: _Task) -> None:
+        end = self.now + task.cycles
+        for buffer in task.buffers:
+            if buffer not in self.first:
+                self.first[buffer] = len(self.order)
+                self.budgets[buffer.memory].take(buffer, self.frontier)
+            self.end[buffer] = max(self.end[buffer], end)
+            self.users[buffer] -= 1
+            if not self.users[buffer]:
+                self.budgets[buffer.memory].retire(buffer, self.frontier)
+                heapq.heappush(self.events, (self.end[buffer], buffer.number, buffer))
+        for queue in task.queues:
+            self.free[queue] = end
+        for moment in {end, *(end + gap for _, gap in task.followers)}:
+            heapq.heappush(self.events, (moment, -1, None))
+        for follower, gap in task.followers:
+            follower.unmet -= 1
+            follower.ready = max(follower.ready, end + gap)
+        task.begun = True
+        self.waiting[task.instruction.queue].remove(task)
+        self.order.append(task.instruction)
+        self.begins.append(self.now)
+        while self.frontier < len(self.tasks) and self.tasks[self.frontier].begun:
+            self.frontier += 1
+
+    def _advance(self) -> None:
+        self.now = self.events[0][0]
+        while self.events and self.events[0][0] == self.now:
+            if buffer := heapq.heappop(self.events)[2]:
+                self.budgets[buffer.memory].release(buffer)
