@@ -173,11 +173,13 @@ class Encoder:
     def fill(self, target: Stored, element: bytes) -> None:
         self.copy(Stored(self.constant(element), target.bits, (), 0, ()), target)
 
-    def fill_bytes(self, place: Place, nbytes: int, slices: int, value: Place) -> None:
-        """Repeats the bytes at `value` over each slice's part of a place."""
+    def fill_bytes(
+        self, place: Place, nbytes: int, slices: int, value: Place, loops: Sequence[Row] = ()
+    ) -> None:
+        """Repeats the bytes at `value` over each slice's part of a place, at each trip of `loops`."""
         bits = 8 * value.nbytes
         source, target = (self.own_port(Stored(where, bits, (), 0, ())) for where in (value, place))
-        nest = self.nest([], ONCE, (nbytes // value.nbytes, 0, 1, 0))
+        nest = self.nest(loops[:-1], loops[-1] if loops else ONCE, (nbytes // value.nbytes, 0, 1, 0))
         record = np.array([(0, 0, 0, 0, 0, 0, 0, nest, source, target, target)], records.COPY)
         self.emit("copy", sequencer.copy, record, slices, nbytes)
 

@@ -13,13 +13,15 @@ from numpy.typing import NDArray
 from rngd_jit.isa.instructions import Instruction, Memset, Pass, Transfer
 from rngd_jit.isa.memory import Buffer, Memory, View
 from rngd_jit.isa.program import Probe
+from rngd_jit.isa.stages import Write
 from rngd_jit.machine import records
 from rngd_jit.machine.dma import encode_transfer
 from rngd_jit.machine.encoder import BARRIER, Encoder, Step
 from rngd_jit.machine.places import Place, stored_bits
 from rngd_jit.machine.plan import Plan, zeroed
 from rngd_jit.machine.tensor_unit import encode_pass
-from rngd_jit.mapping import Nest, walk
+from rngd_jit.mapping import Level, Nest, Padding, walk
+from rngd_jit.mapping.terms import has_padding
 
 
 @attrs.frozen(eq=False)
@@ -100,6 +102,8 @@ class Encoded:
         encoder.begin(instruction.location)
         self._poison(instruction)
         target = instruction.writes[0]
+        if instruction.kind == "pass" and target.buffer not in self.plan.fresh[instruction]:
+            self._commit_padding(instruction, target)
         if zeroed(instruction):
             self._zero(target)
         elif instruction.kind == "scatter" and target.buffer not in self.plan.arguments:
@@ -126,11 +130,27 @@ class Encoded:
                 if not nbytes:
                     self.filled.add(buffer)
             elif nbytes:
-                byte = Place(records.POISONS, len(self.poisoned), 1)
+                byte = self._poison_of(buffer)
                 self.encoder.fill_bytes(self.plan.places[buffer], nbytes, self.plan.units[buffer], byte)
-                self.poisoned.append(buffer)
         if self.plan.reads_fresh_remotely(instruction):
             self.encoder.steps.append(BARRIER)
+
+    def _poison_of(self, buffer: Buffer) -> Place:
+        self.poisoned.append(buffer)
+        return Place(records.POISONS, len(self.poisoned) - 1, 1)
+
+    def _commit_padding(self, instruction: Instruction, target: View) -> None:
+        """A commit writes its packets' padding too, over whatever the tensor held there."""
+        write = instruction.stage(Write) if isinstance(instruction, Pass) else None
+        if write and any(has_padding(write.time.terms + write.packet.terms, kind) for kind in Padding):
+            steps = tuple(term._replace(size=term.live) for term in write.time.terms)
+            stream = (Level(steps, write.packet.size), Level(write.packet.terms))
+            *outer, run = walk(stream, (Level(target.element.terms),), padding=True).merged().loops
+            nbytes, place = target.dtype.nbytes, self.plan.places[target.buffer]
+            start, byte = nbytes(target.offset), self._poison_of(target.buffer)
+            loops = [(loop.trips, 0, nbytes(loop.stride), 0) for loop in outer]
+            place = place._replace(offset=place.offset + start, nbytes=place.nbytes - start)
+            self.encoder.fill_bytes(place, nbytes(run.trips), target.units, byte, loops)
 
     def _zero(self, target: View) -> None:
         """Zeros the padding that is declared zero, along with the cells that are about to be written."""

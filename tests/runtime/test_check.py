@@ -53,6 +53,24 @@ def test_the_lanes_that_widen_pad_adds_are_not_zeros_and_are_traced_to_it():
     assert "256 of the 512 live cells of the result are undefined, the first at S=0, B=4" in str(error)
 
 
+def test_committed_padding_spoils_what_lay_under_it_and_nothing_else():
+    (W,) = axes(W=16)
+
+    @device(chip=1, pe=1)
+    def kernel(ctx, x: Annotated[HbmTensor, i32, m[S, A]]):
+        y = DmTensor.new(i32, m[1], S, W)
+        y.memset(0, ctx.sub)
+        stream = ctx.main.begin(x.to_dm(ctx.tdma, m[1], S, A)).fetch(m[1], A).collect()
+        stream.commit_trim(pad(A, 8)).commit_view(y.reshape(m[1], S, pad(A, 16)))
+        return y.to_hbm(ctx.tdma, m[S, W])
+
+    y = kernel(X[:, :4])
+    np.testing.assert_array_equal(y[:, :4], X[:, :4])
+    assert y[:, 4:8].all()
+    assert not y[:, 8:].any()
+    assert "256 of the 1,024 live cells" in refusal(kernel, X[:, :4]).message
+
+
 def test_padding_that_stays_padding_is_no_fault():
     run = Device(pe=1, check=True).launch(square_roots(relabel=False), np.full((64, 4), 9, np.float32))
     assert (run.outputs[0].numpy() == 3).all()
