@@ -10,7 +10,7 @@ from rngd_jit.language.checks import check_storable, in_bytes, joined, round_up,
 from rngd_jit.language.commit import CanApplyCommit
 from rngd_jit.language.conversions import check_conversion
 from rngd_jit.language.stream import Stream, TuTensor
-from rngd_jit.mapping import MappingLike, Padding, as_mapping, resize
+from rngd_jit.mapping import MappingLike, Padding, as_mapping, digits, resize
 from rngd_jit.mapping.terms import Terms, cached, cell, size_of
 
 
@@ -53,7 +53,7 @@ class CanApplyCommitTrim(TuTensor):
         """Keeps the first 8, 16, 24 or 32 B of each flit: by default the fewest that hold every live cell."""
         stream = self._stream
         check_storable(stream.dtype)
-        shortest = round_up(live_length(stream.packet.terms), stream.word)
+        shortest = _shortest_trim(stream)
         size = shortest if packet is None else as_mapping(packet).size
         if size % stream.word or size > stream.flit:
             raise ConstraintError(
@@ -69,3 +69,12 @@ class CanApplyCommitTrim(TuTensor):
 def live_length(packet: Terms) -> int:
     """The positions up to the last live one."""
     return 1 + max(at for at in range(size_of(packet)) if not isinstance(cell(packet, at), Padding))
+
+
+def _shortest_trim(stream: Stream) -> int:
+    """A cut through the padding inside a digit, as `m[B, pad(1, 4)]` to 6, would hide it from later moves."""
+    packet = stream.packet
+    for size in range(round_up(live_length(packet.terms), stream.word), stream.flit, stream.word):
+        if not digits.missing(packet.terms, resize(packet, size).terms):
+            return size
+    return stream.flit

@@ -15,7 +15,7 @@ from rngd_jit.isa.vector import Regroup
 from rngd_jit.language.stream import Stream
 from rngd_jit.language.vector.steps import HALVES
 from rngd_jit.mapping import Axis
-from rngd_jit.mapping.terms import Term, Terms, normalize, notation, split, unpadded
+from rngd_jit.mapping.terms import Group, Term, Terms, normalize, notation, split, unpadded
 
 
 def check_valid_counts(stream: Stream, axis: Axis) -> None:
@@ -25,14 +25,14 @@ def check_valid_counts(stream: Stream, axis: Axis) -> None:
     _check_filters(slices, time, packet)
     if any(term.atom == symbol and term.live < term.size for term in packet):
         _refuse_packet(axis, packet)
-    own = [term for term in stream.space.mapping.terms + time + packet if term.atom == symbol]
+    own = [term for term in _ungrouped(stream.space.mapping.terms) + time + packet if term.atom == symbol]
     top = next((term for term in own if term.is_ragged), None)
     if top is None:
         return
     # Low digits that divide the axis evenly are all live or all padding, and need no counter.
     in_slice, in_time, in_packet = (
         [t for t in terms if t.atom == symbol and t.stride <= top.stride and top.limit % (t.stride * t.live)]
-        for terms in (slices, time, packet)
+        for terms in (_ungrouped(slices), time, packet)
     )
     if in_packet and (len(packet) > 1 or packet[0].stride > 1):
         _refuse_packet(axis, packet)
@@ -51,8 +51,24 @@ def check_valid_counts(stream: Stream, axis: Axis) -> None:
             f"a counter of the valid count generator has {chip.SEQUENCER_LOOPS} loops, but time holds "
             f"{axis.name} in {len(in_time)} pieces; keep more of its digits together"
         )
+    if in_time and (unaligned := tuple(term for term in in_slice if term not in slices)):
+        raise ConstraintError(
+            f"the valid count generator reads {axis.name} from bits of a slice's number, so "
+            f"{notation(unaligned)} needs a size and a stride that are powers of two in "
+            f"{stream.space.slice!r}; pad each of its terms to a power of two, and not the group"
+        )
     if in_slice:
         _check_thresholds(axis, top, in_slice, in_time)
+
+
+def _ungrouped(terms: Terms) -> Terms:
+    """With each padded group opened. Only digits that are not whole bits of a position stay in groups."""
+    opened: list[Term] = []
+    for term in terms:
+        opened += (
+            _ungrouped(term.atom.terms) if isinstance(term.atom, Group) and term.is_whole_group else [term]
+        )
+    return tuple(opened)
 
 
 def _flits(stream: Stream) -> tuple[Terms, Terms]:
