@@ -26,11 +26,15 @@ class Location(NamedTuple):
         return f"{self.file}:{self.line}"
 
 
+def is_ours(file: str) -> bool:
+    # attrs gives the methods that it generates a file name of its own.
+    return file.startswith((_PACKAGE, "<attrs "))
+
+
 def here() -> Location:
     """The innermost line on the stack that is the user's, not ours."""
     frame: FrameType = sys._getframe(1)
-    # attrs gives the methods that it generates a file name of its own.
-    while frame.f_back and frame.f_code.co_filename.startswith((_PACKAGE, "<attrs ")):
+    while frame.f_back and is_ours(frame.f_code.co_filename):
         frame = frame.f_back
     return Location(frame.f_code.co_filename, frame.f_lineno)
 
@@ -66,6 +70,17 @@ class ArgumentError(KernelError):
 
 class UndefinedValueError(KernelError):
     """Check mode found an undefined value in a live output cell."""
+
+
+class ToolError(KernelError):
+    """A tool cannot use a file or a service. No line of source is at fault, so the message names none."""
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class UsageError(ToolError):
+    """A tool was asked for a kernel, a setting or a format that does not exist: exit status 2."""
 
 
 class KernelWarning(UserWarning):
