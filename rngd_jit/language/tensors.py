@@ -7,17 +7,18 @@ from typing import Literal, NoReturn, Self, TypeVar
 
 import attrs
 
-from rngd_jit.dtypes import DType
+from rngd_jit.chip import LANE_COUNTS
+from rngd_jit.dtypes import DType, f32, i32
 from rngd_jit.errors import ConstraintError, Location
 from rngd_jit.isa.memory import Memory, View
 from rngd_jit.language import indexed, views
-from rngd_jit.language.checks import check_distinct, check_storable, expect
+from rngd_jit.language.checks import check_distinct, check_dtype, check_storable, expect
 from rngd_jit.language.dma import parallel_copy, transfer
 from rngd_jit.language.memset import memset
 from rngd_jit.language.recorder import Issuer, Recorder, current
 from rngd_jit.language.shuffle import Units, shuffle
 from rngd_jit.language.space import Space, chip_mapping, space
-from rngd_jit.mapping import Mapping, MappingLike, as_mapping
+from rngd_jit.mapping import Mapping, MappingLike, as_mapping, m
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -329,10 +330,39 @@ class TrfTensor(SliceTensor):
 
     lane: Mapping
 
+    @staticmethod
+    def new(
+        dtype: DType,
+        cluster: MappingLike,
+        slice: MappingLike,
+        lane: MappingLike,
+        element: MappingLike,
+        *,
+        chip: MappingLike | None = None,
+    ) -> TrfTensor:
+        """A tensor whose cells are undefined, for checking or timing a contraction without its load."""
+        recorder = current("TrfTensor.new")
+        where = space(recorder.topology, chip, cluster, slice)
+        return new_trf(recorder, expect(dtype, DType, "a tensor's dtype"), where, lanes(lane), element)
+
 
 @attrs.frozen(eq=False, repr=False)
 class VrfTensor(SliceTensor):
     """An operand of the vector engine."""
+
+    @staticmethod
+    def new(
+        dtype: DType,
+        cluster: MappingLike,
+        slice: MappingLike,
+        element: MappingLike,
+        *,
+        chip: MappingLike | None = None,
+    ) -> VrfTensor:
+        """A tensor whose cells are undefined, for checking or timing a vector pass without its load."""
+        recorder = current("VrfTensor.new")
+        check_dtype(dtype, (i32, f32), "the VRF", "the vector engine computes in no other type")
+        return new_vrf(recorder, dtype, space(recorder.topology, chip, cluster, slice), element)
 
 
 T = TypeVar("T", bound=Tensor)
@@ -363,6 +393,29 @@ def new_dm(recorder: Recorder, dtype: DType, where: Space, element: MappingLike)
     check_storable(dtype)
     element = as_mapping(element)
     return DmTensor(recorder, new_view(recorder, Memory.DM, dtype, where, element), element, where)
+
+
+def lanes(given: MappingLike) -> Mapping:
+    """A checked `Lane` mapping."""
+    lane = as_mapping(given)
+    if lane.size not in LANE_COUNTS:
+        raise ConstraintError(
+            f"the TRF has 1, 2, 4 or 8 lanes, but {lane!r} has {lane.size} positions; pad it, or leave a "
+            "part of it to the element mapping"
+        )
+    return lane
+
+
+def new_trf(recorder: Recorder, dtype: DType, where: Space, lane: Mapping, element: MappingLike) -> TrfTensor:
+    element = as_mapping(element)
+    return TrfTensor(
+        recorder, new_view(recorder, Memory.TRF, dtype, where, m[lane, element]), element, where, lane
+    )
+
+
+def new_vrf(recorder: Recorder, dtype: DType, where: Space, element: MappingLike) -> VrfTensor:
+    element = as_mapping(element)
+    return VrfTensor(recorder, new_view(recorder, Memory.VRF, dtype, where, element), element, where)
 
 
 def new_hbm(
