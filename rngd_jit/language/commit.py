@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from math import prod
+
 from rngd_jit import chip
 from rngd_jit.errors import ConstraintError, MappingError
 from rngd_jit.isa.memory import View
@@ -70,7 +72,7 @@ def _commit(stream: Stream, target: View, step: str) -> None:
             "would land on other cells or outside the tensor; trim it with commit_trim, or pad the target as "
             f"in {Mapping(stream.local_terms)!r}"
         )
-    if size_of(local) > _writable_positions(element):
+    if _least_room(time) * size_of(packet) > _writable_positions(element):
         raise MappingError(
             f"{step} writes {size_of(local):,} positions, padding included, but {target.element!r} has room "
             f"for {_writable_positions(element):,}; pad the target as in {Mapping(stream.local_terms)!r}"
@@ -109,6 +111,12 @@ def _padding_fits(time: Terms, packet: Terms, element: Terms) -> bool:
     for loop in nest.within(1).loops:
         addresses = [address + trip * loop.stride for address in addresses for trip in range(loop.trips)]
     return last < size_of(element) and all(cell(element, at) is not Padding.Bottom for at in addresses)
+
+
+def _least_room(time: Terms) -> int:
+    """In packets. Padding that repeats a whole live range has its own loop, so its writes may overlap."""
+    apart = prod(term.size if term.size % term.live else term.live for term in time)
+    return min(size_of(time), apart + 1)
 
 
 def _writable_positions(terms: Terms) -> int:

@@ -36,6 +36,12 @@ def test_trim_loops_and_write_size(body, packet, nest, access):
     assert (write.packet, loops(write.nest), write.access) == (packet, nest, access)
 
 
+def test_steps_of_padding_may_share_the_targets_padding():
+    time = m[pad(1, 2), A, pad(1, 2)]
+    assert traced(commit(time, W, m[A, pad(1, 3), W]))[0].target.buffer.nbytes == 96
+    refused(commit(time, W, m[A, W]), MappingError, "128 positions, padding included")
+
+
 def in_place(ctx):
     tensor = dm(i8, m[A, B])
     ctx.main.begin(tensor).fetch(A, B).collect().commit_trim().commit_view(tensor)
