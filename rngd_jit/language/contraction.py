@@ -26,7 +26,7 @@ from rngd_jit.language.checks import (
     sequenced,
     settle,
 )
-from rngd_jit.language.commit_adapter import CanApplyCommitTrim
+from rngd_jit.language.commit_adapter import CanApplyCommitTrim, live_length
 from rngd_jit.language.stream import Stream, TuTensor
 from rngd_jit.language.tensors import TrfTensor, readable
 from rngd_jit.language.transpose import CanApplyTranspose
@@ -221,7 +221,8 @@ def _trf_nest(trf: TrfTensor, time: Mapping, packet: Mapping) -> Nest:
             f"{packet!r} is scattered over {trf.element!r}; load the TRF with the packet's digits innermost"
         )
     both_banks = 2 * chip.FLIT_BYTES
-    if trf.dtype.nbytes(run) == both_banks:
+    # Where the second flit is only padding, one bank gives all that the packet needs.
+    if trf.dtype.nbytes(run) == both_banks and live_length(packet.terms) > run // 2:
         strides = [loop.stride for loop in nest.within(0).loops]
         advice = f"pad the rows of {trf.element!r} to a multiple of {run} elements, or use 32 B packets"
         check_aligned(trf.dtype, strides, both_banks, "each stride between 64 B reads of the TRF", advice)

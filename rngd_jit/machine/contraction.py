@@ -67,7 +67,7 @@ def _rows(flow: Flow, kept: Terms, summed: Terms, depth: int) -> Stored:
         source = flow.sources[0]
         nest = walk((Level(flow.space, 0), *levels), source.layout)
         run = [(loop.trips, loop.stride) for loop in nest.within(2).merged().loops]
-        if run == [(depth, 1)] and not nest.bounds:
+        if run == [(depth, 1)] and not nest.bounds and not flow.holes(source):
             return source
     if flow.dtype != i8:
         adapt(flow, f32 if flow.dtype.is_float else i16)

@@ -13,8 +13,8 @@ from rngd_jit.machine.chain import Chain, Value
 from rngd_jit.machine.encoder import Encoder
 from rngd_jit.machine.places import Stored, stored_bits
 from rngd_jit.mapping import Layout, Level, live_count
-from rngd_jit.mapping.sequencer import terms_of
-from rngd_jit.mapping.terms import Terms, compact, size_of
+from rngd_jit.mapping.sequencer import holed_groups, split_groups, terms_of
+from rngd_jit.mapping.terms import Padding, Terms, compact, size_of
 
 Conversion = Callable[[Chain, Value], Value]
 
@@ -50,11 +50,19 @@ class Flow:
     def chain(self) -> Chain:
         """Starts the stream moving, if it is not; `values` then holds it."""
         if self._chain is None:
-            self._chain = Chain(self.encoder, self.space, self.shift, compact(self.time + self.packet))
+            self._chain = Chain(self.encoder, self.space, self.shift, self._order())
             self.values = [self._chain.load(source) for source in self.sources]
             for conversion in self.pending:
                 self.values = [conversion(self._chain, value) for value in self.values]
         return self._chain
+
+    def _order(self) -> Terms:
+        """The stream's distinct cells, with a group left in pieces if a source holds it so."""
+        terms = self.time + self.packet
+        split = {group for source in self.sources for group in split_groups(source.layout)}
+        if split <= split_groups((Level(self.space), Level(compact(terms)))):
+            return compact(terms)
+        return tuple(piece for term in terms for piece in compact((term,)))
 
     def write(self, target: Stored) -> None:
         self.chain().finish(self.values[0], target)
@@ -72,18 +80,37 @@ class Flow:
         extent = max(size_of(level.terms) * level.weight for level in levels)
         return live_count(self.space + terms_of(levels)) == live_count(self.space) * extent
 
+    def holes(self, target: Stored) -> Terms:
+        """The groups whose inner padding travels with the live cells on the way to `target`."""
+        own = (Level(self.space), Level(compact(self.time + self.packet)))
+        groups = holed_groups(own, target.layout, *(source.layout for source in self.sources))
+        # Once a group's lowest digits are summed, each of its other positions stands for a whole sum.
+        held = target.space + target.terms
+        summed = {term.atom for term in held} - {term.atom for term in held if term.stride == 1}
+        return tuple(group for group in groups if group.atom not in summed)
+
+    def mask(self, target: Stored, holes: Terms, filler: bytes) -> None:
+        """Puts `filler` back where a write carried the padding inside those groups."""
+        for run in target.dead_runs(holes, *Padding):
+            if run.slices & target.slices:
+                self.encoder.fill(run, filler.ljust(4, bytes(1)))
+
     def arrange(self, levels: Layout, filler: bytes, dense: bool | None = None) -> Stored:
         """Brings the stream to rest in a layout whose other cells hold `filler`, one element."""
         target = self.temporary(levels)
-        if not (self.is_dense(levels) if dense is None else dense):
-            self.encoder.fill_bytes(
-                target.place, target.place.nbytes, target.slices, self.encoder.constant(filler)
-            )
-            if levels == self.chain().shape.levels:
-                # A chain writes a target in its own order whole, and would cover the filler at a ragged edge.
-                self.settle()
-                self.encoder.copy(self.sources[0], target)
-                self.rest(target)
-                return target
-        self.write(target)
+        holes = self.holes(target)
+        if not holes and (self.is_dense(levels) if dense is None else dense):
+            self.write(target)
+            return target
+        self.encoder.fill_bytes(
+            target.place, target.place.nbytes, target.slices, self.encoder.constant(filler)
+        )
+        if levels == self.chain().shape.levels:
+            # A chain writes a target in its own order whole, and would cover the filler at a ragged edge.
+            self.settle()
+            self.encoder.copy(self.sources[0], target)
+            self.rest(target)
+        else:
+            self.write(target)
+        self.mask(target, holes, filler)
         return target

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +12,9 @@ from numpy.typing import NDArray
 from rngd_jit.dtypes import DType
 from rngd_jit.isa.memory import SLICE_STRIDE
 from rngd_jit.mapping import Layout, Level, live_mask
-from rngd_jit.mapping.digits import missing
+from rngd_jit.mapping.digits import mentions, missing
 from rngd_jit.mapping.sequencer import terms_of
-from rngd_jit.mapping.terms import Group, Padding, Term, Terms, size_of, weighted
+from rngd_jit.mapping.terms import Group, Padding, Term, Terms, blank, cell, has_padding, size_of, weighted
 from rngd_jit.mapping.tiling import tile
 
 Bytes = NDArray[np.uint8]
@@ -111,6 +112,44 @@ class Stored(NamedTuple):
                 strip = Term(None, 1, term.size, term.size - term.live)
                 terms = (*box.terms[:at], strip, *box.terms[at + 1 :])
                 yield box._replace(levels=(Level(terms),), start=self.start + term.live * weight)
+        # A ragged edge, or padding inside a group, is no range of one term's digits.
+        irregular = tuple(
+            term
+            for term in self.space + self.terms
+            if (term.is_ragged or isinstance(term.atom, Group)) and has_padding((term,), Padding.Zero)
+        )
+        yield from self.dead_runs(irregular, Padding.Zero)
+
+    def dead_runs(self, among: Terms, *kinds: Padding) -> Iterator[Stored]:
+        """The padding of some kinds along the axes of `among`, found cell by cell, one run at a time."""
+        layout = (Level(self.space), *self.levels)
+        tied = [
+            (number, term, weight)
+            for number, level in enumerate(layout)
+            for term, weight in weighted(*level)
+            if mentions((term,), among)
+        ]
+        if not tied:
+            return
+        terms = tuple(term for _, term, _ in tied)
+        last = terms[-1]
+        for row in range(0, size_of(terms), last.size):
+            positions = range(row, row + last.size)
+            for dead, group in groupby(positions, lambda at: cell(terms, at) in kinds):
+                if not dead:
+                    continue
+                run = list(group)
+                moved = [0] * len(layout)
+                for (number, term, weight), (_, step) in zip(tied, weighted(terms), strict=True):
+                    moved[number] += run[0] // step % term.size * weight
+                held = {term: blank(term.size) for term in terms} | {last: Term(None, 1, last.size, len(run))}
+                space, *levels = (Level(tuple(held.get(t, t) for t in ts), weight) for ts, weight in layout)
+                yield self._replace(
+                    space=space.terms,
+                    shift=self.shift + moved[0],
+                    levels=tuple(levels),
+                    start=self.start + sum(moved[1:]),
+                )
 
 
 def zero_box(terms: Terms) -> Terms:

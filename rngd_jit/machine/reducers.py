@@ -60,10 +60,11 @@ def inter_slice(flow: Flow, stage: InterSliceReduce) -> None:
 
     sent = Stored(exchange(records.RING_IN), 32, flow.space, flow.shift, levels)
     members = live_mask((*rings, Term(None, 1, stage.ring, stage.ring))) << flow.shift
-    if members != sent.slices or not flow.is_dense(levels):
-        identity = encoder.constant(_IDENTITIES[stage.operation.value[0]].tobytes())
-        encoder.fill_bytes(sent.place, 4 * count, members, identity)
+    identity, holes = _IDENTITIES[stage.operation.value[0]].tobytes(), flow.holes(sent)
+    if holes or members != sent.slices or not flow.is_dense(levels):
+        encoder.fill_bytes(sent.place, 4 * count, members, encoder.constant(identity))
     flow.write(sent)
+    flow.mask(sent, holes, identity)
     encoder.steps.append(BARRIER)
     reduced = Stored(
         exchange(records.RING_OUT), 32, normalize((*rings, blank(stage.ring))), flow.shift, levels

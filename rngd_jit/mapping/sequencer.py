@@ -17,6 +17,7 @@ from rngd_jit.mapping.terms import (
     Atom,
     Group,
     Padding,
+    Symbol,
     Term,
     Terms,
     cached,
@@ -26,6 +27,7 @@ from rngd_jit.mapping.terms import (
     size_of,
     symbols,
     weighted,
+    whole,
 )
 
 
@@ -201,6 +203,13 @@ def split_groups(layout: Layout) -> set[Group]:
     return {term.atom for term in terms if isinstance(term.atom, Group)}
 
 
+def holed_groups(*layouts: Layout) -> Terms:
+    """The groups whose inner padding a walk may visit, since one of the layouts splits them."""
+    split = {group for layout in layouts for group in split_groups(layout)}
+    holed = (group for layout in layouts for group in _holed(terms_of(layout)))
+    return tuple(whole(group) for group in dict.fromkeys(holed) if group in split)
+
+
 @cached
 def walk(stream: Layout, *buffers: Layout, padding: bool = False) -> Nest:
     """Walking `stream` in order, where is each cell in each buffer?
@@ -312,7 +321,14 @@ def live_count(terms: Terms) -> int:
 
 @cached
 def live_mask(terms: Terms) -> int:
-    """Bit `n` is set if position `n` is live. For short mappings: those of chips, clusters and slices."""
+    """Bit `n` is set if position `n` is live. For short mappings: those of chips, clusters and slices.
+
+    Padding inside a group of which the terms hold only a part does not count: a slice whose first cell is
+    such padding may hold live cells after it.
+    """
+    parted = {term.atom for term in ungrouped(terms) if isinstance(term.atom, Group)}
+    opaque: dict[Atom | None, Atom] = {group: Symbol(notation(group.terms), group.size) for group in parted}
+    terms = tuple(term._replace(atom=opaque.get(term.atom, term.atom)) for term in terms)
     if any(term.is_ragged or isinstance(term.atom, Group) for term in terms):
         return sum(1 << at for at in range(size_of(terms)) if not isinstance(cell(terms, at), Padding))
     mask = 1

@@ -51,7 +51,11 @@ def test_every_position_has_the_models_cell(drawn):
     for found, expected in zip(listed(real), cells, strict=True):
         assert found == expected if is_live(expected) else found in expected
     assert live_count(real.terms) == sum(map(is_live, cells))
-    assert live_mask(real.terms) == sum(is_live(cell) << at for at, cell in enumerate(cells))
+    live = sum(is_live(cell) << at for at, cell in enumerate(cells))
+    if any(isinstance(term.atom, Group) for term in digit_sets.ungrouped(real.terms)):
+        assert live_mask(real.terms) & live == live  # the rest of the group may bring other positions to life
+    else:
+        assert live_mask(real.terms) == live
 
 
 @many
