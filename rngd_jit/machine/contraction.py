@@ -48,7 +48,10 @@ def contract(flow: Flow, stage: Contract, trf: Stored) -> None:
         for side, (stored, extent) in enumerate(zip((rows, weights, sums), extents, strict=True))
     ]
     outer = encoder.nest([loop for loop in loops if loop is not inner], inner, ONCE)
-    record = np.array([(depth, depth + LANE_GAP, outer, *ports)], records.CONTRACT)
+    loaded = encoder.loaded.get(rows.place, (0,) * len(ports[0]))
+    record = np.array(
+        [(depth, depth + LANE_GAP, encoder.slices - 1, outer, *ports, loaded)], records.CONTRACT
+    )
     if is_float:
         name, engine = f"contract_float_{stage.tree}", float_contraction(stage.tree)
     else:

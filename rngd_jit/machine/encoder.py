@@ -81,6 +81,8 @@ class Encoder:
         self.steps: list[Step] = []
         self.sizes = {records.OWN: own_bytes, records.RING_IN: 0, records.RING_OUT: 0}
         """The bytes that a run must provide for these spaces."""
+        self.loaded: dict[Place, Port] = {}
+        """For a thread's own tensors that were loaded in one piece, where from. A hint for prefetching."""
         self._scratch_start = self._scratch_end = own_bytes
         self._location: Location | None = None
         self._arrays: dict[int, tuple[NDArray[Any], int]] = {}
@@ -221,6 +223,13 @@ class Encoder:
             shifts = (index[0].stride, 0) if into_driver else (0, index[0].stride)
             picks = (index[0].rows, index[0].scale, *shifts)
         source, target = (ports[1], ports[0]) if into_driver else ports[:2]
+        if (
+            into_driver
+            and not driver.place.pitch
+            and other.place.space >= records.FIRST_HBM
+            and rows[-2] == ONCE
+        ):
+            self.loaded[driver.place] = source
         record = (len(rooms), weights_at, rooms_at, *picks, self.nest(rows[:-2], *rows[-2:]), source, target)
         self.emit(
             "copy", sequencer.copy, np.array([(*record, ports[-1])], records.COPY), _mask(live), local.size

@@ -51,5 +51,8 @@ CHUNK = 512
 
 REDUCE = _record("outer", "steps", "step_stride", "inner", "tree", source=PORT, target=PORT)
 
-CONTRACT = _record("depth", "lane_stride", nest=NEST, source=PORT, weights=PORT, target=PORT)
-"""Each trip sums `depth` products for each lane. In the nest's loops, `other` is the weights' stride."""
+CONTRACT = _record(
+    "depth", "lane_stride", "last_slice", nest=NEST, source=PORT, weights=PORT, target=PORT, loaded=PORT
+)
+"""Each trip sums `depth` products for each lane. In the nest's loops, `other` is the weights' stride.
+`loaded` is where in HBM the rows came from, or has no bytes."""

@@ -18,6 +18,9 @@ I32_MIN, I32_MAX = -(1 << 31), (1 << 31) - 1
 NAN = np.uint32(0x7FC00000).view(np.float32)
 SMALLEST_NORMAL = np.float32(2.0**-126)
 LARGEST_ANGLE = np.uint32(0x40C90FDA).view(np.float32)  # about 2 pi
+EXP_RANGE = 128.0  # beyond it, f32 has only 0 and infinity
+EXP_SERIES = tuple(1 / math.factorial(n) for n in range(10, 0, -1))
+ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest whole number in an f64's low bits
 
 
 class Scalar(NamedTuple):
@@ -66,6 +69,24 @@ def _wide(x: Any) -> Any:
 @helper
 def _narrow(x: Any) -> Any:
     return _quiet(_flush(np.float32(x)))
+
+
+@helper
+def _exp_parts(x: Any) -> tuple[Any, Any]:
+    """`scale` and `rest` with `exp(x) = scale * (1 + rest)`, to 1e-12. Unlike a call to libm, it vectorises."""
+    x = -EXP_RANGE if x < -EXP_RANGE else EXP_RANGE if x > EXP_RANGE else x
+    shifted = x * (1 / math.log(2)) + ROUNDER
+    r = x - (shifted - ROUNDER) * math.log(2)
+    series = 0.0
+    for coefficient in EXP_SERIES:
+        series = series * r + coefficient
+    return np.int64(np.float64(shifted).view(np.int64) + 1023 << 52).view(np.float64), series * r
+
+
+@helper
+def _exp(x: Any) -> Any:
+    scale, rest = _exp_parts(x)
+    return scale + scale * rest
 
 
 @integer
@@ -208,12 +229,12 @@ def float_abs_maximum(a: Any, b: Any) -> Any:
 
 @real
 def exp(a: Any) -> Any:
-    return _narrow(math.exp(_wide(a)))
+    return _narrow(_exp(_wide(a)))
 
 
 @real
 def exp_negated(a: Any) -> Any:
-    return _narrow(math.exp(-_wide(a)))
+    return _narrow(_exp(-_wide(a)))
 
 
 @real
@@ -223,12 +244,14 @@ def sqrt(a: Any) -> Any:
 
 @real
 def tanh(a: Any) -> Any:
-    return _narrow(math.tanh(_wide(a)))
+    scale, rest = _exp_parts(2 * abs(_wide(a)))
+    grown = scale - 1 + scale * rest
+    return _narrow(math.copysign(grown / (grown + 2), a))
 
 
 @real
 def sigmoid(a: Any) -> Any:
-    return _narrow(1 / (1 + math.exp(-_wide(a))))
+    return _narrow(1 / (1 + _exp(-_wide(a))))
 
 
 @real

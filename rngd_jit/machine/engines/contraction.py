@@ -65,18 +65,17 @@ def _totals(builder: Any, sums: list[Any]) -> Any:
 
 @intrinsic
 def _integer_row(
-    _: Any, out: Any, x: Any, w: Any, lane_stride: Any, depth: Any, bits: Any, lanes: Any
+    _: Any, out: Any, x: Any, w: Any, lane_stride: Any, depth: Any, ahead: Any, bits: Any, lanes: Any
 ) -> Any:
-    """A row of i8 or i16 against i16 weights laid out as [lane][depth]."""
+    """A row of i8 or i16 against i16 weights laid out as [lane][depth]. It prefetches from `ahead`."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        out, x, w, lane_stride, depth = values[:5]
+        out, x, w, lane_stride, depth, ahead = values[:6]
         wide, narrow = ir.VectorType(I32, 16), ir.VectorType(ir.IntType(bits.literal_value), 16)
         sums = [cgutils.alloca_once_value(builder, _SUMS(None)) for _ in range(LANES)]
         weights = [builder.add(w, builder.mul(lane_stride, I64(2 * n))) for n in range(lanes.literal_value)]
         with cgutils.for_range_slice(builder, I64(0), depth, I64(INTEGER_UNROLL)) as (start, _):
-            ahead = builder.add(builder.mul(start, I64(bits.literal_value // 8)), I64(PREFETCH_BYTES))
-            _prefetch(builder, builder.add(x, ahead))
+            _prefetch(builder, builder.add(ahead, builder.mul(start, I64(bits.literal_value // 8))))
             for half in range(0, INTEGER_UNROLL, 16):
                 at = builder.add(start, I64(half))
                 xs = builder.sext(_load(builder, x, at, narrow), wide)
@@ -88,7 +87,7 @@ def _integer_row(
                     builder.store(builder.add(builder.load(total), pairs), total)
         _store(builder, _totals(builder, [builder.load(total) for total in sums]), out)
 
-    return types.void(*[types.int64] * 5, bits, lanes), emit
+    return types.void(*[types.int64] * 6, bits, lanes), emit
 
 
 @intrinsic
@@ -135,11 +134,15 @@ def integer_contraction(bits: int, lanes: int) -> Any:
             op.nest.rows.source,
             op.nest.rows.target,
         )
+        distance = PREFETCH_BYTES
+        if op.loaded.nbytes:
+            # These rows were just loaded and are in cache, so fetch those that the next slice will load.
+            distance = address_of(op.loaded, frame, min(slice_ + 1, op.last_slice), 0) - source
         for block in range(op.nest.blocks):
             at, to, row_set = block_offsets(op.nest, block)
             for row in range(op.nest.rows.trips):
                 x, out = source + (at + row * x_step) * (bits // 8), target + 4 * (to + row * out_step)
-                _integer_row(out, x, weights + 2 * row_set, lane_stride, depth, bits, lanes)
+                _integer_row(out, x, weights + 2 * row_set, lane_stride, depth, x + distance, bits, lanes)
         return OK
 
     return contract
