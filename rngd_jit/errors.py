@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import linecache
 import os
 import sys
@@ -10,6 +12,8 @@ from types import FrameType
 from typing import NamedTuple
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
+# Our own frames, and those that lie between them: cached properties, context managers and attrs' methods.
+_NOT_THE_USERS = (_PACKAGE, functools.__file__, contextlib.__file__, "<attrs ")
 
 
 class Location(NamedTuple):
@@ -27,8 +31,7 @@ class Location(NamedTuple):
 
 
 def is_ours(file: str) -> bool:
-    # attrs gives the methods that it generates a file name of its own.
-    return file.startswith((_PACKAGE, "<attrs "))
+    return file.startswith(_NOT_THE_USERS)
 
 
 def here() -> Location:

@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 import pytest
 
-from rngd_jit import CapacityError, Device, DmTensor, HbmTensor, axes, device, i8, i32, m
+from rngd_jit import CapacityError, Device, DmTensor, HbmTensor, LaneMode, axes, device, i8, i32, m
 from rngd_jit.machine import POISON, Executable, jit
 from tests import oracle
 from tests.machine.kernels import matmul
@@ -102,3 +102,20 @@ def test_engines_compile_where_no_cache_can_be_written(tmp_path, monkeypatch):
     monkeypatch.setattr(jit, "_compiled", {})
     assert jit._cache_folder() is None
     assert jit.compiled("successor", lambda n: n + 1).ctypes(41) == 42
+
+
+def test_a_stream_too_long_to_emulate_is_refused_at_its_line_but_still_estimated():
+    T, U, K = axes(T=65536, U=65536, K=32)
+
+    @device(chip=1, pe=1)
+    def kernel(ctx, x: Annotated[HbmTensor, i8, m[S, K]]):
+        dm = x.to_dm(ctx.tdma, m[1], S, K)
+        trf = ctx.sub.begin(dm).fetch(m[1], K).collect().to_trf(m[1])
+        outer = ctx.main.begin(dm).fetch(m[T, U], K).collect().contract_outer(trf, m[T, U], K)
+        sums = outer.contract_packet(m[1]).contract_time(m[1]).contract_lane(LaneMode.Interleaved)
+        return sums.commit_trim().commit().to_hbm(ctx.tdma, S)
+
+    assert kernel.estimate().cycles > 2**32
+    with pytest.raises(CapacityError, match="split it into shorter passes") as caught:
+        kernel(np.zeros((64, 32), np.int8))
+    assert "commit()" in caught.value.location.text
