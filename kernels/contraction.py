@@ -6,6 +6,7 @@ from typing import Annotated
 from rngd_jit import (
     ArgumentError,
     Context,
+    DmTensor,
     HbmTensor,
     Kernel,
     LaneMode,
@@ -13,6 +14,7 @@ from rngd_jit import (
     axes,
     device,
     i8,
+    i32,
     m,
     pad,
 )
@@ -72,6 +74,8 @@ def int8_contraction(
         w_dm = w.to_dm(ctx.tdma, Cluster, Slice, m[T, N, Row])
         x_dm = x.to_dm(ctx.tdma, Cluster, Slice, m[M, Row])
         w_trf = ctx.sub.begin(w_dm).fetch(m[N, T, Row / FLIT], Row % FLIT).collect().to_trf(N, m[T, Row])
+        # Every pass writes the same tensor, so the store waits for them all.
+        y = DmTensor.new(i32, Cluster, Slice, m[M, T, N])
         for _ in range(passes):
             sums = (
                 ctx.main.begin(x_dm)
@@ -83,7 +87,7 @@ def int8_contraction(
                 .contract_lane(LaneMode.Interleaved)
             )
             out = sums.vector_init().vector_intra_slice_tag(TagMode.Zero).vector_final() if vector else sums
-            y = out.commit_trim(N).commit(m[M, T, N])
+            out.commit_trim(N).commit_view(y)
         return y.to_hbm(ctx.tdma, m[S, M, T, N])
 
     return contract

@@ -16,10 +16,16 @@ PES_PER_CLUSTER = 4
 HBM_BYTES = 48 << 30
 HBM_BLOCK_BYTES = 256
 HBM_CHANNELS = 32
+CHANNEL_BYTES_PER_CYCLE = 48
+PCIE_BYTES_PER_CYCLE = 30
+DMA_QUEUE_REQUESTS = 64  # assumed: one for each of an engine's slices
 
 DM_BYTES = 512 << 10
 DM_BANKS = 16
 DM_WORD_BYTES = 8  # one bank's width: the unit of every write to DM, and of everything that Sub moves
+BANK_STARVATION_ACCESSES = 64  # so many in a row to one bank would lock DMA out until it times out
+SLICES_PER_NETWORK = 32  # a data memory network, of which each DMA engine serves two
+NETWORK_BYTES_PER_CYCLE = 128
 
 TRF_BYTES = 64 << 10
 LANE_COUNTS = (1, 2, 4, 8)

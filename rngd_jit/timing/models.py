@@ -5,6 +5,7 @@ The constants are our fits to figures that RNGD's users published:
     A   github.com/20262777/furiosa-opt, rngd-kernels/results (SDK 0.5.1)
     B   github.com/SOTA-PNU/RNGD-proj (SDK 0.4)
     C   github.com/knowin-kyeong/furiosa-opt-gemma4-12B, RESULTS.md and RULES.md (SDK 0.6.0)
+    D   github.com/jihwan38/moa-workspace (SDK 0.8.1)
     E   github.com/Bocchii19/MOA2026 (SDK 0.8.1)
     F1  forums.furiosa.ai, thread 469 (SDK 0.8.1)
     F3  forums.furiosa.ai, a thread on INT8 contraction stopping at half of peak (SDK 0.9.0)
@@ -17,7 +18,7 @@ import attrs
 from rngd_jit.errors import ArgumentError
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, cache_hash=True)
 class Model:
     """A set of constants. A cycle is 1 ns."""
 
@@ -42,14 +43,48 @@ class Model:
     drain_cycles_per_flit: float
     """How fast a contraction's results get from its accumulators to their target."""
 
+    table_load_cycles: int
+    """DMA brings a lookup's table to DM, and then Sub stores it in the fetch adapter."""
+    table_store_cycles: int
+    bitmap_cycles: int
+    """A custom switch configuration's routes are loaded, which holds DMA and Sub."""
+
     load_cycles: int
-    """What a load takes beyond moving its bytes; likewise the next two."""
+    """The start-up of a load on one engine; likewise the next two."""
     store_cycles: int
     copy_cycles: int
+    fan_out_cycles: int
+    """Added when a command is split over several engines."""
+    index_cycles: int
+    """Added to a gather or scatter, which reads its index first."""
+    open_row_cycles: float
+    """Added to each of an engine's first requests, one for each channel."""
     engine_bytes_per_cycle: float
     """Of one DMA engine, in whole requests."""
     hbm_bytes_per_cycle: float
-    """Of one chip, in whole blocks."""
+    """Read by one chip, in whole blocks."""
+    hbm_write_bytes_per_cycle: float
+    slice_bytes_per_cycle: float
+    """What one slice can supply to a copy."""
+    misaligned_slowdown: float
+    """For the bytes of runs that are not whole blocks."""
+    same_block_cycles: float
+    """Between two requests for one block that are in flight together."""
+    replica_cycles: float
+    """Added for each request that repeats another's bytes."""
+    modify_cycles: int
+    """The round trip of one read-modify-write."""
+    modify_queue_cycles: float
+    """Added to that round trip for each other request in flight."""
+    modify_channel_cycles: int
+    """How long a read-modify-write holds its channel."""
+
+    queued_dma_cycles: int
+    """The part of a start-up that hides behind the transfer before it."""
+    dma_slowdown: float
+    """The cycles that a transfer loses for each one that it runs beside a contraction."""
+    sub_delay_cycles: int
+    """Added to a pass on Sub that runs wholly beside a transfer."""
 
 
 COMPILER = Model(
@@ -66,11 +101,29 @@ COMPILER = Model(
     reduce_cycles_per_hop=9,  # A: 2,582 over 256 slices
     lookup_bytes_per_cycle=6.4,  # dumped schedules: 9,263 for 57,600 B
     drain_cycles_per_flit=1,  # the vendor's book: the lane folder emits a flit a cycle
-    load_cycles=549,  # E, F1: the intercept of aligned loads from 4 KiB to 28 MiB
-    store_cycles=439,  # F1: 2 MiB takes 2,167 to store and 2,277 to load
-    copy_cycles=439,  # E: 446 for 7,680 B from DM to DM
-    engine_bytes_per_cycle=151.75,  # A: one cluster's four engines load 1 MiB in 2,277
-    hbm_bytes_per_cycle=1214,  # E, F1: the slope of the aligned loads
+    table_load_cycles=838,  # dumped schedules
+    table_store_cycles=1293,  # dumped schedules
+    bitmap_cycles=719,  # dumped schedules
+    load_cycles=441,  # B: 447 for 32 B into one slice
+    store_cycles=331,  # E: 343 for 1 KiB; F1: 2 MiB takes 110 less to store than to load
+    copy_cycles=331,  # E: 446 for 7,680 B from DM to DM
+    fan_out_cycles=108,  # E: 1 KiB an engine takes 343 to store on one engine and 451 on eight
+    index_cycles=486,  # E: 934 to gather one row of 512 B
+    open_row_cycles=1.3,  # E: loads of 4 and 16 KiB take 3 cycles a request, and long ones 1.67
+    engine_bytes_per_cycle=153.75,  # A, F1: one cluster loads 1 MiB in the time that two load 2 MiB
+    hbm_bytes_per_cycle=1230,  # E: the slope of the aligned loads from 7.5 MiB to 28 MiB
+    hbm_write_bytes_per_cycle=1230,  # F1
+    slice_bytes_per_cycle=36.4,  # C: 54,432 for 7,680 B from one slice to 256
+    misaligned_slowdown=1.5,  # A, B, E: runs of 480 to 2,000 B; the vendor's book allows up to 2
+    same_block_cycles=1.82,  # A, C: the same 4,096 or 7,680 B into every slice
+    replica_cycles=0.094,  # A: 3,020 and 3,118 when 16 slices want each block
+    modify_cycles=174,  # A: 506 to store 2 B
+    modify_queue_cycles=1.29,  # A: 9,132 and 93,634 for 256 adjacent pieces of 16 B and of 2 B
+    modify_channel_cycles=285,  # A, D: about 9 cycles a request over all 32 channels
+    # A schedule gives each instruction one length, whatever runs beside it.
+    queued_dma_cycles=0,
+    dma_slowdown=0,
+    sub_delay_cycles=0,
 )
 
 # Where no card has been measured, the compiler's constant stands.
@@ -81,14 +134,17 @@ SILICON = attrs.evolve(
     launch_cycles=50,  # E: about 100 ticks
     final_sync_cycles=460,  # E: 850 to 1,000 ticks
     reload_sync_cycles=1300,  # E: 1,400 to 3,800 ticks between clusters
-    pass_cycles=168,  # E: a pass takes at best 190 ticks less than its schedule
-    contraction_cycles=444,  # F3: 630 beyond the flits, less the other latencies; E saw about 400
+    pass_cycles=200,  # E: five vector passes take about 100 ticks less than their schedules, at best 190
+    contraction_cycles=412,  # F3: 630 beyond the flits, less the other latencies; E saw about 400
     drain_cycles_per_flit=1.66,  # F3: rests on one unexplained point, 2.33 us for 1,024 flits at K = 32
-    load_cycles=540,  # E: aligned DMA takes about 1,080 ticks beyond its bytes
-    store_cycles=540,  # E: the same fit
-    copy_cycles=565,  # E: 1,145 ticks for 7,680 B from DM to DM
+    load_cycles=432,  # E: on all engines, aligned DMA takes about 1,080 ticks beyond its bytes
+    copy_cycles=457,  # E: 1,145 ticks for 7,680 B from DM to DM
     engine_bytes_per_cycle=185,  # E: 359 to 382 B a tick on one cluster's four engines
     hbm_bytes_per_cycle=1294,  # E: 647 B a tick on both clusters
+    hbm_write_bytes_per_cycle=820,  # F1: rests on one point, 11,465 ticks to copy 2 MiB
+    queued_dma_cycles=150,  # E: a small DMA takes 760 to 890 ticks behind another, 1,100 or more from idle
+    dma_slowdown=0.2,  # E
+    sub_delay_cycles=300,  # E: a small pass takes 674 to 1,400 ticks beside a DMA, and 450 to 700 alone
 )
 
 MODELS = {model.name: model for model in (SILICON, COMPILER)}

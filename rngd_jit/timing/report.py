@@ -12,7 +12,7 @@ WIDTH = 100
 CLOCKS = "Cycles are of the 1 GHz schedule clock (1 ns); ticks are of the card's 2 GHz profile counter."
 
 
-def _table(header: Sequence[str], alignment: str, rows: Sequence[Sequence[str | int]]) -> str:
+def table(header: Sequence[str], alignment: str, rows: Sequence[Sequence[str | int]]) -> str:
     cells = [header, *([f"{cell:,}" if isinstance(cell, int) else cell for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = (zip(row, alignment, widths, strict=True) for row in cells)
@@ -40,7 +40,7 @@ def _spans(timing: Timing) -> str:
     for s in timing.spans:
         rate = f"{s.mac_per_ns_per_slice:.1f}" if s.macs else ""
         rows.append((s.kind, s.queue, s.begin, s.end, s.cycles, s.ticks, s.limit, rate, _source(s)))
-    return _table(header, "<<>>>><><", rows)
+    return table(header, "<<>>>><><", rows)
 
 
 def _regions(timing: Timing) -> str:
@@ -48,7 +48,7 @@ def _regions(timing: Timing) -> str:
         (name, region.begin, region.end, region.cycles, region.ticks)
         for name, region in timing.regions.items()
     ]
-    return _table(("region", "begin", "end", "cycles", "ticks"), "<>>>>", rows) if rows else ""
+    return table(("region", "begin", "end", "cycles", "ticks"), "<>>>>", rows) if rows else ""
 
 
 def _advice(timing: Timing) -> str:

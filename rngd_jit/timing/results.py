@@ -28,6 +28,8 @@ class Region:
 class Span(Region):
     """One instruction, from the first cluster's start to the last one's end."""
 
+    position: int
+    """Its instruction's place in the `Program`, which starts its line of the listing."""
     kind: str
     queue: str
     clusters: dict[int, tuple[int, int]]
@@ -88,6 +90,11 @@ class Timing:
         from rngd_jit.timing.report import report
 
         return report(self)
+
+    def _repr_html_(self) -> str:
+        from rngd_jit.timing.display import as_html
+
+        return as_html(self)
 
     def __repr__(self) -> str:
         return f"<Timing {self.kernel}: {self.cycles:,} cycles, {self.ticks:,} ticks, {self.model} model>"

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from rngd_jit import chip
 from rngd_jit.isa.instructions import Memset, Pass
-from rngd_jit.isa.memory import Memory
+from rngd_jit.isa.memory import Memory, View
 from rngd_jit.isa.stages import Adapt, Collect, Contract, Fetch, Switch, Transpose, VectorInit, Write
 from rngd_jit.isa.vector import InterSliceReduce, Regroup, Unzip, Zip
 from rngd_jit.mapping import live_count, live_mask
 from rngd_jit.timing.models import Model
-from rngd_jit.timing.work import Cost, in_lockstep
+from rngd_jit.timing.work import Cost, Setup, in_lockstep
 
 
 class Demand(NamedTuple):
@@ -25,6 +25,10 @@ class Demand(NamedTuple):
 
 def _accesses(stage: Fetch | Write) -> int:
     return stage.time.size * ceil(stage.packet.size / stage.access)
+
+
+def _adapts(instruction: Pass, name: str) -> bool:
+    return any(isinstance(stage, Adapt) and stage.name == name for stage in instruction.stages)
 
 
 def _fetched_bytes(instruction: Pass, stage: Fetch) -> int:
@@ -45,7 +49,7 @@ def fetch(instruction: Pass, model: Model) -> Demand | None:
 def lookup(instruction: Pass, model: Model) -> Demand | None:
     """The fetch adapter's table passes fewer bytes than the sequencer can read."""
     source = instruction.stage(Fetch)
-    if not source or not any(isinstance(s, Adapt) and s.name == "table_lookup" for s in instruction.stages):
+    if not source or not _adapts(instruction, "table_lookup"):
         return None
     return Demand(ceil(_fetched_bytes(instruction, source) / model.lookup_bytes_per_cycle))
 
@@ -112,13 +116,43 @@ ENGINES: tuple[Callable[[Pass, Model], Demand | None], ...] = (
 """In the pipeline's order. Each gives None for a pass that does not use it, and its name to its bound."""
 
 
+def _same_bank_accesses(stage: Fetch | Write, view: View) -> int:
+    """How many accesses in a row start in the same bank of DM."""
+    period, inside = view.dtype.elements(chip.DM_BANKS * chip.DM_WORD_BYTES), 1
+    for loop in reversed(stage.nest.loops):
+        if loop.stride % period and inside * loop.trips > stage.access:
+            break
+        inside *= loop.trips
+    return inside // stage.access
+
+
+def starves_dma(instruction: Pass) -> bool:
+    """Whether a pass keeps one bank for so long that the vendor's compiler runs no DMA beside it."""
+    ends = (instruction.stage(Fetch), instruction.sources[0]), (instruction.stage(Write), instruction.target)
+    return any(
+        _same_bank_accesses(stage, view) >= chip.BANK_STARVATION_ACCESSES
+        for stage, view in ends
+        if stage and view.buffer.memory is Memory.DM
+    )
+
+
+def _setup(instruction: Pass, model: Model) -> tuple[Setup, ...]:
+    steps = []
+    if _adapts(instruction, "table_lookup"):
+        steps += [Setup(("dma",), model.table_load_cycles), Setup(("sub",), model.table_store_cycles)]
+    if (routed := instruction.stage(Switch)) and routed.custom:
+        steps.append(Setup(("dma", "sub"), model.bitmap_cycles))
+    return tuple(steps)
+
+
 def _queues(instruction: Pass) -> tuple[str, ...]:
     queues: list[str] = [instruction.queue]
     if instruction.queue == "main" and instruction.target.buffer.memory is not Memory.DM:
         queues.append("sub")  # the register files are written through Sub's port
-    casts = any(isinstance(stage, Adapt) and stage.name == "cast" for stage in instruction.stages)
-    if instruction.stage(VectorInit) or casts:  # the cast engine is a part of the vector engine
+    if instruction.stage(VectorInit) or _adapts(instruction, "cast"):  # casts are the vector engine's too
         queues.append("vector")
+    if starves_dma(instruction):
+        queues.append("dma")
     return tuple(queues)
 
 
@@ -134,6 +168,7 @@ def pass_cost(instruction: Pass, model: Model, topology: chip.Topology) -> Cost:
         bounds=bounds,
         macs=contract.macs if contract else 0,
         mac_slices=working.bit_count(),
+        setup=_setup(instruction, model),
     )
 
 

@@ -2,11 +2,23 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import attrs
 
 from rngd_jit.chip import Topology
 
 QUEUES = ("main", "sub", "vector", "dma")
+
+Intervals = dict[int, tuple[int, int]]
+"""`(begin, end)` in each cluster."""
+
+
+class Setup(NamedTuple):
+    """Work on other queues that configures the Tensor Unit for a pass. It needs none of the pass's data."""
+
+    queues: tuple[str, ...]
+    cycles: int
 
 
 @attrs.frozen(kw_only=True)
@@ -24,6 +36,10 @@ class Cost:
     macs: int = 0
     mac_slices: int = 0
     """The slices that share `macs`."""
+    setup: tuple[Setup, ...] = ()
+    """What must be done first, in order. It is no part of `cycles`."""
+    hidden: int = 0
+    """The cycles of its start-up that overlap the instruction before it, if it has to queue behind one."""
 
     @property
     def cycles(self) -> int:

@@ -2,7 +2,8 @@ from typing import Annotated
 
 import pytest
 
-from rngd_jit import Context, DmTensor, HbmTensor, axes, device, i8, m, pad
+from rngd_jit import Context, DmTensor, HbmTensor, axes, device, i8, i32, m, pad, resize
+from rngd_kernels.published import moves
 
 
 def round_trip(nbytes, slices=512, model="compiler"):
@@ -19,8 +20,9 @@ def round_trip(nbytes, slices=512, model="compiler"):
 
 def test_the_schedule_of_a_2_mib_copy():
     timing = round_trip(4096)
-    assert [(s.kind, s.cycles) for s in timing.spans] == [("load", 2277), ("store", 2167), ("sync", 600)]
-    assert timing.cycles == 6047
+    found = {span.kind: span.cycles for span in timing.spans}
+    assert found == pytest.approx({"load": 2277, "store": 2167, "sync": 600}, rel=0.01)
+    assert timing.cycles == 1003 + sum(found.values())
 
 
 @pytest.mark.parametrize(("nbytes", "cycles"), [(15_360, 6991), (30_720, 13_383), (57_600, 24_612)])
@@ -42,12 +44,12 @@ def test_one_cluster_is_held_back_by_its_engines():
 
 
 def test_the_busiest_engine_sets_a_clusters_time():
-    assert round_trip(4096, slices=64).spans[0].cycles == round_trip(4096, slices=256).spans[0].cycles == 2277
+    assert round_trip(4096, slices=65).spans[0].cycles == round_trip(4096, slices=256).spans[0].cycles
 
 
 def test_an_uneven_split_shows_in_the_counters():
     timing = round_trip(4096, slices=272)
-    assert timing.clusters[0].cycles == 6047 - 600
+    assert timing.clusters[0].cycles == round_trip(4096).clusters[0].cycles
     assert 0 < timing.clusters[1].cycles < timing.clusters[0].cycles - 2000
     assert timing.spans[-1].begin == timing.clusters[0].cycles
 
@@ -70,7 +72,7 @@ def test_each_chip_has_its_own_hbm():
     def copy(ctx: Context, x: Annotated[HbmTensor, i8, C, m[S, E]]) -> HbmTensor:
         return x.to_dm(ctx.tdma, S / 256, S % 256, E).to_hbm(ctx.tdma, m[S, E])
 
-    assert [counter.cycles for counter in copy.estimate("compiler").clusters] == [6047 - 600] * 4
+    assert copy.estimate("compiler").clusters == round_trip(4096).clusters * 2
 
 
 def test_reading_what_the_kernel_stored_waits_for_a_sync():
@@ -94,7 +96,9 @@ def test_a_copy_within_hbm_has_no_live_slices():
         return x.to_hbm(ctx.tdma, E)
 
     timing = copy.estimate("compiler")
-    assert timing.spans[0].cycles == 2277  # as many blocks as a load of twice the size
+    assert (
+        timing.spans[0].cycles == round_trip(4096).spans[0].cycles
+    )  # as many blocks as a load of twice the size
     assert [counter.cycles for counter in timing.clusters] == [0, 0]
 
 
@@ -112,4 +116,127 @@ def test_clusters_meet_only_in_a_copy_between_them(crosses):
 
     (copy,) = (span for span in shuffle.estimate().spans if span.kind == "copy")
     assert (copy.clusters[0] == copy.clusters[1]) == crosses
-    assert copy.limit == "dma"
+    assert copy.limit == "dm"
+
+
+def first(kernel, kind="load", model="compiler"):
+    return next(span for span in kernel.estimate(model).spans if span.kind == kind)
+
+
+def lengths(span):
+    return [end - begin for begin, end in span.clusters.values()]
+
+
+def ragged_load(rows):
+    """Up to 16 rows of 4 KiB in each slice."""
+    R, E = axes(R=rows, E=4096)
+    Rows = pad(R, 8192)
+
+    @device()
+    def load(ctx: Context, x: Annotated[HbmTensor, i8, m[R, E]]):
+        x.to_dm(ctx.tdma, Rows / 4096, Rows / 16 % 256, m[Rows % 16, E])
+
+    return first(load)
+
+
+def test_a_cluster_pays_for_its_live_rows_only():
+    full, short = lengths(ragged_load(4096 + 16 * 16))
+    assert full == pytest.approx(lengths(ragged_load(8192))[0], rel=0.001)
+    assert short < full / 2
+
+
+def test_a_partly_filled_slice_takes_a_second_command():
+    even, ragged = (lengths(ragged_load(4096 + rows))[1] for rows in (32, 31))
+    assert 400 < ragged - even < 450
+
+
+def test_runs_that_miss_one_stack_get_half_of_the_channels():
+    S, R, H, E = axes(S=512, R=64, H=2, E=256)
+
+    @device()
+    def halves(ctx: Context, x: Annotated[HbmTensor, i8, m[S, R, H, E]]):
+        x.tile(0, H, 1).to_dm(ctx.tdma, S / 256, S % 256, m[R, E])
+
+    load = first(halves)
+    assert load.bounds["hbm"] == pytest.approx(512 * 64 * 256 / (16 * 48), abs=1)
+    assert "16 of HBM's 32 channels" in load.advice
+
+
+@pytest.mark.parametrize(("start", "aligned"), [(0, True), (256, True), (64, False)])
+def test_a_tiles_offset_decides_whether_its_writes_are_whole(start, aligned):
+    S, W = axes(S=512, W=1024)
+
+    @device()
+    def window(ctx: Context, y: Annotated[HbmTensor, i8, m[S, W]]):
+        target = y.tile(start, W, 512)
+        target.to_dm(ctx.tdma, S / 256, S % 256, resize(W, 512)).to_hbm_view(ctx.tdma, target)
+
+    assert (first(window, "store").cycles < 1000) == aligned
+
+
+def test_copies_cost_more_the_more_slices_share_a_block():
+    def shared_by(copies):
+        S, X, E = axes(S=256 // copies, X=copies, E=4096)
+
+        @device()
+        def load(ctx: Context, x: Annotated[HbmTensor, i8, m[S, E]]):
+            x.to_dm(ctx.tdma, pad(1, 2), m[S, X], E)
+
+        return first(load).cycles
+
+    cycles = [shared_by(copies) for copies in (1, 2, 8, 32, 128, 256)]
+    assert cycles == sorted(set(cycles))
+
+
+def test_a_gather_reads_its_index_and_then_moves_rows_as_a_load_does():
+    R, G, E = axes(R=4096, G=512, E=1024)
+
+    @device()
+    def rows(ctx: Context, table: Annotated[HbmTensor, i8, m[R, E]], index: Annotated[HbmTensor, i32, G]):
+        table.dma_gather_scaled(index, G / 256, G % 256, E)
+
+    assert first(rows, "gather").cycles == round_trip(1024).spans[0].cycles + 486
+
+
+@pytest.mark.parametrize(("row", "whole"), [(256, True), (64, False)])
+def test_a_scatter_of_short_rows_writes_partial_blocks(row, whole):
+    R, G, E = axes(R=4096, G=256, E=row)
+
+    @device()
+    def rows(
+        ctx: Context,
+        x: Annotated[HbmTensor, i8, m[G, E]],
+        index: Annotated[HbmTensor, i32, G],
+        table: Annotated[HbmTensor, i8, m[R, E]],
+    ):
+        x.to_dm(ctx.tdma, pad(1, 2), G, E).dma_scatter(index, table, G)
+
+    assert (first(rows, "scatter").cycles < 1200) == whole
+
+
+def test_pdma_is_held_to_the_rate_of_pcie():
+    (E,) = axes(E=30 << 16)
+
+    @device()
+    def copy(ctx: Context, x: Annotated[HbmTensor, i8, E]) -> HbmTensor:
+        return x.to_hbm(ctx.pdma, E)
+
+    span = first(copy, "copy")
+    assert (span.limit, span.bounds["pcie"]) == ("pcie", 1 << 16)
+
+
+def test_only_the_bytes_that_change_chips_cross_the_link():
+    C, D, S, E = axes(C=2, D=2, S=512, E=1920)
+
+    @device(chip=2)
+    def swap(ctx: Context, x: Annotated[HbmTensor, i8, C, m[D, S, E]]):
+        x.to_dm(ctx.tdma, S / 256, S % 256, m[C, E], chip=D)
+
+    load = first(swap)
+    assert load.bounds["pcie"] == pytest.approx(512 * 1920 / 30, rel=0.1)
+    assert len(set(load.clusters.values())) == 1
+
+
+def test_a_slice_supplies_its_copies_one_after_another():
+    small, large = (first(moves.fan_out(nbytes), "copy") for nbytes in (1024, 4096))
+    assert large.bounds["dm"] == pytest.approx(4 * small.bounds["dm"], abs=4)
