@@ -8,13 +8,19 @@ from typing import Annotated
 import typer
 
 from rngd_jit.cli.bench import bench
-from rngd_jit.errors import KernelError
+from rngd_jit.cli.inspect import disasm, graph, profile
+from rngd_jit.cli.validate import validate
+from rngd_jit.errors import KernelError, UsageError
 
 # Plain help, because importing rich would delay it.
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 app.command(short_help="Check INT8 contractions and compare their cycles with a card.")(bench)
+app.command(short_help="List a kernel's instructions, addresses and loop nests.")(disasm)
+app.command(short_help="Print a kernel's dependency graph as DOT.")(graph)
+app.command(short_help="Show where a kernel's cycles go; write traces and plots.")(profile)
+app.command(short_help="Compare both timing models with published figures.")(validate)
 
 
 def _show_version(wanted: bool) -> None:
@@ -39,4 +45,4 @@ def main() -> None:
         app(prog_name="rngd-jit")
     except KernelError as refusal:
         typer.echo(str(refusal), err=True)
-        sys.exit(1)
+        sys.exit(2 if isinstance(refusal, UsageError) else 1)
