@@ -117,12 +117,15 @@ def _regions(program: Program, spans: list[Span]) -> dict[str, Region]:
 def _setups(program: Program, costs: Sequence[Cost]) -> dict[int, list[int]]:
     """For each position, the passes whose setup is issued just ahead of it.
 
-    A setup needs no data, so it goes ahead of the last instruction that its pass waits for.
+    A setup needs no data, so it goes ahead of the last instruction that its pass waits for, though not
+    ahead of the pass that the previous setup was for.
     """
     ahead: dict[int, list[int]] = {}
+    earliest = 0
     for position, work in enumerate(costs):
         if work.setup:
-            ahead.setdefault(max(program.after[position], default=position), []).append(position)
+            ahead.setdefault(max((earliest, *program.after[position])), []).append(position)
+            earliest = position + 1
     return ahead
 
 

@@ -75,3 +75,9 @@ def test_a_custom_switch_loads_its_bitmap_on_dma_and_sub(custom, bitmap):
     timing = estimate(program(simple_pass(Switch("a switch", custom, 4, S, steps(8), 8, ()))), "compiler")
     assert timing.spans[0].begin == 1003 + bitmap
     assert (timing.busy["dma"], timing.busy["sub"]) == (bitmap + 600, bitmap)
+
+
+def test_the_tables_of_later_passes_do_not_hold_up_the_load(load):
+    lookups = [simple_pass(Adapt("table_lookup", bf16)) for _ in range(3)]
+    found = spans(load, *lookups, model="compiler", after=dict.fromkeys((1, 2, 3), (0,)))
+    assert found["load"].begin == 1003 + 838
