@@ -17,6 +17,7 @@ from rngd_jit.isa.instructions import Instruction, Memset, Pass, Transfer
 from rngd_jit.isa.memory import SLICE_STRIDE, Buffer, Memory, View
 from rngd_jit.isa.program import Program
 from rngd_jit.mapping import Mapping
+from rngd_jit.text import Row, html_table
 
 
 def listing(program: Program) -> str:
@@ -27,6 +28,18 @@ def listing(program: Program) -> str:
         f"{position:<{width}} {printer.line(instruction, after)}"
         for position, (instruction, after) in enumerate(zip(program, program.after, strict=True))
     )
+
+
+def as_html(program: Program) -> str:
+    """The listing as a table for Jupyter."""
+    printer = _Printer(program)
+    rows: list[Row] = []
+    for position, (step, after) in enumerate(zip(program, program.after, strict=True)):
+        moves, *details = printer.fields(step)
+        where = "/".join(step.regions), _commas(sorted(after)), f"{os.path.basename(step.file)}:{step.line}"
+        rows.append((str(position), step.queue, step.kind, moves, " | ".join(details), *where))
+    header = ("", "queue", "kind", "moves", "stages and loop nests", "span", "after", "source")
+    return html_table(f"{program.trace.name}: {program.trace.topology}", header, "><<<<<<<", rows)
 
 
 def _commas(items: Iterable[object]) -> str:

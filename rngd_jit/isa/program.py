@@ -61,5 +61,10 @@ class Program:
 
         return listing(self)
 
+    def _repr_html_(self) -> str:
+        from rngd_jit.isa.listing import as_html
+
+        return as_html(self)
+
     def __repr__(self) -> str:
         return f"<Program {self.trace.name}: {len(self)} instructions>"

@@ -2,19 +2,49 @@
 
 from __future__ import annotations
 
+import os
 import secrets
 import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from rngd_jit.errors import ToolError, UsageError
 
-def write_whole(path: Path, data: bytes) -> None:
-    """Readers see the old file or the new one, never a part. A link is followed, and permissions stay."""
-    path = path.resolve()
+
+@contextmanager
+def _drafted(path: Path, data: bytes) -> Iterator[Path]:
+    """A complete file beside `path`, ready to take its place."""
     draft = path.with_name(f".{secrets.token_hex(8)}.part")
     try:
         draft.write_bytes(data)
         if path.exists():
             shutil.copymode(path, draft)
-        draft.replace(path)
+        yield draft
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """Readers see the old file or the new one, never a part. A link is followed, and permissions stay."""
+    path = path.resolve()
+    with _drafted(path, data) as draft:
+        draft.replace(path)
+
+
+def write_together(files: Sequence[tuple[Path, bytes]]) -> None:
+    """As `write_whole`, but no file changes until all have been drafted. Raises a `ToolError`."""
+    drafts: dict[Path, Path] = {}
+    try:
+        with ExitStack() as stack:
+            for path, data in files:
+                target = Path(os.path.realpath(path))
+                if target in drafts:
+                    raise UsageError(f"{path} is named for two outputs: give each a file of its own")
+                if path.exists() and not path.is_file():
+                    raise ToolError(f"cannot write {path}: it is a directory or a device, not a file")
+                drafts[target] = stack.enter_context(_drafted(target, data))
+            for path, draft in drafts.items():
+                draft.replace(path)
+    except OSError as error:
+        raise ToolError(f"cannot write {path}: {error.strerror}") from None

@@ -1,0 +1,110 @@
+"""`rngd-jit disasm`, `graph` and `profile`."""
+
+from __future__ import annotations
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from rngd_jit.cli import options
+from rngd_jit.errors import UsageError
+
+if TYPE_CHECKING:
+    from rngd_jit.runtime import Kernel
+
+_PICTURES = (".png", ".svg")
+
+Output = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write to a file.")]
+LineInfo = Annotated[bool, typer.Option("--lineinfo", help="Show the source above its instructions.")]
+Wrap = Annotated[
+    bool | None,
+    typer.Option("--wrap/--no-wrap", help="Fold lines to 100 columns.", show_default="on a terminal"),
+]
+Full = Annotated[bool, typer.Option("--all", help="Show every row of a long table.")]
+Trace = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a Chrome trace, for Perfetto.")]
+Schedule = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the vendor's schedule JSON.")]
+Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the run, as .png or .svg.")]
+
+
+def _load(spec: str, settings: list[str] | None) -> Kernel:
+    # The tools are imported late throughout, so that --help does not wait for them.
+    from rngd_jit.tools.loading import load_kernel
+
+    return load_kernel(spec, settings or [])
+
+
+def _json(document: dict[str, Any]) -> str:
+    return json.dumps(document, indent=2)
+
+
+def _emit(text: str, output: Path | None) -> None:
+    from rngd_jit.tools.files import write_together
+
+    if output:
+        write_together([(output, f"{text}\n".encode())])
+    else:
+        typer.echo(text)
+
+
+def disasm(
+    kernel: options.KernelSpec,
+    settings: options.Settings = None,
+    lineinfo: LineInfo = False,
+    wrap: Wrap = None,
+    output: Output = None,
+    as_json: options.Json = False,
+) -> None:
+    """List a kernel's instructions, one to a line, with their engines, addresses and loop nests."""
+    from rngd_jit.tools import disassembly
+
+    loaded = _load(kernel, settings)
+    fold = not output and sys.stdout.isatty() if wrap is None else wrap
+    _emit(
+        _json(disassembly.as_json(loaded)) if as_json else disassembly.disasm(loaded, lineinfo, fold), output
+    )
+
+
+def graph(
+    kernel: options.KernelSpec,
+    settings: options.Settings = None,
+    model: options.Model = options.ModelName.silicon,
+    output: Output = None,
+    as_json: options.Json = False,
+) -> None:
+    """Print a kernel's dependency graph as DOT, with the critical path in red. Pipe it to `dot -Tsvg`."""
+    from rngd_jit.tools import dot
+
+    loaded = _load(kernel, settings)
+    _emit(_json(dot.as_json(loaded, model.value)) if as_json else dot.graph(loaded, model.value), output)
+
+
+def profile(
+    kernel: options.KernelSpec,
+    settings: options.Settings = None,
+    model: options.Model = options.ModelName.silicon,
+    full: Full = False,
+    trace: Trace = None,
+    schedule: Schedule = None,
+    plot: Plot = None,
+    as_json: options.Json = False,
+) -> None:
+    """Show where a kernel's cycles go, and what would lift each limit. Nothing runs, so no data is needed."""
+    from rngd_jit.tools.files import write_together
+    from rngd_jit.tools.profiling import Profile
+
+    if plot and plot.suffix.lower() not in _PICTURES:
+        raise UsageError(f"--plot draws PNG or SVG: end the name {plot.name!r} with {' or '.join(_PICTURES)}")
+    result = Profile(_load(kernel, settings), model.value)
+    files = [
+        (path, f"{_json(document())}\n".encode())
+        for path, document in ((trace, result.chrome_trace), (schedule, result.schedule))
+        if path
+    ]
+    if plot:
+        files.append((plot, result.plot().encoded(plot.suffix.lower()[1:])))
+    text = _json(result.as_json()) if as_json else result.report(full)
+    write_together(files)
+    typer.echo(text)
