@@ -1,57 +1,23 @@
 """An emulator of FuriosaAI's RNGD accelerator: exact values and modelled cycles, with no card."""
 
-from rngd_jit import language as _language
-from rngd_jit.dtypes import DType, bf16, f4e2m1, f8e4m3, f8e5m2, f32, i4, i5, i8, i9, i16, i32, u8
-from rngd_jit.errors import (
-    ArgumentError,
-    CapacityError,
-    ConstraintError,
-    KernelError,
-    KernelWarning,
-    MappingError,
-    UndefinedValueError,
-)
-from rngd_jit.isa.program import Program
-from rngd_jit.language import *  # noqa: F403
-from rngd_jit.mapping import Axis, Mapping, Padding, axes, m, pad, resize
-from rngd_jit.runtime import Device, DeviceArray, Kernel, Run, device
-from rngd_jit.timing import Span, Timing
+import importlib as _importlib
+import importlib.util as _util
+import typing as _typing
 
-__all__ = [
-    "ArgumentError",
-    "Axis",
-    "CapacityError",
-    "ConstraintError",
-    "DType",
-    "Device",
-    "DeviceArray",
-    "Kernel",
-    "KernelError",
-    "KernelWarning",
-    "Mapping",
-    "MappingError",
-    "Padding",
-    "Program",
-    "Run",
-    "Span",
-    "Timing",
-    "UndefinedValueError",
-    "axes",
-    "bf16",
-    "device",
-    "f4e2m1",
-    "f8e4m3",
-    "f8e5m2",
-    "f32",
-    "i4",
-    "i5",
-    "i8",
-    "i9",
-    "i16",
-    "i32",
-    "m",
-    "pad",
-    "resize",
-    "u8",
-]
-__all__ += _language.__all__
+if _typing.TYPE_CHECKING:
+    from rngd_jit._public import *  # noqa: F403
+    from rngd_jit.language import *  # noqa: F403
+else:
+    # The names load on first use, so that `rngd-jit --help` waits for neither them nor NumPy.
+
+    def __getattr__(name):
+        if name.isidentifier() and not name.startswith("__") and _util.find_spec(f"{__name__}.{name}"):
+            return _importlib.import_module(f"{__name__}.{name}")
+        public = _importlib.import_module(f"{__name__}._public")
+        if name != "__all__" and name not in public.__all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = value = getattr(public, name)
+        return value
+
+    def __dir__():
+        return sorted({*globals(), *__getattr__("__all__")})

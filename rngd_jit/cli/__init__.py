@@ -8,7 +8,10 @@ from typing import Annotated
 import typer
 
 from rngd_jit.cli.bench import bench
+from rngd_jit.cli.diff import diff
 from rngd_jit.cli.inspect import disasm, graph, profile
+from rngd_jit.cli.run import check, run
+from rngd_jit.cli.sweep import sweep
 from rngd_jit.cli.validate import validate
 from rngd_jit.errors import KernelError, UsageError
 
@@ -17,9 +20,13 @@ app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 app.command(short_help="Check INT8 contractions and compare their cycles with a card.")(bench)
+app.command(short_help="Run a kernel on files or random inputs.")(run)
+app.command(short_help="Check every rule, and look for undefined outputs.")(check)
 app.command(short_help="List a kernel's instructions, addresses and loop nests.")(disasm)
 app.command(short_help="Print a kernel's dependency graph as DOT.")(graph)
 app.command(short_help="Show where a kernel's cycles go; write traces and plots.")(profile)
+app.command(short_help="Compare two kernels, or one at two settings.")(diff)
+app.command(short_help="Rank a kernel's settings by their cycles or MAC/ns.")(sweep)
 app.command(short_help="Compare both timing models with published figures.")(validate)
 
 

@@ -55,8 +55,8 @@ class Signature:
         """Whether an annotation may have lost an axis of size 1. `typing` caches `Annotated[...]` by
         equality, and so can hand back an earlier `m[K]` for `m[M, K]` when M is 1."""
 
-    def pack(self, tensors: list[HbmTensor]) -> list[Any]:
-        """The function's arguments, made from one tensor for each of `self.tensors`."""
+    def pack(self, tensors: list[Any]) -> list[Any]:
+        """The function's arguments, made from one tensor or array for each of `self.tensors`."""
         remaining = iter(tensors)
         return [_build(node, remaining) for node in self._nodes]
 

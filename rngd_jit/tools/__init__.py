@@ -6,14 +6,26 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from rngd_jit.tools.comparing import diff
     from rngd_jit.tools.disassembly import disasm
     from rngd_jit.tools.dot import graph
+    from rngd_jit.tools.loading import load_kernel
     from rngd_jit.tools.profiling import profile
+    from rngd_jit.tools.running import run
+    from rngd_jit.tools.sweeping import sweep
 
-__all__ = ["disasm", "graph", "profile"]
+__all__ = ["diff", "disasm", "graph", "load_kernel", "profile", "run", "sweep"]
 
 # Imported on first use: every pytest run loads this package, for its plugin.
-_MODULES = {"disasm": "disassembly", "graph": "dot", "profile": "profiling"}
+_MODULES = {
+    "diff": "comparing",
+    "disasm": "disassembly",
+    "graph": "dot",
+    "load_kernel": "loading",
+    "profile": "profiling",
+    "run": "running",
+    "sweep": "sweeping",
+}
 
 
 def __getattr__(name: str) -> object:

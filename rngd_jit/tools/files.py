@@ -32,6 +32,14 @@ def write_whole(path: Path, data: bytes) -> None:
         draft.replace(path)
 
 
+def check_target(path: Path, suffixes: Sequence[str] = ()) -> None:
+    """Refuses a file that plainly cannot be written, before any work is done for it."""
+    if suffixes and path.suffix.lower() not in suffixes:
+        raise UsageError(f"cannot tell the format of {path}: its name must end in {' or '.join(suffixes)}")
+    if not os.path.isdir(path.parent):
+        raise ToolError(f"cannot write {path}: there is no folder {path.parent}")
+
+
 def write_together(files: Sequence[tuple[Path, bytes]]) -> None:
     """As `write_whole`, but no file changes until all have been drafted. Raises a `ToolError`."""
     drafts: dict[Path, Path] = {}

@@ -7,6 +7,7 @@ import difflib
 import hashlib
 import importlib
 import inspect
+import linecache
 import sys
 import sysconfig
 import traceback
@@ -85,13 +86,38 @@ def _value(node: ast.expr) -> object:
     return ast.literal_eval(node)
 
 
-def find(spec: str) -> Callable[..., object]:
-    """The kernel, or the function that makes one, that `spec` names."""
+def _split(spec: str) -> tuple[str, str]:
     source, _, name = spec.rpartition(":")
-    if not name.isidentifier() or not source:
-        source, name = spec.removesuffix(":"), ""
+    return (source, name) if source and name.isidentifier() else (spec.removesuffix(":"), "")
+
+
+def text_of(spec: str) -> bytes | None:
+    """The file that `spec` names; None if it names a module."""
+    source = _split(spec)[0]
+    if not source.endswith(".py") and all(part.isidentifier() for part in source.split(".")):
+        return None
+    path = Path(source).expanduser()
+    if not path.is_file():
+        raise UsageError(f"there is no file {source!r}. A kernel is named as {_FORM}")
+    if path.suffix != ".py":
+        raise UsageError(f"{path} is not a Python file. A kernel is named as {_FORM}")
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise ToolError(f"cannot read {path}: {error.strerror}") from None
+
+
+def find(spec: str, text: bytes | None = None, folder: Path | None = None) -> Callable[..., object]:
+    """The kernel, or the function that makes one, that `spec` names.
+
+    Another process is given `text_of(spec)`, and the `folder` that `spec` is relative to.
+    """
+    source, name = _split(spec)
+    text, folder = text_of(spec) if text is None else text, folder or Path.cwd()
     with users_code():
-        module = _import(source)
+        module = (
+            _import(source, folder) if text is None else _execute(Path(source).expanduser(), text, folder)
+        )
         found = getattr(module, name, None)
     if callable(found):
         return found  # type: ignore[no-any-return]
@@ -168,10 +194,8 @@ def users_code() -> Iterator[None]:
         raise KernelError(f"{type(error).__name__}: {error}".removesuffix(": "), blamed[-1]) from error
 
 
-def _import(source: str) -> ModuleType:
-    if source.endswith(".py") or not all(part.isidentifier() for part in source.split(".")):
-        return _import_file(Path(source).expanduser())
-    _search(Path.cwd())
+def _import(source: str, folder: Path) -> ModuleType:
+    _search(folder)
     try:
         return importlib.import_module(source)
     except ModuleNotFoundError as error:
@@ -180,22 +204,16 @@ def _import(source: str) -> ModuleType:
         raise UsageError(f"there is no module {source!r}. A kernel is named as {_FORM}") from None
 
 
-def _import_file(path: Path) -> ModuleType:
-    if not path.is_file():
-        raise UsageError(f"there is no file {str(path)!r}. A kernel is named as {_FORM}")
-    if path.suffix != ".py":
-        raise UsageError(f"{path} is not a Python file. A kernel is named as {_FORM}")
-    try:
-        text = path.read_bytes()
-    except OSError as error:
-        raise ToolError(f"cannot read {path}: {error.strerror}") from None
+def _execute(path: Path, text: bytes, folder: Path) -> ModuleType:
+    whole = (folder / path).resolve()
     # A name of its own, so that two files called kernel.py, or one called numpy.py, displace nothing.
-    name = f"_rngd_jit_file_{hashlib.sha256(bytes(path.resolve())).hexdigest()[:16]}"
+    name = f"_rngd_jit_file_{hashlib.sha256(bytes(whole)).hexdigest()[:16]}"
     loader = SourceFileLoader(name, str(path))
     spec = spec_from_loader(name, loader)
     assert spec is not None
     module = sys.modules[name] = module_from_spec(spec)
-    _search(path.resolve().parent)
+    _search(whole.parent)
+    linecache.checkcache(str(path))
     # From the source, because cached bytecode misses an edit made within the same second.
     exec(loader.source_to_code(text, str(path)), vars(module))
     return module

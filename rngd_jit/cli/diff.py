@@ -1,0 +1,50 @@
+"""`rngd-jit diff`."""
+
+from __future__ import annotations
+
+import json
+from typing import Annotated
+
+import typer
+
+from rngd_jit.cli import options
+from rngd_jit.errors import UsageError
+
+Other = Annotated[
+    str | None, typer.Argument(metavar="[KERNEL]", help="The kernel after; by default the same.")
+]
+Both = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="NAME=VALUE[,VALUE]", help="An argument for both, or its value for each."),
+]
+Before = Annotated[
+    list[str] | None, typer.Option(metavar="NAME=VALUE", help="An argument for the first alone.")
+]
+After = Annotated[
+    list[str] | None, typer.Option(metavar="NAME=VALUE", help="An argument for the second alone.")
+]
+
+
+def diff(
+    kernel: options.KernelSpec,
+    other: Other = None,
+    settings: Both = None,
+    before: Before = None,
+    after: After = None,
+    model: options.Model = options.ModelName.silicon,
+    as_json: options.Json = False,
+) -> None:
+    """Show the instructions, cycles and memory that differ between two kernels, or one at two settings."""
+    from rngd_jit.tools import comparing, loading  # imported here so that --help does not wait for them
+
+    grid = loading.parse_grid(settings or ())
+    for name, values in grid.items():
+        if len(values) > 2:
+            raise UsageError(f"--set {name} has {len(values)} values; diff takes one or two, and sweep more")
+    old = {name: values[0] for name, values in grid.items()} | loading.parse_settings(before or ())
+    new = {name: values[-1] for name, values in grid.items()} | loading.parse_settings(after or ())
+    if other is None and old == new:
+        raise UsageError("diff needs a second kernel, or a setting with two values, such as --set k=64,256")
+    kernels = loading.build(loading.find(kernel), old), loading.build(loading.find(other or kernel), new)
+    result = comparing.diff(*kernels, model=model.value)
+    typer.echo(json.dumps(result.as_json(), indent=2) if as_json else str(result))

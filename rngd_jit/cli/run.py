@@ -1,0 +1,95 @@
+"""`rngd-jit run` and `rngd-jit check`."""
+
+from __future__ import annotations
+
+import json
+import warnings
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rngd_jit.cli import options
+from rngd_jit.errors import KernelWarning, ToolError, UsageError
+
+_FILES = "[NAME=]FILE[:KEY]"
+Inputs = Annotated[
+    list[str] | None,
+    typer.Option("--input", "-i", metavar=_FILES, help="Inputs, in a .npy, .npz or .safetensors file."),
+]
+Seed = Annotated[int | None, typer.Option(min=0, help="Draw the inputs that no file gives from this seed.")]
+Output = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the outputs.")]
+SavedInputs = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the inputs, random ones too.")]
+Expect = Annotated[list[str] | None, typer.Option(metavar=_FILES, help="Fail unless the outputs are these.")]
+Rtol = Annotated[float, typer.Option(min=0, help="The error that --expect allows, as a share of the value.")]
+Atol = Annotated[float, typer.Option(min=0, help="The error that --expect allows on top of that.")]
+Strict = Annotated[bool, typer.Option("--strict", help="Refuse a kernel that is legal but doubtful.")]
+
+
+def run(
+    kernel: options.KernelSpec,
+    settings: options.Settings = None,
+    inputs: Inputs = None,
+    seed: Seed = None,
+    output: Output = None,
+    save_inputs: SavedInputs = None,
+    expect: Expect = None,
+    rtol: Rtol = 0,
+    atol: Atol = 0,
+    model: options.Model = options.ModelName.silicon,
+    threads: options.Threads = None,
+    as_json: options.Json = False,
+) -> None:
+    """Run a kernel on arrays from files, or on random ones, and write or compare its outputs."""
+    # Imported here so that --help does not wait for them.
+    from rngd_jit.tools import files, loading, running, tensor_files
+
+    if (rtol or atol) and not expect:
+        raise UsageError("--rtol and --atol are the tolerance of --expect, which is not given")
+    loaded = loading.load_kernel(kernel, settings or ())
+    if output:
+        tensor_files.check_writable(output, list(running.output_views(loaded)))
+    if save_inputs:
+        tensor_files.check_writable(save_inputs, [each.name for each in loaded.trace().trace.parameters])
+    result = running.run(
+        loaded,
+        inputs or (),
+        seed=seed,
+        expect=expect or (),
+        rtol=rtol,
+        atol=atol,
+        model=model.value,
+        threads=threads,
+    )
+    wanted = ((output, result.outputs), (save_inputs, result.inputs))
+    files.write_together([tensor_files.encode(path, arrays) for path, arrays in wanted if path])
+    typer.echo(json.dumps(result.as_json(), indent=2) if as_json else str(result))
+    if not result.matches:
+        raise ToolError(result.mismatches())
+
+
+def check(
+    kernel: options.KernelSpec,
+    settings: options.Settings = None,
+    inputs: Inputs = None,
+    seed: Seed = None,
+    strict: Strict = False,
+    model: options.Model = options.ModelName.silicon,
+    threads: options.Threads = None,
+    as_json: options.Json = False,
+) -> None:
+    """Check every static rule, and then run in check mode to look for undefined values in the outputs."""
+    from rngd_jit.tools import loading, running
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", KernelWarning)
+        loaded = loading.load_kernel(kernel, settings or ())
+        result = running.run(loaded, inputs or (), seed=seed, model=model.value, threads=threads, check=True)
+    doubts = list(
+        dict.fromkeys(f"{w.filename}:{w.lineno}: {w.message}" for w in caught if w.category is KernelWarning)
+    )
+    if strict and doubts:
+        raise ToolError("\n".join(doubts))
+    for doubt in doubts:
+        typer.echo(f"warning: {doubt}", err=True)
+    typer.echo(json.dumps(result.as_json() | {"warnings": doubts}, indent=2) if as_json else str(result))

@@ -1,0 +1,129 @@
+"""Estimates a kernel at every combination of its settings."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from rngd_jit.errors import KernelError, KernelWarning, ToolError, UsageError
+from rngd_jit.timing import MODELS
+from rngd_jit.tools import loading, workers
+from rngd_jit.tools.figures import figures_of
+from rngd_jit.tools.sweep_report import ORDERS, Point, Sweep
+
+LOST = "the process that worked on this point died; it may have run out of memory"
+_ONE_AT_A_TIME = threading.RLock()
+"""A Dask worker may have threads, and the warning filters and standard output are the whole process's."""
+
+
+@attrs.frozen
+class _Named:
+    """A function by its name, with its file's text, so that a worker need not see our disk."""
+
+    spec: str
+    text: bytes | None
+    folder: Path
+
+
+@lru_cache(maxsize=1)
+def _resolve(named: _Named) -> Callable[..., object]:
+    return loading.find(named.spec, named.text, named.folder)
+
+
+def _evaluate(maker: _Named | Callable[..., object], model: str, settings: dict[str, Any]) -> Point:
+    function = _resolve(maker) if isinstance(maker, _Named) else maker
+    with _ONE_AT_A_TIME, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", KernelWarning)
+        try:
+            figures = figures_of(loading.build(function, settings), model)
+        except KernelError as error:
+            place = (
+                ""
+                if isinstance(error, ToolError)
+                else f"{Path(error.location.file).name}:{error.location.line}: "
+            )
+            return Point(settings, None, place + error.message)
+    doubts = (
+        f"{Path(w.filename).name}:{w.lineno}: {w.message}" for w in caught if w.category is KernelWarning
+    )
+    return Point(settings, figures, warnings=tuple(dict.fromkeys(doubts)))
+
+
+def sweep(
+    factory: str | Callable[..., object],
+    grid: Mapping[str, Iterable[object]],
+    *,
+    model: str = "silicon",
+    by: str | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    on_point: Callable[[Point], object] | None = None,
+) -> Sweep:
+    """Estimates `factory(**settings)` at each point of `grid`, such as `{"k": [64, 256]}`, and ranks them.
+
+    Args:
+        factory: A function that returns a kernel, or its name as `file.py:name` or `package.module:name`.
+        by: `cycles`, `mac_per_ns` or `dm`. By default MAC/ns, or cycles unless every point multiplies.
+        jobs: The processes to use, by default one for each core. With 1 everything runs in this one.
+        scheduler: The address of a Dask scheduler, to use instead of this computer.
+        on_point: Hears of each point as it finishes.
+    """
+    for what, value, known in (("model", model, list(MODELS)), ("by", by, [None, *ORDERS])):
+        if value not in known:
+            raise UsageError(f"{what} is one of {', '.join(filter(None, known))}, not {value!r}")
+    if jobs is not None and (not isinstance(jobs, int) or jobs < 1):
+        raise UsageError(f"jobs is a whole number of at least 1, not {jobs!r}")
+    if jobs is not None and scheduler is not None:
+        raise UsageError("--jobs is for this computer and --scheduler for a cluster; give one of them")
+    combinations = _combinations(grid)
+    maker, function = _portable(factory)
+    loading.check_names(function, list(grid))
+
+    evaluate = partial(_evaluate, maker, model)
+    answers = (
+        workers.on_cores(evaluate, combinations, jobs)
+        if scheduler is None
+        else workers.on_cluster(evaluate, combinations, scheduler)
+    )
+    points = {}
+    for at, point in answers:
+        points[at] = (
+            attrs.evolve(point, settings=combinations[at]) if point else Point(combinations[at], None, LOST)
+        )
+        if on_point:
+            on_point(points[at])
+    title = getattr(function, "__name__", "kernel")
+    return Sweep.of(title, model, [points[at] for at in sorted(points)], by)
+
+
+def _combinations(grid: Mapping[str, Iterable[object]]) -> list[dict[str, Any]]:
+    if not isinstance(grid, Mapping):
+        raise UsageError(
+            f"a grid is a dict of lists, such as {{'k': [64, 256]}}, not a {type(grid).__name__}"
+        )
+    lists = []
+    for name, values in grid.items():
+        lists.append(
+            list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+        )
+        if not lists[-1]:
+            raise UsageError(f"the setting {name} has no values")
+    return [dict(zip(grid, values, strict=True)) for values in itertools.product(*lists)]
+
+
+def _portable(factory: object) -> tuple[_Named | Callable[..., object], Callable[..., object]]:
+    """What to send to a worker, and the function itself."""
+    if callable(factory):
+        return factory, factory
+    if not isinstance(factory, str):
+        raise UsageError(f"sweep takes a function that returns a kernel, not a {type(factory).__name__}")
+    named = _Named(factory, loading.text_of(factory), Path.cwd())
+    _resolve.cache_clear()
+    return named, _resolve(named)
