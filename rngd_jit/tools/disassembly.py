@@ -18,11 +18,15 @@ _INDENT = " " * 6
 
 
 def peaks(program: Program) -> dict[str, dict[str, int]]:
-    """For DM, TRF and VRF: the most bytes of a slice that are live at once, and how many it has."""
+    """For DM, TRF and VRF: the most bytes of a slice that are live at once, the end of the highest
+    buffer, and the size."""
     lives = lifetimes(program.trace, program.instructions)
     return {
         memory.name: {
             "peak": peak([life for life in lives if life.buffer.memory is memory], 1)[0],
+            "top": max(
+                (at + b.nbytes for b, at in program.addresses.items() if b.memory is memory), default=0
+            ),
             "size": memory.value,
         }
         for memory in ON_CHIP
@@ -39,7 +43,7 @@ def _families(program: Program) -> dict[str, dict[str, int]]:
 
 def _summary(program: Program) -> list[str]:
     rows: list[Row] = [
-        (name, use["peak"], use["size"], f"{use['peak'] / use['size']:.0%}")
+        (name, use["peak"], use["size"], f"{use['peak'] / use['size']:.0%}", use["top"])
         for name, use in peaks(program).items()
     ]
     families = (
@@ -49,7 +53,7 @@ def _summary(program: Program) -> list[str]:
     return [
         f"{program.trace.name} ({program.trace.topology}): {len(program):,} instructions",
         *families,
-        *table(("a slice's", "peak B", "of", "share"), "<>>>", rows).split("\n"),
+        *table(("a slice's", "peak B", "of", "share", "top"), "<>>>>", rows).split("\n"),
     ]
 
 

@@ -80,9 +80,9 @@ def _timeline(axes: Axes, tracks: list[tuple[str, Bars]], profile: Profile) -> N
             linewidths=[0.6 * (end - begin > _THINNEST_OUTLINE * cycles) for begin, end, _ in bars],
         )
     rows = {name: row for row, (name, _) in reversed(list(enumerate(tracks)))}
-    for step in profile.critical_path:
-        row = rows[f"cluster {step.cluster} {profile.spans[step.position].queue}"]
-        axes.plot((step.begin, step.end), (row + 0.38,) * 2, color=_CRITICAL, lw=2, solid_capstyle="butt")
+    path = profile.critical_path
+    under = [rows[f"cluster {step.cluster} {profile.spans[step.position].queue}"] + 0.38 for step in path]
+    axes.hlines(under, [step.begin for step in path], [step.end for step in path], color=_CRITICAL, lw=2)
     axes.set_yticks(range(len(tracks)), [name for name, _ in tracks], parse_math=False)
     axes.set(xlim=(0, cycles), ylim=(len(tracks) - 0.4, -0.6))
     axes.tick_params(labelbottom=False)

@@ -37,6 +37,8 @@ def clip(text: str, width: int = WIDTH) -> str:
 
 def wrap(text: str, indent: str = "  ") -> str:
     """Lines that fit, also where characters are two columns wide."""
+    if cell_len(text) <= WIDTH - len(indent):
+        return text
     lines = Text(text).wrap(Console(), WIDTH - len(indent), overflow="fold")
     return f"\n{indent}".join(line.plain.rstrip() for line in lines)
 

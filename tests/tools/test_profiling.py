@@ -112,7 +112,7 @@ def test_the_listing_is_one_line_an_instruction_among_comments():
     assert [line for line in lines if line[0] != "#"] == str(TUNED.trace()).split("\n")
     assert "query.to_dm(" in lines[0]
     assert "# dma: 9 load, 8 store, 1 sync" in lines
-    assert ["#", "TRF", "65,536", "65,536", "100%"] in [line.split() for line in lines]
+    assert ["#", "TRF", "65,536", "65,536", "100%", "65,536"] in [line.split() for line in lines]
 
 
 def test_the_graph_marks_the_critical_path():
