@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import json
+import logging
 import math
 from pathlib import Path
 from typing import Annotated
@@ -53,6 +54,8 @@ def sweep(
         files.check_target(csv)
     if plot:
         sweep_report.check_plot(plot)
+    # Dask would log tracebacks of a lost scheduler ahead of our one message.
+    logging.getLogger("distributed.client").disabled = True
     with Tally(math.prod(map(len, grid.values()))) as tally:
         result = sweeping.sweep(
             kernel,

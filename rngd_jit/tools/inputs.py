@@ -49,6 +49,8 @@ def _matches(source: str, names: Sequence[str], role: str) -> Iterator[tuple[str
     elif name not in names:
         raise UsageError(f"{source}: there is no {role} `{name}`; {known}")
     file, key = _split_key(rest)
+    if not file:
+        raise UsageError(f"{source!r} names no file; write NAME=FILE")
     path = Path(file).expanduser()
     keys = tensor_files.names_in(path)
     held = f"{path} holds {'one array without a name' if keys is None else _some(keys)}"

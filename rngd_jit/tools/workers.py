@@ -60,10 +60,12 @@ def on_cluster(
     if not isinstance(address, str) or not address.strip():
         raise UsageError(f"a scheduler's address is like tcp://HOST:8786, not {address!r}")
     try:
+        # First on its own, because a client with a malformed address hangs as it closes.
+        distributed.comm.get_address_host_port(address)
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except ValueError as error:
         raise UsageError(f"a scheduler's address is like tcp://HOST:8786, not {address!r}: {error}") from None
-    except (OSError, RuntimeError) as error:
+    except (OSError, RuntimeError, TypeError) as error:
         raise ToolError(f"no Dask scheduler answers at {address}: {error}") from None
     with client, client.as_current():
         left = {future: at for at, future in enumerate(client.map(function, items, pure=False))}

@@ -57,6 +57,25 @@ def test_bf16_as_numpy_saves_it_is_read_and_bare_bits_are_not_guessed():
     assert "numbers or the bits" in refusal(1, "run", COPY, "--set", "dtype=bf16", "-i", "bits.npy")
 
 
+@pytest.mark.parametrize(
+    "array", [np.asfortranarray(X), X.astype(">i4"), X.astype(np.int64), X.astype(">u2")]
+)
+@pytest.mark.parametrize("name", ["X.NPY", "lr=0.1 résumé.npy", "misnamed.npz"])
+def test_however_an_array_was_saved_its_values_are_the_same(array, name):
+    with open(name, "wb") as file:
+        np.lib.format.write_array(file, array, version=(2, 0))
+    report("run", COPY, "-i", name, "-o", "y.npy")
+    np.testing.assert_array_equal(np.load("y.npy"), X)
+
+
+def test_an_archive_of_one_unnamed_array_and_a_checkpoint_in_half_precision():
+    np.savez("plain.npz", X)
+    save_file({"x": X.astype(np.float16), "mask": X > 0}, "half.safetensors", metadata={"format": "pt"})
+    assert "exactly" in report(
+        "run", COPY, "--set", "dtype=f32", "-i", "half.safetensors", "--expect", "plain.npz"
+    )
+
+
 def test_random_inputs_repeat_and_can_be_kept():
     small = (CONTRACTION, "--set", "rows=2", "--set", "k=32", "--set", "pe=1")
     report("run", *small, "--save-inputs", "in.safetensors", "-o", "y.npy")
@@ -131,6 +150,7 @@ def test_no_pickle_is_loaded():
         (1, [COPY, "--expect", "x.npz"], "choose with NAME=x.npz:KEY"),
         (1, [COPY, "-o", "absent/y.npy"], "there is no folder"),
         (2, [COPY, "-i", "x.pt"], "never from a pickle"),
+        (2, [COPY, "-i", "x="], "names no file"),
         (2, [COPY, "-i", "w=x.npy"], "no input `w`"),
         (2, [COPY, "-i", "x.npy", "-i", "x.npz"], "twice"),
         (2, [COPY, "-o", "y.txt"], "must end in"),

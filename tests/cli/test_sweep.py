@@ -47,6 +47,8 @@ def test_nothing_is_written_when_every_point_is_refused(tmp_path):
 def test_wrong_usage_is_found_before_any_work(monkeypatch):
     assert "no setting 'k'" in refusal(2, "sweep", COPY, "--set", "k=1,2")
     assert ".png or .svg" in refusal(2, "sweep", *GRID, "--plot", "s.gif")
+    for address in ("", "bogus://127.0.0.1", "127.0.0.1:port"):
+        assert "tcp://HOST:8786" in refusal(2, "sweep", COPY, "--set", "times=1", "--scheduler", address)
     monkeypatch.setitem(sys.modules, "distributed", None)
     assert "rngd-jit[distributed]" in refusal(1, "sweep", COPY, "--set", "times=1", "--scheduler", "unused")
     for options in ({"by": "speed"}, {"model": "card"}, {"jobs": 0}):
@@ -58,6 +60,16 @@ def test_local_processes_take_a_lambda_and_outlive_a_point_that_kills_one():
     result = tools.sweep(lambda n: sample_kernels.copy(times=n), {"n": [2, 0, 1]}, jobs=2)
     assert [point.settings["n"] for point in result.points] == [1, 2, 0]
     assert "died" in result.points[-1].reason
+
+
+def loopback_cluster(count):
+    return LocalCluster(
+        n_workers=count,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+    )
 
 
 FRAGILE = """
@@ -83,18 +95,18 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_rows(tmp_path):
         "--set",
         f"mark={str(mark)!r}",
     )
-    with LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False},
-        local_directory=tmp_path,
-    ) as cluster:
+    with loopback_cluster(2) as cluster:
         rows = report(*command, "--json", "--scheduler", cluster.scheduler_address)
     assert mark.exists()
     assert rows == report(*command, "--json", "--jobs", 1)
     assert [row["rank"] for row in json.loads(rows)] == [1, 2, 3, 4, 5, None]
+
+
+def test_a_cluster_without_workers(monkeypatch):
+    monkeypatch.setattr(workers, "WORKER_SECONDS", 0.2)
+    with loopback_cluster(0) as cluster:
+        err = refusal(1, "sweep", COPY, "--set", "times=1", "--scheduler", cluster.scheduler_address)
+    assert "needs live workers" in err
 
 
 def test_a_scheduler_that_does_not_answer(monkeypatch):
