@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from rngd_jit import Device, DeviceArray, Kernel, axes, i8, m
 
-from .contraction import LANES, PACKETS, int8_contraction
+from ._common import LANES, SLICES
+from .contraction import PACKETS, int8_contraction
 
-SLICES = 512
 PEAK_MAC_PER_NS = LANES * max(PACKETS)
 
 CARD_ROWS = 1024

@@ -1,6 +1,5 @@
 """An INT8 contraction in every slice: rows of activations against eight lanes of weights."""
 
-from numbers import Integral
 from typing import Annotated
 
 from rngd_jit import (
@@ -16,13 +15,10 @@ from rngd_jit import (
     i8,
     i32,
     m,
-    pad,
 )
 
-LANES = 8
-SLICES_PER_PE = 64
-SLICES_PER_CLUSTER = 256
-FLIT = 32
+from ._common import FLIT, LANES, SLICES_PER_CLUSTER, SLICES_PER_PE, check_sizes, padded
+
 PACKETS = (32, 64)
 
 
@@ -50,10 +46,7 @@ def int8_contraction(
             difference, as on a card.
         vector: Whether the results go through an empty vector pass.
     """
-    counts = {"rows": rows, "k": k, "reuse": reuse, "sweeps": sweeps, "passes": passes, "pe": pe}
-    for name, count in counts.items():
-        if isinstance(count, bool) or not isinstance(count, Integral) or count < 1:
-            raise ArgumentError(f"{name} must be a whole number of at least 1, not {count!r}")
+    check_sizes(rows=rows, k=k, reuse=reuse, sweeps=sweeps, passes=passes, pe=pe)
     width = packet if packet is not None else 64 if -k % 64 < FLIT else 32
     if width not in PACKETS:
         raise ArgumentError(f"a contraction's packet is 32 or 64 bytes, not {packet!r}")
@@ -61,7 +54,7 @@ def int8_contraction(
 
     S, M, T, N, K = axes(S=SLICES_PER_PE * pe, M=rows, T=sweeps * reuse, N=LANES, K=k)
     Cluster, Slice = S.split(min(S.size, SLICES_PER_CLUSTER))
-    Row = pad(K, k + -k % width) if k % width else K
+    Row = padded(K, width)
     Sweep, Reuse = T.split(reuse)
 
     @on_device

@@ -1,0 +1,53 @@
+"""What the kernels share: the chip's sizes, checks of a factory's arguments, and padding."""
+
+from collections.abc import Collection
+from numbers import Integral
+
+from rngd_jit import ArgumentError, Axis, Mapping, m, pad
+
+LANES = 8
+FLIT = 32
+SLICES_PER_PE = 64
+SLICES_PER_CLUSTER = 256
+SLICES = 512
+DM_BYTES = 512 << 10
+TRF_BYTES = 64 << 10
+VRF_BYTES = 8 << 10
+HBM_BLOCK = 256
+"""A write of less than this many bytes makes HBM read the rest of the block first."""
+
+
+def check_sizes(**sizes: object) -> None:
+    """Refuse, by its name, any size that is not a whole number of at least 1."""
+    for name, size in sizes.items():
+        if isinstance(size, bool) or not isinstance(size, Integral) or int(size) < 1:
+            raise ArgumentError(f"{name} must be a whole number of at least 1, not {size!r}")
+
+
+def check_choice(name: str, value: object, choices: Collection[object]) -> None:
+    """Refuse a value that is not one of `choices`."""
+    if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
+        raise ArgumentError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def ceil_div(size: int, part: int) -> int:
+    return -(-size // part)
+
+
+def round_up(size: int, multiple: int) -> int:
+    return ceil_div(size, multiple) * multiple
+
+
+def padded(axis: Axis, multiple: int) -> Mapping:
+    """`axis`, padded to the next multiple if it is not one."""
+    return pad(axis, round_up(axis.size, multiple)) if axis.size % multiple else m[axis]
+
+
+def spread(rows: Axis, per_slice: int = 1) -> tuple[Mapping, Mapping, Mapping]:
+    """Cluster, Slice and in-slice mappings that deal `rows` to all 512 slices, in order.
+
+    Each slice takes the least multiple of `per_slice` that covers them; the rest is padding.
+    """
+    whole = padded(rows, SLICES * per_slice)
+    each = whole.size // SLICES
+    return whole / (each * SLICES_PER_CLUSTER), whole / each % SLICES_PER_CLUSTER, whole % each
