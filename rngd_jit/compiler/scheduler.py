@@ -77,7 +77,15 @@ def _tasks(baseline: Order, graph: Graph, costs: Sequence[Cost]) -> list[_Task]:
             tasks[number].followers.append(
                 (task, handover(tasks[number].instruction, instruction, "compiler"))
             )
+    following: dict[str, _Task] = {}
     for task in reversed(tasks.values()):
+        # Work whose result nothing reads is there to be timed, as when a benchmark repeats a pass. It stays
+        # ahead of the rest of its queue, or it would hide behind the kernel's last store.
+        unread = not task.followers and task.instruction.writes[0].buffer.memory is not Memory.HBM
+        if unread and (later := following.get(task.instruction.queue)):
+            task.followers.append((later, 0))
+            later.unmet += 1
+        following[task.instruction.queue] = task
         task.tail = max((gap + other.cycles + other.tail for other, gap in task.followers), default=0)
     return list(tasks.values())
 

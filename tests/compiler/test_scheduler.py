@@ -102,6 +102,22 @@ def test_loads_overlap_compute_and_the_trf_halves_take_turns():
     assert halves == [0, 32768] * 10
 
 
+def test_a_repeated_pass_adds_its_whole_time_even_if_its_result_is_dropped():
+    def repeated(count):
+        @device(chip=1, pe=1)
+        def kernel(ctx, x: Annotated[HbmTensor, i32, m[S, V]]):
+            dm = x.to_dm(ctx.tdma, m[1], S, V)
+            vrf = ctx.sub.begin(dm).fetch(m[1], V).collect().to_vrf()
+            for _ in range(count):
+                y = add(ctx, dm, vrf)
+            return y.to_hbm(ctx.tdma, m[S, V])
+
+        return kernel
+
+    one, nine = (repeated(count).estimate("compiler").cycles for count in (1, 9))
+    assert nine - one == 8 * spans(repeated(1), "pass")[0].cycles
+
+
 def chained(tensors, size):
     (B,) = axes(B=size)
 
