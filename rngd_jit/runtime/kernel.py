@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from rngd_jit.chip import Topology
 from rngd_jit.errors import ConstraintError
 from rngd_jit.runtime.compiled import Compiled
-from rngd_jit.runtime.scope import visible_names
+from rngd_jit.runtime.scope import forget_annotations, visible_names
 
 if TYPE_CHECKING:
     from rngd_jit.isa.program import Program
@@ -78,4 +78,5 @@ def device(chip: int = 1, pe: int = 8) -> Callable[[Callable[..., object]], Kern
     """
     if callable(chip):
         raise ConstraintError("@device needs its brackets: write @device(chip=1)")
+    forget_annotations()  # a decorator is evaluated just before its function's annotations
     return functools.partial(Kernel, topology=Topology(chip, pe))

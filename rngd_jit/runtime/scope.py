@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import linecache
+import typing
 from contextlib import suppress
 from types import FunctionType
 from typing import Any
@@ -36,3 +37,13 @@ def definition(function: FunctionType) -> Location:
     lines = linecache.getlines(file, function.__globals__)[first - 1 :]
     header = f"def {function.__code__.co_name}"
     return Location(file, next((at for at, text in enumerate(lines, first) if header in text), first))
+
+
+def forget_annotations() -> None:
+    """Empties `typing`'s caches, for which it has no public call.
+
+    It caches `Annotated[...]` by equality, and so would hand one kernel another's mapping that has the same
+    cells but is spelled differently, or lacks an axis of size 1.
+    """
+    for clear in getattr(typing, "_cleanups", ()):
+        clear()

@@ -17,6 +17,7 @@ from rngd_jit.errors import ArgumentError, ConstraintError, KernelError, Locatio
 from rngd_jit.language import HbmTensor
 from rngd_jit.language.tracer import Declared
 from rngd_jit.mapping import Axis, as_mapping
+from rngd_jit.runtime.scope import forget_annotations
 
 _FORMS = "Annotated[HbmTensor, dtype, Element] or Annotated[HbmTensor, dtype, Chip, Element]"
 
@@ -105,6 +106,7 @@ class Signature:
             annotation = annotation.__forward_arg__
         if isinstance(annotation, str):
             try:
+                forget_annotations()
                 value = eval(annotation, dict(names))
                 # An annotation in quotes is quoted once more by `from __future__ import annotations`.
                 annotation = eval(value, dict(names)) if isinstance(value, str) else value

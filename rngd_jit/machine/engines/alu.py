@@ -73,7 +73,7 @@ def _narrow(x: Any) -> Any:
 
 @helper
 def _exp_parts(x: Any) -> tuple[Any, Any]:
-    """`scale` and `rest` with `exp(x) = scale * (1 + rest)`, to 1e-12. Unlike a call to libm, it vectorises."""
+    """`exp(x)` as `scale * (1 + rest)`, to 1e-12. Unlike a call to libm, it vectorises."""
     x = -EXP_RANGE if x < -EXP_RANGE else EXP_RANGE if x > EXP_RANGE else x
     shifted = x * (1 / math.log(2)) + ROUNDER
     r = x - (shifted - ROUNDER) * math.log(2)
