@@ -10,7 +10,8 @@ from rngd_jit import chip
 from rngd_jit.dtypes import DType
 from rngd_jit.errors import ConstraintError, MappingError
 from rngd_jit.mapping import Layout, Level, Loop, Mapping, MappingLike, Nest, as_mapping, digits, walk
-from rngd_jit.mapping.terms import Terms, cached, notation, size_of
+from rngd_jit.mapping.notation import notation
+from rngd_jit.mapping.terms import Terms, cached, size_of
 
 T = TypeVar("T")
 

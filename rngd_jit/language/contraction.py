@@ -32,7 +32,8 @@ from rngd_jit.language.tensors import TrfTensor, readable
 from rngd_jit.language.transpose import CanApplyTranspose
 from rngd_jit.language.vector.entry import CanApplyVectorInit
 from rngd_jit.mapping import Mapping, MappingLike, Nest, as_mapping, digits, live_count, pad
-from rngd_jit.mapping.terms import Term, Terms, cached, normalize, notation, same_cells, size_of, unpadded
+from rngd_jit.mapping.notation import notation
+from rngd_jit.mapping.terms import Term, Terms, cached, normalize, same_cells, size_of, unpadded
 
 FAMILIES = ((i4, i5), (i8, i9), (f8e4m3,), (f8e5m2,), (bf16,))
 """The multiplier takes any two types of one family."""

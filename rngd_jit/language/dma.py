@@ -10,8 +10,9 @@ from rngd_jit.language.checks import check_aligned, check_loops, copies, in_byte
 from rngd_jit.language.recorder import Recorder, issuer
 from rngd_jit.language.views import opened
 from rngd_jit.mapping import Nest, Padding, digits, spread, walk
+from rngd_jit.mapping.notation import notation
 from rngd_jit.mapping.sequencer import split_groups
-from rngd_jit.mapping.terms import Group, Terms, has_padding, notation, same_cells
+from rngd_jit.mapping.terms import Group, Terms, has_padding, same_cells
 
 
 def transfer(ctx: object, source: View, target: View, step: str) -> None:

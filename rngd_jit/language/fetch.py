@@ -26,7 +26,8 @@ from rngd_jit.language.fetch_adapter import (
 from rngd_jit.language.stream import Stream, TuTensor
 from rngd_jit.language.switch import CanApplySwitch
 from rngd_jit.mapping import Axis, Mapping, MappingLike, Nest, as_mapping, digits
-from rngd_jit.mapping.terms import notation, symbols
+from rngd_jit.mapping.notation import notation
+from rngd_jit.mapping.terms import symbols
 
 
 class FetchTensor(

@@ -14,7 +14,8 @@ from rngd_jit.language.dma import check_cells, check_store, emit_move
 from rngd_jit.language.recorder import Recorder
 from rngd_jit.language.views import opened
 from rngd_jit.mapping import Level, Mapping, MappingLike, as_mapping, digits, live_count, walk
-from rngd_jit.mapping.terms import Terms, compact, notation, same_cells, split
+from rngd_jit.mapping.notation import notation
+from rngd_jit.mapping.terms import Terms, compact, same_cells, split
 from rngd_jit.mapping.tiling import narrowed
 
 

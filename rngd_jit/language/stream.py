@@ -20,7 +20,8 @@ from rngd_jit.language.checks import check_reachable, sequenced
 from rngd_jit.language.recorder import Recorder
 from rngd_jit.language.space import Space
 from rngd_jit.mapping import Mapping, Nest, digits
-from rngd_jit.mapping.terms import Terms, notation
+from rngd_jit.mapping.notation import notation
+from rngd_jit.mapping.terms import Terms
 
 
 @attrs.frozen(eq=False, kw_only=True)

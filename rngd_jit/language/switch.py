@@ -30,7 +30,8 @@ from rngd_jit.language.switch_config import (
     SwitchConfig,
 )
 from rngd_jit.mapping import Level, Mapping, MappingLike, Nest, Padding, as_mapping, digits, live_mask, walk
-from rngd_jit.mapping.terms import Terms, cached, has_padding, notation
+from rngd_jit.mapping.notation import notation
+from rngd_jit.mapping.terms import Terms, cached, has_padding
 
 Routes = tuple[tuple[int, ...], ...]
 """For each slice of a ring, the slices that it receives from, in order."""

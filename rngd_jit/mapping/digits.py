@@ -5,18 +5,8 @@ from __future__ import annotations
 from itertools import pairwise
 
 from rngd_jit.errors import MappingError
-from rngd_jit.mapping.terms import (
-    Atom,
-    Group,
-    Term,
-    Terms,
-    cached,
-    depth,
-    notation,
-    split_term,
-    symbols,
-    whole,
-)
+from rngd_jit.mapping.notation import notation
+from rngd_jit.mapping.terms import Atom, Group, Term, Terms, cached, depth, split_term, symbols, whole
 
 Spans = dict[Atom, list[tuple[int, int]]]
 

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from rngd_jit.errors import MappingError
 from rngd_jit.mapping import terms as algebra
+from rngd_jit.mapping.notation import notation
 from rngd_jit.mapping.terms import Padding, Symbol, Term, Terms
 
 MAX_POSITIONS = 1 << 62
@@ -103,7 +104,7 @@ class Mapping:
         return size
 
     def _written(self) -> tuple[str, ...]:
-        return self._parts or tuple(algebra.notation((term,)) for term in self._terms) or ("1",)
+        return self._parts or tuple(notation((term,)) for term in self._terms) or ("1",)
 
     def _operand(self) -> str:
         return f"[{self}]" if len(self._written()) > 1 else str(self)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from rngd_jit.errors import MappingError
 from rngd_jit.mapping.digits import extents, mentions, missing, repeated, ungrouped
 from rngd_jit.mapping.nest import Bound, Loop, Nest, reach
+from rngd_jit.mapping.notation import notation
 from rngd_jit.mapping.terms import (
     Atom,
     Group,
@@ -23,7 +24,6 @@ from rngd_jit.mapping.terms import (
     cached,
     cell,
     depth,
-    notation,
     size_of,
     symbols,
     weighted,

@@ -5,19 +5,9 @@ from __future__ import annotations
 from rngd_jit.errors import MappingError
 from rngd_jit.mapping.digits import missing, partition
 from rngd_jit.mapping.nest import Loop
+from rngd_jit.mapping.notation import notation
 from rngd_jit.mapping.sequencer import Level, walk
-from rngd_jit.mapping.terms import (
-    Padding,
-    Term,
-    Terms,
-    cached,
-    compact,
-    normalize,
-    notation,
-    padded,
-    resized,
-    size_of,
-)
+from rngd_jit.mapping.terms import Padding, Term, Terms, cached, compact, normalize, padded, resized, size_of
 
 
 def tile(terms: Terms, index: Terms, start: int, length: int) -> tuple[Terms, int]:

@@ -15,7 +15,7 @@ from rngd_jit.errors import ArgumentError, MappingError, here
 from rngd_jit.isa.memory import Buffer, Memory, View
 from rngd_jit.mapping import MappingLike, as_mapping, m, pad
 from rngd_jit.mapping.digits import repeated
-from rngd_jit.mapping.terms import notation
+from rngd_jit.mapping.notation import notation
 from rngd_jit.runtime.arguments import Argument, bind, device_bytes, host_array
 from rngd_jit.runtime.arrays import DeviceArray, Hbm, Storage, blocks
 from rngd_jit.runtime.check import check_defined

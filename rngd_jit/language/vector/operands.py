@@ -19,7 +19,8 @@ from rngd_jit.language.tensors import VrfTensor, readable
 from rngd_jit.language.vector.branch import Register, VeOperandBuilder
 from rngd_jit.language.vector.stash import check_stash_read, check_unpaired
 from rngd_jit.mapping import digits, live_mask
-from rngd_jit.mapping.terms import normalize, notation
+from rngd_jit.mapping.notation import notation
+from rngd_jit.mapping.terms import normalize
 
 Operand: TypeAlias = Number | Register | VeOperandBuilder
 TernaryOperand: TypeAlias = tuple[Number | Register, Number] | VeOperandBuilder

@@ -15,7 +15,8 @@ from rngd_jit.language.vector.operands import check_operation
 from rngd_jit.language.vector.stash import check_unpaired
 from rngd_jit.language.vector.valid_count import check_valid_counts
 from rngd_jit.mapping import Axis, Level, Mapping, MappingLike, Padding, as_mapping, digits, pad
-from rngd_jit.mapping.terms import compact, normalize, notation, rekind, same_cells, size_of, split
+from rngd_jit.mapping.notation import notation
+from rngd_jit.mapping.terms import compact, normalize, rekind, same_cells, size_of, split
 
 
 def intra_slice(

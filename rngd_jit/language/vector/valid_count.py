@@ -15,7 +15,8 @@ from rngd_jit.isa.vector import Regroup
 from rngd_jit.language.stream import Stream
 from rngd_jit.language.vector.steps import HALVES
 from rngd_jit.mapping import Axis
-from rngd_jit.mapping.terms import Group, Term, Terms, normalize, notation, split, unpadded
+from rngd_jit.mapping.notation import notation
+from rngd_jit.mapping.terms import Group, Term, Terms, normalize, split, unpadded
 
 
 def check_valid_counts(stream: Stream, axis: Axis) -> None:
