@@ -18,10 +18,13 @@ from rngd_jit.isa.vector import (
     LogicBinaryOpI32,
     TernaryArgMode,
 )
+from rngd_jit.language.collect import CollectTensor
 from rngd_jit.language.context import Context
 from rngd_jit.language.switch_config import SwitchConfig
 from rngd_jit.language.tensors import DmTensor, HbmTensor, TrfTensor, VrfTensor
 from rngd_jit.language.vector.branch import BitReq, Branched, Cmp, GroupId, Stash, TagGuard, TagMode
+from rngd_jit.language.vector.chain import VectorFpTensor
+from rngd_jit.language.vector.final import VectorFinalTensor
 
 __all__ = [
     "BinaryArgMode",
@@ -30,6 +33,7 @@ __all__ = [
     "ClipBinaryOpF32",
     "ClipBinaryOpI32",
     "Cmp",
+    "CollectTensor",
     "Context",
     "DmTensor",
     "FpBinaryOp",
@@ -52,5 +56,7 @@ __all__ = [
     "TagMode",
     "TernaryArgMode",
     "TrfTensor",
+    "VectorFinalTensor",
+    "VectorFpTensor",
     "VrfTensor",
 ]
