@@ -1,11 +1,32 @@
 """Ready kernels and benchmark cases for rngd-jit, written against its public API alone."""
 
+from .attention import CachedAttention, attention
 from .contraction import int8_contraction
+from .embedding import embedding
 from .matmul import gemm, gemv, quantised_linear
+from .movement import copy, transpose
+from .normalization import layer_norm, rms_norm, softmax
+from .pointwise import binary, gelu, swiglu, unary
+from .reduction import reduce
+from .rotary import rope
 
 __all__ = [
+    "CachedAttention",
+    "attention",
+    "binary",
+    "copy",
+    "embedding",
+    "gelu",
     "gemm",
     "gemv",
     "int8_contraction",
+    "layer_norm",
     "quantised_linear",
+    "reduce",
+    "rms_norm",
+    "rope",
+    "softmax",
+    "swiglu",
+    "transpose",
+    "unary",
 ]

@@ -1,0 +1,66 @@
+"""Cuts an axis into tiles that each cover the whole chip, so that one tile loads while another computes."""
+
+from collections.abc import Iterator
+
+import attrs
+
+from rngd_jit import Axis, Context, DmTensor, HbmTensor, Mapping, m, pad, resize
+
+from ._common import SLICES, SLICES_PER_CLUSTER, ceil_div
+
+TILE_BYTES = 16 << 10
+"""A slice's share of a tile: enough to hide an instruction's start-up, and little of DM."""
+
+
+def power_of_two(size: int) -> int:
+    """The least that is at least `size`."""
+    return 1 << (size - 1).bit_length()
+
+
+@attrs.frozen
+class Tile:
+    """`count` positions of `axis` from `first`, dealt in order to groups of neighbouring slices."""
+
+    axis: Axis
+    first: int
+    count: int
+    each: int
+    """The positions that a group takes."""
+    group: Mapping
+    """What the slices of a group divide among them; `m[1]` if each slice stands alone."""
+
+    @property
+    def whole(self) -> Mapping:
+        return pad(resize(self.axis, self.count), SLICES // self.group.size * self.each)
+
+    @property
+    def cluster(self) -> Mapping:
+        return self.whole / (self.whole.size * SLICES_PER_CLUSTER // SLICES)
+
+    @property
+    def groups(self) -> Mapping:
+        return self.whole / self.each % (SLICES_PER_CLUSTER // self.group.size)
+
+    @property
+    def slice(self) -> Mapping:
+        return m[self.groups, self.group]
+
+    @property
+    def local(self) -> Mapping:
+        return self.whole % self.each
+
+    def of(self, tensor: HbmTensor) -> HbmTensor:
+        return tensor if self.count == self.axis.size else tensor.tile(self.first, self.axis, self.count)
+
+    def load(self, ctx: Context, tensor: HbmTensor, inner: Mapping = m[1]) -> DmTensor:
+        """This tile of `tensor`, with `inner` inside each of a slice's positions."""
+        return self.of(tensor).to_dm(ctx.tdma, self.cluster, self.slice, m[self.local, inner])
+
+
+def tiles(axis: Axis, most: int, *, least: int = 1, group: Mapping = m[1]) -> Iterator[Tile]:
+    """Tiles that give each group from `least` to `most` positions, always a power of two."""
+    groups = SLICES // group.size
+    step = groups * max(least, power_of_two(most + 1) // 2)
+    for first in range(0, axis.size, step):
+        count = min(step, axis.size - first)
+        yield Tile(axis, first, count, max(least, power_of_two(ceil_div(count, groups))), group)

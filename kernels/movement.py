@@ -1,0 +1,78 @@
+"""Copy and transpose."""
+
+from itertools import product
+from typing import Annotated
+
+from rngd_jit import (
+    Context,
+    DType,
+    HbmTensor,
+    Kernel,
+    axes,
+    bf16,
+    device,
+    f8e4m3,
+    f8e5m2,
+    f32,
+    i8,
+    i16,
+    i32,
+    m,
+    pad,
+    resize,
+    u8,
+)
+
+from ._common import FLIT, HBM_BLOCK, SLICES, SLICES_PER_CLUSTER, ceil_div, check_choice, check_sizes, padded
+from ._tiling import power_of_two
+from ._vector import WAYS
+from .pointwise import dense, in_runs
+
+_TYPES = (i8, u8, i16, i32, f8e4m3, f8e5m2, bf16, f32)
+_WORD = 8  # the bytes of rows that the transpose engine turns at once
+
+
+def copy(rows: int = 4096, cols: int = 4096, *, dtype: DType = bf16) -> Kernel:
+    """A kernel that copies a matrix by way of DM: the least time that an elementwise kernel can take."""
+    check_choice("dtype", dtype, _TYPES)
+    Matrix = dense(rows, cols, dtype)
+
+    @device()
+    def copy(ctx: Context, x: Annotated[HbmTensor, dtype, Matrix]) -> HbmTensor:
+        return in_runs(ctx, [x], lambda parts, _: parts[0])
+
+    return copy
+
+
+def transpose(rows: int = 4096, cols: int = 4096, *, dtype: DType = bf16) -> Kernel:
+    """A kernel that turns `x[rows, cols]` into `y[cols, rows]`, for any type of 8, 16 or 32 bits."""
+    check_sizes(rows=rows, cols=cols)
+    check_choice("dtype", dtype, _TYPES)
+    R, C = axes(R=rows, C=cols)
+    # A slice turns a square whose side is an HBM block, so that both reads and writes are whole blocks.
+    height, width = (min(dtype.elements(HBM_BLOCK), max(WAYS, power_of_two(axis.size))) for axis in (R, C))
+    across = min(SLICES, power_of_two(ceil_div(C.size, width)))
+    tile_rows, tile_cols = SLICES // across * height, across * width
+    word = dtype.elements(_WORD)
+
+    @device()
+    def transpose(ctx: Context, x: Annotated[HbmTensor, dtype, m[R, padded(C, width)]]) -> HbmTensor:
+        y = HbmTensor.new(dtype, m[C, padded(R, height)])
+        for top, left in product(range(0, R.size, tile_rows), range(0, C.size, tile_cols)):
+            tall, long = min(tile_rows, R.size - top), min(tile_cols, C.size - left)
+            Down, Rows = pad(resize(R, tall), tile_rows).split(height)
+            Across, Cols = pad(resize(C, long), tile_cols).split(width)
+            Cluster, Slice = m[Down, Across].split(SLICES_PER_CLUSTER)
+            squares = x.tile(top, R, tall).tile(left, C, long).to_dm(ctx.tdma, Cluster, Slice, m[Rows, Cols])
+            turned = (
+                ctx.main.begin(squares)
+                .fetch(m[Cols / WAYS, Rows], Cols % WAYS)
+                .collect()
+                .transpose(m[Cols / WAYS, Rows / word, Cols % WAYS], pad(Rows % word, dtype.elements(FLIT)))
+                .commit_trim(Rows % word)
+                .commit(m[Cols, Rows])
+            )
+            turned.to_hbm_view(ctx.tdma, y.tile(top, R, tall).tile(left, C, long))
+        return y
+
+    return transpose
