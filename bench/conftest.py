@@ -9,9 +9,10 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-ROUNDS = 15
-BLAS_PAUSE_SECONDS = 0.2
+from bench.measuring import BLAS_PAUSE_SECONDS, ROUNDS, clock
+
 RESULTS = pytest.StashKey[list]()
+TARGETS = pytest.StashKey[list]()
 
 
 class ReportedTime:
@@ -31,6 +32,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.stash[RESULTS] = []
+    config.stash[TARGETS] = []
 
 
 def pytest_itemcollected(item):
@@ -45,42 +47,61 @@ def threads(request):
 
 @pytest.fixture
 def race(benchmark, request):
-    """`race(ours, peer, macs)` alternates the two. `ours` returns the seconds that count."""
+    """`race(ours, peer, timing)` alternates the two. `ours` returns the seconds that count."""
 
-    def run(ours, peer, macs):
+    def run(ours, peer, timing):
         our_seconds, peer_seconds = [], []
 
         def time_peer():
-            start = time.perf_counter()
-            peer()
-            peer_seconds.append(time.perf_counter() - start)
+            peer_seconds.append(clock(peer)())
 
         def time_ours():
             our_seconds.append(ours())
             ReportedTime.seconds += our_seconds[-1]
 
-        ours()
         time.sleep(BLAS_PAUSE_SECONDS)  # NumPy's threads spin for a while after checking values
         benchmark.pedantic(time_ours, setup=time_peer, rounds=ROUNDS)
-        mine, theirs = (macs / statistics.median(seconds) / 1e9 for seconds in (our_seconds, peer_seconds))
+        mine, theirs = (
+            timing.macs / statistics.median(seconds) / 1e9 for seconds in (our_seconds, peer_seconds)
+        )
         benchmark.extra_info.update(gmac_per_second=mine, peer_gmac_per_second=theirs, ratio=mine / theirs)
-        request.config.stash[RESULTS].append((request.node.name, mine, theirs))
+        benchmark.extra_info.update(kernel={"cycles": timing.cycles, "mac_per_ns": timing.mac_per_ns})
+        request.config.stash[RESULTS].append(
+            (request.node.name, f"{mine:.1f}", f"{theirs:.1f}", f"{mine / theirs:.2f}")
+        )
 
     return run
 
 
+@pytest.fixture
+def report(request):
+    """Adds a row to the table of targets: two measurements, and the figure that compares them."""
+
+    def add(name, first, second, figure, *, at_least=None, at_most=None):
+        met = figure <= at_most if at_least is None else figure >= at_least
+        target = f"<= {at_most}" if at_least is None else f">= {at_least}"
+        request.config.stash[TARGETS].append(
+            (name, first, second, f"{figure:.2f}", target, "yes" if met else "NO")
+        )
+
+    return add
+
+
 def pytest_terminal_summary(terminalreporter, config):
-    if not config.stash[RESULTS]:
-        return
-    table = Table("benchmark", box=box.SIMPLE_HEAD, show_edge=False)
-    for column in ("rngd-jit", "onnxruntime", "ratio"):
-        table.add_column(column, justify="right")
-    for name, mine, theirs in config.stash[RESULTS]:
-        table.add_row(name, f"{mine:.1f}", f"{theirs:.1f}", f"{mine / theirs:.2f}")
-    console = Console(width=100, markup=False, color_system=None)
-    with console.capture() as captured:
-        console.print(table)
-    terminalreporter.section(
-        f"GMAC/s on {config.getoption('--threads')} threads, medians of alternating runs"
-    )
-    terminalreporter.write(captured.get())
+    method = f"on {config.getoption('--threads')} threads, medians of alternating runs"
+    for title, key, (first, *columns) in (
+        ("GMAC/s", RESULTS, ("benchmark", "rngd-jit", "onnxruntime", "ratio")),
+        ("Targets", TARGETS, ("A : B", "A", "B", "figure", "target", "met")),
+    ):
+        if not config.stash[key]:
+            continue
+        table = Table(first, box=box.SIMPLE_HEAD, show_edge=False)
+        for column in columns:
+            table.add_column(column, justify="right")
+        for row in config.stash[key]:
+            table.add_row(*row)
+        console = Console(width=110, markup=False, color_system=None)
+        with console.capture() as captured:
+            console.print(table)
+        terminalreporter.section(f"{title} {method}")
+        terminalreporter.write(captured.get())

@@ -8,15 +8,18 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper
 
 
+def contraction_by_slice(x: NDArray[np.int8], w: NDArray[np.int8], threads: int) -> Callable[[], None]:
+    """Each slice's rows against its own weights."""
+    return matmul_integer(x, w.reshape(len(w), -1, w.shape[-1]).swapaxes(1, 2), threads)
+
+
 def matmul_integer(x: NDArray[np.int8], w: NDArray[np.int8], threads: int) -> Callable[[], None]:
-    """onnxruntime's `MatMulInteger` over each slice's rows and weights, into an output that it reuses.
+    """onnxruntime's `MatMulInteger` for `x @ w`, into an output that it reuses.
 
     The bytes are taken as u8 x u8: s8 x s8 is slower, and u8 x s8 saturates on CPUs without VNNI.
     """
-    slices, rows, k = x.shape
-    a = x.view(np.uint8)
-    b = np.ascontiguousarray(w.view(np.uint8).reshape(slices, -1, k).swapaxes(1, 2))
-    y = np.empty((slices, rows, b.shape[2]), np.int32)
+    a, b = (np.ascontiguousarray(array).view(np.uint8) for array in (x, w))
+    y = np.empty((*a.shape[:-1], b.shape[-1]), np.int32)
     graph = helper.make_graph(
         [helper.make_node("MatMulInteger", ["a", "b"], ["y"])],
         "peer",
@@ -42,5 +45,5 @@ def matmul_integer(x: NDArray[np.int8], w: NDArray[np.int8], threads: int) -> Ca
         session.run_with_iobinding(binding)
 
     run()
-    np.testing.assert_array_equal(y[-1], a[-1].astype(np.int32) @ b[-1].astype(np.int32))
+    np.testing.assert_array_equal(y[..., -1:, :], a[..., -1:, :].astype(np.int32) @ b.astype(np.int32))
     return run

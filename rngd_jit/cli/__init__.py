@@ -19,7 +19,7 @@ from rngd_jit.errors import KernelError, UsageError
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-app.command(short_help="Check INT8 contractions and compare their cycles with a card.")(bench)
+app.command(short_help="Run a benchmark suite; by default, INT8 contractions beside a card.")(bench)
 app.command(short_help="Run a kernel on files or random inputs.")(run)
 app.command(short_help="Check every rule, and look for undefined outputs.")(check)
 app.command(short_help="List a kernel's instructions, addresses and loop nests.")(disasm)

@@ -10,6 +10,12 @@ import typer
 
 from rngd_jit.cli import options
 
+Suite = Annotated[
+    str,
+    typer.Argument(
+        metavar="SUITE", help="int8 (beside a card's timings), contraction, gemm, vector, switch or dma."
+    ),
+]
 Only = Annotated[
     str,
     typer.Option(metavar="PATTERN", help="Run the cases whose names match, such as 'k256' or 'k*-reuse4'."),
@@ -17,25 +23,32 @@ Only = Annotated[
 
 
 def bench(
+    suite: Suite = "int8",
     model: options.Model = options.ModelName.silicon,
     only: Only = "*",
     threads: options.Threads = None,
     as_json: options.Json = False,
 ) -> None:
-    """Run INT8 contractions on all 512 slices, check them against NumPy, and compare cycles with a card."""
+    """Run a suite of kernels on all 512 slices, check them against NumPy, and show their cycles."""
     # Imported here so that --help does not wait for them.
     from rich.console import Console
 
     from rngd_jit.cli.progress import Steps
     from rngd_jit.timing.report import WIDTH
     from rngd_jit.tools import bench_report
-    from rngd_jit.tools.bench import installed_cases, measure
+    from rngd_jit.tools.bench import installed_suites, measure
 
-    installed = installed_cases()
+    suites = installed_suites()
+    if suite not in suites:
+        names = ", ".join(suites) or "none; install rngd-jit again"
+        raise typer.BadParameter(f"there is no suite {suite!r}. The suites are: {names}", param_hint="SUITE")
+    installed = suites[suite].load()()
     cases = [case for case in installed if fnmatchcase(case.name, f"*{only}*")]
     if not cases:
-        names = ", ".join(case.name for case in installed) or "none; install rngd-jit again"
-        raise typer.BadParameter(f"no case matches {only!r}. The cases are: {names}", param_hint="--only")
+        names = ", ".join(case.name for case in installed)
+        raise typer.BadParameter(
+            f"no case of {suite} matches {only!r}. Its cases are: {names}", param_hint="--only"
+        )
 
     with Steps([case.name for case in cases]) as steps:
         results = [measure(case, model.value, threads, show) for case, show in zip(cases, steps, strict=True)]

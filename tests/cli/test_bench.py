@@ -58,12 +58,35 @@ def test_a_refused_kernel_gives_its_message_alone(rngd_jit, monkeypatch):
 
 @pytest.mark.parametrize(
     "arguments",
-    ["bench --model card", "bench --threads 0", "bench --only nothing", "bench extra", "benchmark"],
+    ["bench --model card", "bench --threads 0", "bench --only nothing", "bench dma extra", "benchmark"],
 )
 def test_wrong_usage(rngd_jit, arguments):
     status, out, err = rngd_jit(*arguments.split())
     assert (status, out) == (2, "")
     assert "Usage" in err
+
+
+def test_an_unknown_suite_lists_them(rngd_jit):
+    status, out, err = rngd_jit("bench", "conv")
+    assert (status, out) == (2, "")
+    assert "contraction, dma, gemm, int8, switch, vector" in err
+
+
+@pytest.mark.parametrize(
+    ("suite", "only"),
+    [
+        ("contraction", "rows16"),
+        ("gemm", "i8-m1000"),
+        ("vector", "chain-f32"),
+        ("switch", "broadcast-ring32"),
+        ("dma", "load-run256"),
+    ],
+)
+def test_a_suite_by_name(rngd_jit, suite, only):
+    status, out, _ = rngd_jit("bench", suite, "--only", only, "--json")
+    (case,) = json.loads(out)["cases"]
+    assert (status, case["correct"]) == (0, True)
+    assert case["name"].startswith(suite)
 
 
 def test_the_version(rngd_jit):

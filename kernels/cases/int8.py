@@ -1,4 +1,4 @@
-"""The cases of `rngd-jit bench`: the INT8 contraction that a user timed on a card, and its variants."""
+"""The default suite: the INT8 contraction that a user timed on a card, and its variants."""
 
 from functools import cache
 from math import prod
@@ -7,12 +7,11 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from rngd_jit import Device, DeviceArray, Kernel, axes, i8, m
+from rngd_jit import Kernel, i8
 
-from ._common import LANES, SLICES
-from .contraction import PACKETS, int8_contraction
-
-PEAK_MAC_PER_NS = LANES * max(PACKETS)
+from .._common import LANES, SLICES
+from ..contraction import PACKETS, int8_contraction
+from .case import peak_mac_per_ns
 
 CARD_ROWS = 1024
 CARD_NS = {32: 2330, 64: 2680, 128: 4735, 256: 8820, 512: 17040}
@@ -42,14 +41,17 @@ class ContractionCase:
     fetched_rows: int = CARD_ROWS
     """Where so many rows would fill DM, fewer are fetched several times."""
 
-    peak_mac_per_ns = PEAK_MAC_PER_NS
+    peak_mac_per_ns = peak_mac_per_ns(i8)
+    focus = "pass"
+    nbytes = 0
+    tolerance = 0.0
 
     @property
     def name(self) -> str:
         return f"int8-k{self.k}-packet{self.packet}-reuse{self.reuse}"
 
     @property
-    def parameters(self) -> dict[str, int]:
+    def parameters(self) -> dict[str, int | str]:
         return {"K": self.k, "packet": self.packet, "reuse": self.reuse}
 
     @property
@@ -76,12 +78,6 @@ class ContractionCase:
         w = np.random.default_rng(1).integers(-128, 128, weights, dtype=np.int8)
         return _noise()[: prod(shape)].reshape(shape), w
 
-    def upload(self, dev: Device) -> tuple[DeviceArray, ...]:
-        """The kernel's arguments, resident in HBM."""
-        x, w = self.arrays()
-        S, M, T, N, K = axes(S=SLICES, M=self.rows, T=w.shape[1], N=LANES, K=self.k)
-        return dev.upload(x, i8, m[S, M, K]), dev.upload(w, i8, m[S, T, N, K])
-
     def is_correct(self, y: NDArray[np.int32]) -> bool:
         """Whether every value is NumPy's."""
         x, w = self.arrays()
@@ -96,7 +92,7 @@ class ContractionCase:
         return True
 
 
-def int8_sweep() -> list[ContractionCase]:
+def suite() -> list[ContractionCase]:
     """Every K that the card was timed at, with each packet that it fills, without reuse and with."""
     return [
         ContractionCase(k, packet, reuse)

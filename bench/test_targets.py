@@ -1,0 +1,163 @@
+"""The emulator's speed targets, in one table: `pytest bench/test_targets.py`.
+
+Each figure compares two things that ran in turn. Values are asserted; speed is only reported.
+"""
+
+import tracemalloc
+from functools import partial
+from itertools import pairwise
+from typing import Annotated
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_limits
+
+from bench.measuring import (
+    BLAS_PAUSE_SECONDS,
+    bare_contraction,
+    clock,
+    interleaved,
+    passes_alone,
+    whole_launch,
+)
+from bench.peers import contraction_by_slice, matmul_integer
+from rngd_jit import Device, FxpBinaryOp, HbmTensor, TagMode, axes, bf16, device, i8, i32, m, pad
+from rngd_jit.tools.bench import upload
+from rngd_kernels.cases import ContractionCase, vector
+from rngd_kernels.cases.gemm import gemm_case
+
+INT8 = ContractionCase(k=256, packet=64, reuse=1)
+CHAINS = [case for case in vector.suite() if case.parameters["ops"] == 6]
+FEW_ROUNDS = 7
+
+
+def milliseconds(*seconds):
+    return [f"{each * 1e3:,.1f} ms" for each in seconds]
+
+
+@pytest.fixture
+def speedup(report):
+    """Reports how many times faster the first clock is than the second."""
+
+    def measure(name, ours, other, at_least, **options):
+        mine, theirs = interleaved(ours, other, **options)
+        report(name, *milliseconds(mine, theirs), theirs / mine, at_least=at_least)
+
+    return measure
+
+
+def launch_of(case, threads):
+    return whole_launch(case.kernel(), case.arrays(), threads, case.is_correct)
+
+
+def test_int8_contraction(speedup, threads):
+    kernel, arrays = bare_contraction(INT8), INT8.arrays()
+    peer = clock(contraction_by_slice(*arrays, threads))
+    speedup("INT8 pass : onnxruntime", passes_alone(kernel, arrays, threads, INT8.is_correct), peer, 1.5)
+    speedup("INT8 launch : onnxruntime", whole_launch(kernel, arrays, threads, INT8.is_correct), peer, 0.9)
+
+
+def test_two_threads(speedup):
+    two, one = (passes_alone(bare_contraction(INT8), INT8.arrays(), n, INT8.is_correct) for n in (2, 1))
+    speedup("INT8 pass, two threads : one", two, one, 1.6, rounds=FEW_ROUNDS)
+
+
+def test_i8_gemm(speedup, threads):
+    case = gemm_case(1024, 1024, 1024, i8)
+    peer = clock(matmul_integer(*case.arrays(), threads))
+    speedup("i8 GEMM of 1,024 cubed : onnxruntime", launch_of(case, threads), peer, 0.5)
+
+
+def test_bf16_gemm(speedup, threads):
+    """NumPy starts from float32 arrays and reuses its output, so it pays for no cast and no allocation."""
+    case = gemm_case(1024, 1024, 1024, bf16)
+    a, b = (array.astype(np.float32) for array in case.arrays())
+    peer = clock(partial(np.matmul, a, b, out=a @ b), pause=BLAS_PAUSE_SECONDS)
+    with threadpool_limits(threads, "blas"):
+        speedup("bf16 GEMM of 1,024 cubed : NumPy f32", launch_of(case, threads), peer, 0.25)
+
+
+@pytest.mark.parametrize("case", CHAINS, ids=lambda case: case.name)
+def test_vector_chain(speedup, case):
+    """On one thread, which is all that NumPy's elementwise operations use. NumPy works in place."""
+    (x,) = case.arrays()
+    peer = clock(partial(case.expected, x, out=x.copy()))
+    for name, part in (("pass", passes_alone), ("launch", whole_launch)):
+        ours = part(case.kernel(), [x], 1, case.is_correct)
+        speedup(f"{case.parameters['type']} chain of six, {name} : NumPy, one thread", ours, peer, 3)
+
+
+def small_instructions(count, slices=512):
+    """A kernel that adds 1 to a flit in each slice with a load, a pass and a store, about `count` in all."""
+    R, S, W = axes(R=count // 3, S=slices, W=8)
+    Cluster, Slice = pad(S, 512).split(256)
+
+    @device(chip=1)
+    def add_one(ctx, x: Annotated[HbmTensor, i32, m[R, S, W]]):
+        y = HbmTensor.new(i32, m[R, S, W])
+        for row in range(R.size):
+            flit = (
+                ctx.main.begin(x.tile(row, R, 1).to_dm(ctx.tdma, Cluster, Slice, W)).fetch(m[1], W).collect()
+            )
+            sums = flit.vector_init().vector_intra_slice_tag(TagMode.Zero).vector_fxp(FxpBinaryOp.AddFxp, 1)
+            sums.vector_final().commit_trim().commit().to_hbm_view(ctx.tdma, y.tile(row, R, 1))
+        return y
+
+    return add_one
+
+
+@pytest.mark.parametrize("slices", [1, 512])
+def test_a_small_instruction(report, threads, slices):
+    """The difference between a long kernel and a short one leaves out what a launch itself costs."""
+
+    def launch(count):
+        x = np.arange(count // 3 * slices * 8, dtype=np.int32).reshape(-1, slices, 8)
+        return whole_launch(small_instructions(count, slices), [x], threads, partial(np.array_equal, x + 1))
+
+    many, few = 1200, 12
+    long, short = interleaved(launch(many), launch(few))
+    each = (long - short) / (many - few) * 1e6
+    name = f"microseconds an instruction, 1,200 : 12, {slices} live"
+    report(name, *milliseconds(long, short), each, at_most=30)
+
+
+def peak_bytes(case, threads):
+    """The most that an upload and a launch allocate at once, beyond the caller's arrays and the program."""
+    kernel, arrays, dev = case.kernel(), case.arrays(), Device(threads=threads)
+    dev.launch(kernel, *arrays)
+    tracemalloc.start()
+    try:
+        dev.launch(kernel, *upload(dev, kernel, arrays))
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    ("name", "case_of"),
+    [
+        ("INT8 launch", lambda scale: ContractionCase(k=256, packet=64, reuse=1, fetched_rows=100 * scale)),
+        ("i8 GEMM", lambda scale: gemm_case(1024 * scale, 1024, 1024, i8)),
+    ],
+    ids=["contraction", "gemm"],
+)
+def test_ten_times_the_data(report, threads, name, case_of):
+    cases = case_of(10), case_of(1)
+    large, small = interleaved(*(launch_of(case, threads) for case in cases), rounds=FEW_ROUNDS)
+    report(f"{name}, time, ten times the rows : once", *milliseconds(large, small), large / small, at_most=12)
+    large, small = (peak_bytes(case, threads) / 2**20 for case in cases)
+    sizes = f"{large:,.1f} MiB", f"{small:,.1f} MiB"
+    report(f"{name}, memory, ten times the rows : once", *sizes, large / small, at_most=12)
+
+
+def test_trace_and_estimate(report):
+    """Each round traces, schedules and times a new kernel. The figure compares an instruction's cost."""
+
+    def estimate(count):
+        assert len(small_instructions(count).estimate().spans) == count // 3 * 3 + 1
+
+    counts = (10, 1200, 12000)
+    seconds = interleaved(*(clock(partial(estimate, count)) for count in counts), rounds=3)
+    for (few, short), (many, long) in pairwise(zip(counts, seconds, strict=True)):
+        name = f"trace and estimate, an instruction, {many:,} : {few:,}"
+        report(name, *milliseconds(long, short), long / many / (short / few), at_most=1.2)
