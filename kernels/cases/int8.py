@@ -92,7 +92,7 @@ class ContractionCase:
         return True
 
 
-def suite() -> list[ContractionCase]:
+def int8_sweep() -> list[ContractionCase]:
     """Every K that the card was timed at, with each packet that it fills, without reuse and with."""
     return [
         ContractionCase(k, packet, reuse)
