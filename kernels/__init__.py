@@ -4,8 +4,11 @@ from .attention import CachedAttention, attention
 from .contraction import int8_contraction
 from .embedding import embedding
 from .matmul import gemm, gemv, quantised_linear
+from .modular import modmul
 from .movement import copy, transpose
+from .negacyclic import ntt
 from .normalization import layer_norm, rms_norm, softmax
+from .ntt_plan import ntt_root, ntt_tables
 from .pointwise import binary, gelu, swiglu, unary
 from .reduction import reduce
 from .rotary import rope
@@ -21,6 +24,10 @@ __all__ = [
     "gemv",
     "int8_contraction",
     "layer_norm",
+    "modmul",
+    "ntt",
+    "ntt_root",
+    "ntt_tables",
     "quantised_linear",
     "reduce",
     "rms_norm",

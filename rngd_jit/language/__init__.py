@@ -23,7 +23,7 @@ from rngd_jit.language.context import Context
 from rngd_jit.language.switch_config import SwitchConfig
 from rngd_jit.language.tensors import DmTensor, HbmTensor, TrfTensor, VrfTensor
 from rngd_jit.language.vector.branch import BitReq, Branched, Cmp, GroupId, Stash, TagGuard, TagMode
-from rngd_jit.language.vector.chain import VectorFpTensor
+from rngd_jit.language.vector.chain import VectorBranchTensor, VectorFpTensor, VectorFxpTensor
 from rngd_jit.language.vector.final import VectorFinalTensor
 
 __all__ = [
@@ -56,7 +56,9 @@ __all__ = [
     "TagMode",
     "TernaryArgMode",
     "TrfTensor",
+    "VectorBranchTensor",
     "VectorFinalTensor",
     "VectorFpTensor",
+    "VectorFxpTensor",
     "VrfTensor",
 ]
