@@ -210,6 +210,13 @@ def _scattered(dimensions: int) -> NDArray[np.float64]:
     return np.array([[draw() for _ in range(dimensions)] for _ in range(_SAMPLES)])
 
 
+def _live_runs(move: _Move, runs: Integers) -> Integers:
+    """Those that start inside every ragged edge, or else the first run. The others have no real address."""
+    for bound in move.nest.bounds:
+        runs = runs[runs @ _picked(bound.weights, move.outer) < bound.limit]
+    return runs if len(runs) else np.zeros((1, len(move.outer)), np.int64)
+
+
 def _alignment(move: _Move, side: _Side, strides: Sequence[int]) -> tuple[bool, float]:
     """Whether runs are whole blocks, and the blocks that a request touches, wherever runs start."""
     block = _BLOCK_BITS // move.bits
@@ -255,6 +262,7 @@ def _traffic(move: _Move) -> Traffic:
             window = _window(move, distances, side.offset, counters @ _picked(distances, across), units)
             ports.append(Port(writes, *_alignment(move, side, distances), _channels(blocks), window))
 
+    runs = _live_runs(move, runs)
     here, there = runs @ _picked(steps, move.outer), runs @ _picked([lp.stride for lp in loops], move.outer)
     width = topology.slices_per_cluster
     return Traffic(

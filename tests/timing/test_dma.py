@@ -225,6 +225,17 @@ def test_pdma_is_held_to_the_rate_of_pcie():
     assert (span.limit, span.bounds["pcie"]) == ("pcie", 1 << 16)
 
 
+def test_padding_beyond_a_ragged_edge_is_on_no_other_chip():
+    R, E = axes(R=513, E=256)
+    Rows = pad(R, 1024)
+
+    @device()
+    def load(ctx: Context, x: Annotated[HbmTensor, i8, m[R, E]]):
+        x.to_dm(ctx.tdma, Rows % 2, Rows / 2 % 256, m[Rows / 512, E])
+
+    assert "pcie" not in first(load).bounds
+
+
 def test_only_the_bytes_that_change_chips_cross_the_link():
     C, D, S, E = axes(C=2, D=2, S=512, E=1920)
 
