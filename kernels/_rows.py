@@ -13,6 +13,7 @@ from rngd_jit import (
     InterSliceReduceOpI32,
     IntraSliceReduceOpF32,
     IntraSliceReduceOpI32,
+    SwitchConfig,
     TagMode,
     VectorFpTensor,
     VrfTensor,
@@ -21,7 +22,7 @@ from rngd_jit import (
     pad,
 )
 
-from ._common import HBM_BLOCK, SLICES, SLICES_PER_CLUSTER, ceil_div, check_sizes, padded
+from ._common import FLIT, HBM_BLOCK, SLICES, SLICES_PER_CLUSTER, ceil_div, check_sizes, padded
 from ._tiling import TILE_BYTES, Tile, power_of_two, tiles
 from ._vector import WAYS, flits, floats, operand, wide
 
@@ -38,6 +39,7 @@ OVER_SLICES: dict[Reduction, InterSliceReduceOpF32 | InterSliceReduceOpI32] = {
 WORD = pad(1, 2)
 """One 32-bit value in a DM word of its own."""
 
+_MOST_REPLICATED = 512 << 10  # up to so many bytes, DMA's copies cost less than a pass over the switch
 _MOST_ROWS = 32  # a row's statistic takes a flit of the VRF, so this many take 1 KiB
 
 
@@ -114,9 +116,27 @@ class Rows:
         return finish(values).vector_widen_pad().vector_final().to_vrf()
 
     def load_vector(self, ctx: Context, vector: HbmTensor) -> DmTensor:
-        """A value for each column, in every ring that the first tile uses. No later tile uses more."""
-        tile = max(self.tiles(), key=lambda tile: ceil_div(tile.count, tile.each))
-        return vector.to_dm(ctx.tdma, tile.cluster, tile.slice, self.cols)
+        """A value for each column, in every ring of the first tile. No later tile uses other rings."""
+        tile = next(self.tiles())
+        copies = ceil_div(tile.count, tile.each)
+        if copies * self.dtype.nbytes(self.row.size) <= _MOST_REPLICATED or tile.groups.size == 1:
+            return vector.to_dm(ctx.tdma, tile.cluster, tile.slice, self.cols)
+        # Each ring loads a piece, and the switch passes all the pieces round the cluster.
+        flit, rings = self.dtype.elements(FLIT), tile.groups.size
+        length = max(flit, power_of_two(self.cols.size) // rings)
+        Pieces, Piece = pad(self.cols, rings * length).split(length)
+        pieces = vector.to_dm(ctx.tdma, tile.cluster, m[Pieces, self.ring], Piece)
+        # A card can hang on a ring with dead slices, so those that hold padding are named as live too.
+        From, To, Part, E = axes(From=rings, To=rings, Part=self.ring.size, E=length)
+        gathered = (
+            ctx.main.begin(pieces.reshape(tile.cluster, m[From, Part], E))
+            .fetch(E / flit, E % flit)
+            .switch(SwitchConfig.Broadcast1(slice1=rings, slice0=Part.size), m[To, Part])
+            .collect()
+            .commit_trim(E % flit)
+            .commit(m[From, E])
+        )
+        return gathered.reshape(tile.cluster, tile.slice, m[Pieces, Piece]).unpad(self.cols)
 
     def per_column(self, ctx: Context, tile: Tile, vector: DmTensor) -> VrfTensor:
         """The result of `load_vector` as an operand for the tile's elements."""

@@ -6,7 +6,7 @@ import attrs
 
 from rngd_jit import Axis, Context, DmTensor, HbmTensor, Mapping, m, pad, resize
 
-from ._common import SLICES, SLICES_PER_CLUSTER, ceil_div
+from ._common import SLICES, SLICES_PER_CLUSTER, SLICES_PER_PE, ceil_div
 
 TILE_BYTES = 16 << 10
 """A slice's share of a tile: enough to hide an instruction's start-up, and little of DM."""
@@ -17,9 +17,19 @@ def power_of_two(size: int) -> int:
     return 1 << (size - 1).bit_length()
 
 
+def dealt(groups: Mapping) -> tuple[Mapping, Mapping]:
+    """The Cluster mapping and the outer part of Slice, for groups of slices that fill the chip.
+
+    Neighbouring groups go to different PEs, so that all DMA engines work even if most groups are padding.
+    """
+    rest, cluster = groups.split(SLICES // SLICES_PER_CLUSTER)
+    within, pe = rest.split(min(rest.size, SLICES_PER_CLUSTER // SLICES_PER_PE))
+    return cluster, m[pe, within]
+
+
 @attrs.frozen
 class Tile:
-    """`count` positions of `axis` from `first`, dealt in order to groups of neighbouring slices."""
+    """`count` positions of `axis` from `first`, dealt to groups of neighbouring slices."""
 
     axis: Axis
     first: int
@@ -35,11 +45,11 @@ class Tile:
 
     @property
     def cluster(self) -> Mapping:
-        return self.whole / (self.whole.size * SLICES_PER_CLUSTER // SLICES)
+        return dealt(self.whole / self.each)[0]
 
     @property
     def groups(self) -> Mapping:
-        return self.whole / self.each % (SLICES_PER_CLUSTER // self.group.size)
+        return dealt(self.whole / self.each)[1]
 
     @property
     def slice(self) -> Mapping:

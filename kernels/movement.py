@@ -8,6 +8,7 @@ from rngd_jit import (
     DType,
     HbmTensor,
     Kernel,
+    Mapping,
     axes,
     bf16,
     device,
@@ -23,8 +24,8 @@ from rngd_jit import (
     u8,
 )
 
-from ._common import FLIT, HBM_BLOCK, SLICES, SLICES_PER_CLUSTER, ceil_div, check_choice, check_sizes, padded
-from ._tiling import power_of_two
+from ._common import FLIT, HBM_BLOCK, SLICES, ceil_div, check_choice, check_sizes, padded
+from ._tiling import dealt, power_of_two
 from ._vector import WAYS
 from .pointwise import dense, in_runs
 
@@ -53,7 +54,7 @@ def transpose(rows: int = 4096, cols: int = 4096, *, dtype: DType = bf16) -> Ker
     height, width = (min(dtype.elements(HBM_BLOCK), max(WAYS, power_of_two(axis.size))) for axis in (R, C))
     across = min(SLICES, power_of_two(ceil_div(C.size, width)))
     tile_rows, tile_cols = SLICES // across * height, across * width
-    word = dtype.elements(_WORD)
+    word, flit = dtype.elements(_WORD), dtype.elements(FLIT)
 
     @device()
     def transpose(ctx: Context, x: Annotated[HbmTensor, dtype, m[R, padded(C, width)]]) -> HbmTensor:
@@ -62,17 +63,26 @@ def transpose(rows: int = 4096, cols: int = 4096, *, dtype: DType = bf16) -> Ker
             tall, long = min(tile_rows, R.size - top), min(tile_cols, C.size - left)
             Down, Rows = pad(resize(R, tall), tile_rows).split(height)
             Across, Cols = pad(resize(C, long), tile_cols).split(width)
-            Cluster, Slice = m[Down, Across].split(SLICES_PER_CLUSTER)
-            squares = x.tile(top, R, tall).tile(left, C, long).to_dm(ctx.tdma, Cluster, Slice, m[Rows, Cols])
+            Square, Turned = m[Rows, _staggered(Cols, dtype)], m[Cols, _staggered(Rows, dtype)]
+            Cluster, Slice = dealt(m[Across, Down] if rows > cols else m[Down, Across])
+            squares = x.tile(top, R, tall).tile(left, C, long).to_dm(ctx.tdma, Cluster, Slice, Square)
             turned = (
                 ctx.main.begin(squares)
                 .fetch(m[Cols / WAYS, Rows], Cols % WAYS)
                 .collect()
-                .transpose(m[Cols / WAYS, Rows / word, Cols % WAYS], pad(Rows % word, dtype.elements(FLIT)))
+                .transpose(m[Cols / WAYS, Rows / word, Cols % WAYS], pad(Rows % word, flit))
                 .commit_trim(Rows % word)
-                .commit(m[Cols, Rows])
+                .commit(Turned)
             )
             turned.to_hbm_view(ctx.tdma, y.tile(top, R, tall).tile(left, C, long))
         return y
 
     return transpose
+
+
+def _staggered(row: Mapping, dtype: DType) -> Mapping:
+    """A flit after each row keeps a column out of a single DM bank, which would shut DMA out.
+
+    Rows shorter than an HBM block stay dense, so that several make one write.
+    """
+    return pad(row, row.size + dtype.elements(FLIT)) if dtype.nbytes(row.size) == HBM_BLOCK else row

@@ -31,8 +31,9 @@ from rngd_jit import (
 
 from ._common import HBM_BLOCK, check_choice, check_sizes, round_up
 from ._tiling import TILE_BYTES, tiles
-from ._vector import FLOATS, WAYS, committed, flits, floats, like, wide
+from ._vector import FLOATS, WAYS, committed, flits, floats, like, operand, wide
 
+_PIECE = 1024  # f32 operands that fit the VRF beside the stash
 _FUNCTIONS = {
     "exp": FpUnaryOp.Exp,
     "log": FpUnaryOp.Log,
@@ -90,7 +91,7 @@ def binary(rows: int = 4096, cols: int = 4096, *, op: str = "add", dtype: DType 
     check_choice(f"op for {dtype}", op, _FLOAT_OPS if dtype.is_float else _INTEGER_OPS)
     operation = _FLOAT_OPS[op] if dtype.is_float else _INTEGER_OPS[op]
 
-    def combine(ctx: Context, a: DmTensor, b: DmTensor, run: Mapping) -> VectorFinalTensor:
+    def zipped(ctx: Context, a: DmTensor, b: DmTensor, run: Mapping) -> VectorFinalTensor:
         (Side,) = axes(Side=2)
         stream = ctx.main.begin_interleaved(a, b, Side).fetch(m[run / WAYS, Side], run % WAYS)
         pair = stream.fetch_cast(wide(dtype)).collect().vector_init().vector_intra_slice_unzip(Side)
@@ -100,22 +101,30 @@ def binary(rows: int = 4096, cols: int = 4096, *, op: str = "add", dtype: DType 
             return pair.vector_fxp_zip(operation).vector_final()
         return pair.vector_clip_zip(operation).vector_final()
 
-    return _of_two(rows, cols, dtype, combine)
+    return _of_two(rows, cols, dtype, lambda ctx, a, b, run: committed(zipped(ctx, a, b, run), like(a)))
 
 
 def swiglu(rows: int = 4096, cols: int = 4096, *, dtype: DType = bf16) -> Kernel:
     """A kernel for `a * sigmoid(a) * b`, where `a` is the gate, in bf16 or f32. It rounds to bf16 once."""
     check_choice("dtype", dtype, FLOATS)
 
-    def combine(ctx: Context, gate: DmTensor, up: DmTensor, run: Mapping) -> VectorFinalTensor:
-        # Pair mode has no stash, so the gate's activation takes a pass of its own and stays in f32.
-        silu = floats(flits(ctx, gate, m[1], run)).vector_stash().vector_fp_unary(FpUnaryOp.Sigmoid)
-        scale = silu.vector_fp_binary(FpBinaryOp.MulFMul0, Stash).vector_widen_concat().vector_final()
-        held = scale.to_vrf()
-        product = floats(flits(ctx, up, m[1], run)).vector_fp_binary(FpBinaryOp.MulFMul0, held)
-        return product.vector_widen_concat().vector_final()
+    def combine(ctx: Context, gate: DmTensor, up: DmTensor, run: Mapping) -> DmTensor:
+        # Pair mode has no stash, so `up` comes through the VRF, a piece at a time.
+        y, length = like(gate), min(run.size, _PIECE)
+        for first in range(0, run.size, length):
+            a, b, out = (x.tile(first, run, length) for x in (gate, up, y))
+            Piece = run % length
+            result = (
+                floats(flits(ctx, a, m[1], Piece))
+                .vector_stash()
+                .vector_fp_unary(FpUnaryOp.Sigmoid)
+                .vector_fp_binary(FpBinaryOp.MulFMul0, Stash)
+                .vector_fp_binary(FpBinaryOp.MulFMul1, operand(ctx, b, m[1], Piece))
+            )
+            committed(result.vector_widen_concat().vector_final(), out)
+        return y
 
-    return _of_two(rows, cols, dtype, combine, most=1024)  # half of the VRF, beside the stash
+    return _of_two(rows, cols, dtype, combine)
 
 
 def _of_one(rows: int, cols: int, dtype: DType, chain: Callable[[CollectTensor], VectorFpTensor]) -> Kernel:
@@ -137,8 +146,7 @@ def _of_two(
     rows: int,
     cols: int,
     dtype: DType,
-    combine: Callable[[Context, DmTensor, DmTensor, Mapping], VectorFinalTensor],
-    most: int | None = None,
+    combine: Callable[[Context, DmTensor, DmTensor, Mapping], DmTensor],
 ) -> Kernel:
     Matrix = dense(rows, cols, dtype)
 
@@ -146,10 +154,7 @@ def _of_two(
     def elementwise(
         ctx: Context, a: Annotated[HbmTensor, dtype, Matrix], b: Annotated[HbmTensor, dtype, Matrix]
     ) -> HbmTensor:
-        def compute(parts: list[DmTensor], run: Mapping) -> DmTensor:
-            return committed(combine(ctx, parts[0], parts[1], run), like(parts[0]))
-
-        return in_runs(ctx, [a, b], compute, most)
+        return in_runs(ctx, [a, b], lambda parts, run: combine(ctx, parts[0], parts[1], run))
 
     return elementwise
 
@@ -165,14 +170,13 @@ def in_runs(
     ctx: Context,
     inputs: list[HbmTensor],
     compute: Callable[[list[DmTensor], Mapping], DmTensor],
-    most: int | None = None,
 ) -> HbmTensor:
-    """A tensor like the `dense` inputs, from `compute` on each slice's run of up to `most`."""
+    """A tensor like the `dense` inputs, from `compute` on each slice's run."""
     dtype, Matrix = inputs[0].dtype, inputs[0].element
     # The padding is taken along as if it were live, so that every write is of whole blocks.
     (N,) = axes(N=Matrix.size)
     y = HbmTensor.new(dtype, Matrix)
-    for tile in tiles(N, most or dtype.elements(TILE_BYTES), least=dtype.elements(HBM_BLOCK)):
+    for tile in tiles(N, dtype.elements(TILE_BYTES), least=dtype.elements(HBM_BLOCK)):
         parts = [tile.load(ctx, x.reshape(N)) for x in inputs]
         compute(parts, tile.local).to_hbm_view(ctx.tdma, tile.of(y.reshape(N)))
     return y
