@@ -41,13 +41,3 @@ def round_up(size: int, multiple: int) -> int:
 def padded(axis: Axis, multiple: int) -> Mapping:
     """`axis`, padded to the next multiple if it is not one."""
     return pad(axis, round_up(axis.size, multiple)) if axis.size % multiple else m[axis]
-
-
-def spread(rows: Axis, per_slice: int = 1) -> tuple[Mapping, Mapping, Mapping]:
-    """Cluster, Slice and in-slice mappings that deal `rows` to all 512 slices, in order.
-
-    Each slice takes the least multiple of `per_slice` that covers them; the rest is padding.
-    """
-    whole = padded(rows, SLICES * per_slice)
-    each = whole.size // SLICES
-    return whole / (each * SLICES_PER_CLUSTER), whole / each % SLICES_PER_CLUSTER, whole % each
