@@ -1,0 +1,63 @@
+"""Embedding lookup: rows of a table in HBM, picked by the DMA engine."""
+
+from typing import Annotated
+
+from rngd_jit import (
+    ArgumentError,
+    Context,
+    DType,
+    HbmTensor,
+    Kernel,
+    axes,
+    bf16,
+    device,
+    f32,
+    i8,
+    i32,
+    m,
+    pad,
+    resize,
+)
+
+from ._common import DM_BYTES, SLICES, check_choice, check_sizes, padded
+
+_PER_SLICE = 2
+"""Two ids fill a word of DM."""
+_BATCH = SLICES * _PER_SLICE
+_WIDEST_ROW = DM_BYTES // (2 * _PER_SLICE)
+
+
+def embedding(tokens: int = 1024, vocabulary: int = 32768, width: int = 1024, dtype: DType = bf16) -> Kernel:
+    """`table[ids]`, for `table[vocabulary, width]` and i32 `ids[tokens]`.
+
+    An id outside the table is an `ArgumentError` at launch. A resident table is `m[V, W]`, with `W` padded
+    to a multiple of 8 B.
+    """
+    check_sizes(tokens=tokens, vocabulary=vocabulary, width=width)
+    check_choice("dtype", dtype, (i8, bf16, f32))
+    if dtype.nbytes(width) > _WIDEST_ROW:
+        raise ArgumentError(
+            f"a row must fit {_WIDEST_ROW:,} B, but {width:,} of {dtype} take {dtype.nbytes(width):,} B; "
+            "split the table by columns"
+        )
+    N, V, W = axes(N=tokens, V=vocabulary, W=width)
+    Row = padded(W, dtype.elements(8))
+
+    @device()
+    def embedding(
+        ctx: Context,
+        table: Annotated[HbmTensor, dtype, m[V, Row]],
+        ids: Annotated[HbmTensor, i32, padded(N, _PER_SLICE)],
+    ) -> HbmTensor:
+        rows = HbmTensor.new(dtype, m[N, Row])
+        for first in range(0, tokens, _BATCH):
+            count = min(_BATCH, tokens - first)
+            Batch = pad(resize(N, count), _BATCH)
+            # Neighbours go to different PEs, so that a short batch still uses every DMA engine.
+            cluster, slices, pair = Batch / 2 % 2, m[Batch / 4 % 4, Batch / 16], Batch % 2
+            picks = ids.tile(first, N, count).to_dm(ctx.tdma, cluster, slices, pair)
+            picked = table.dma_gather_unscaled(picks, cluster, slices, m[pair, Row])
+            picked.to_hbm_view(ctx.tdma, rows.tile(first, N, count))
+        return rows
+
+    return embedding
