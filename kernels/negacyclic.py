@@ -16,7 +16,9 @@ from ._ntt_stage import Cell, Twiddles, run_stage
 from ._residues import OPERAND, PRIME, Blocks, canonical, relabel
 from .ntt_plan import Plan, Stage
 
-_DEPTH = 4  # operands' worth in a slice at a time: their limbs take half of the TRF
+# The most operands' worth that a slice takes at a time. More spreads each pass's start-up over more work;
+# less lets the transfers between a long polynomial's stages overlap the passes.
+_SHORT_DEPTH, _LONG_DEPTH = 4, 2
 (Kind,) = axes(Kind=2)
 
 
@@ -59,7 +61,7 @@ class _Short:
 
     def __init__(self, plan: Plan, batch: int) -> None:
         operands = ceil_div(batch * plan.width, OPERAND)
-        depth = _depth(operands, SLICES)
+        depth = _depth(operands, SLICES, _SHORT_DEPTH)
         self._plan, self._blocks = plan, Blocks(ceil_div(operands, depth), depth * OPERAND)
         self.cluster, self.slice = self._blocks.cluster, self._blocks.slice
         self.rows = self._blocks.size // plan.width
@@ -81,7 +83,7 @@ class _Long:
     def __init__(self, plan: Plan, batch: int) -> None:
         parts = plan.n // OPERAND
         seats = SLICES // parts
-        depth = _depth(batch, seats)
+        depth = _depth(batch, seats, _LONG_DEPTH)
         rounds = ceil_div(batch, seats * depth)
         self._plan = plan
         self._round, seat, self._row, self._part = axes(
@@ -119,10 +121,10 @@ class _Long:
         return result.reshape(x.element)
 
 
-def _depth(count: int, seats: int) -> int:
+def _depth(count: int, seats: int, most: int) -> int:
     """How many of `count` each seat takes at a time, for the fewest rounds and then the least padding."""
     share = ceil_div(count, seats)
-    return ceil_div(share, ceil_div(share, _DEPTH))
+    return ceil_div(share, ceil_div(share, most))
 
 
 def _twiddles(

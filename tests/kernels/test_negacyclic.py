@@ -92,7 +92,7 @@ def test_a_product_stays_on_the_card():
     assert product.numpy()[1].tolist() == ring_product(a[1].tolist(), b[1].tolist(), P)
 
 
-@pytest.mark.parametrize(("batch", "n"), [(4099, 1024), (65, 65_536)])
+@pytest.mark.parametrize(("batch", "n"), [(4099, 1024), (33, 65_536)])
 def test_a_batch_of_several_rounds(batch, n):
     row = np.random.default_rng(n).integers(0, P, n)
     scales = np.arange(1, batch + 1)[:, None]
@@ -105,6 +105,13 @@ def test_padding_reaches_no_result(n):
     x = np.random.default_rng(n).integers(0, P, (3, n))
     (y,) = Device(check=True).launch(ntt(3, n, P), x, *ntt_tables(n, P)).outputs
     assert y.numpy()[2].tolist() == spectrum(x[2].tolist(), ntt_root(n, P), P)
+
+
+def test_twiddles_fill_the_vrf_in_turn():
+    listing = str(ntt(64, 65_536).trace()).splitlines()
+    loads = [line for line in listing if "to_vrf" in line]
+    assert len(loads) == 2 * 4 * 2  # two rounds of four stages
+    assert all("@0x00000(bank 0,1) i32" in line for line in loads)
 
 
 def test_the_default_root_is_the_least():
