@@ -135,11 +135,20 @@ class _Simulation:
             if not task.unmet and task.ready <= self.now
         ]
         ready.sort(key=lambda task: (-task.tail, task.position))
-        return next(filter(self._can_begin, ready), None)
+        ready = [task for task in ready if all(self.free[queue] <= self.now for queue in task.queues)]
+        for at, task in enumerate(ready):
+            if self._fits(task):
+                # When earlier work is waiting for memory, a store that frees some goes before a load that
+                # takes more. Otherwise loads would run ahead until the queues could only take turns.
+                starved = any(other.position < task.position and not self._fits(other) for other in ready)
+                freeing = (other for other in ready[at:] if starved and self._takes_nothing(other))
+                return next(freeing, task)
+        return None
 
-    def _can_begin(self, task: _Task) -> bool:
-        if any(self.free[queue] > self.now for queue in task.queues):
-            return False
+    def _takes_nothing(self, task: _Task) -> bool:
+        return all(buffer in self.first for buffer in task.buffers)
+
+    def _fits(self, task: _Task) -> bool:
         new: dict[Memory, list[Buffer]] = {}
         for buffer in task.buffers:
             if buffer not in self.first:

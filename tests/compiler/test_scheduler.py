@@ -118,6 +118,22 @@ def test_a_repeated_pass_adds_its_whole_time_even_if_its_result_is_dropped():
     assert nine - one == 8 * spans(repeated(1), "pass")[0].cycles
 
 
+def test_loads_that_run_ahead_do_not_keep_a_store_from_freeing_memory():
+    Tile, Copy, B = axes(Tile=48, Copy=4, B=32 << 10)
+
+    @device(chip=1, pe=1)
+    def kernel(ctx, x: Annotated[HbmTensor, i8, m[S, Tile, B]]):
+        y = HbmTensor.new(i8, m[Tile, Copy, B])
+        for t in range(Tile.size):
+            loaded = x.tile(t, Tile, 1).to_dm(ctx.tdma, m[1], S, B)
+            grown = ctx.main.begin(loaded).fetch(m[Copy, B / 8], B % 8).collect().commit_trim().commit()
+            grown.slice_tile(0, S, 1).to_hbm_view(ctx.tdma, y.tile(t, Tile, 1))
+        return y
+
+    timing = kernel.estimate("compiler")
+    assert timing.cycles < 0.7 * (timing.busy["main"] + timing.busy["dma"])
+
+
 def chained(tensors, size):
     (B,) = axes(B=size)
 
