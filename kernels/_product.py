@@ -24,13 +24,11 @@ from rngd_jit import (
     pad,
 )
 
-from ._common import FLIT, LANES, SLICES_PER_CLUSTER
-from ._product_plan import PACKET, SUM_BYTES, Problem, plan_product, power_of_two
+from ._common import FLIT, LANES
+from ._product_plan import PACKET, SUM_BYTES, WORD, Problem, plan_product, power_of_two
 
 if TYPE_CHECKING:
     from rngd_jit.language.contraction import ContractTensor
-
-WORD = 8
 
 
 class Product:
@@ -55,8 +53,8 @@ class Product:
         self._row, self._rows, self._depth, self.columns = Row, m[Row, Mr], Depth, Col
 
         self.cluster = pad(m[Mc, Nc], 2)
-        self._parts, groups = pad(Kg, power_of_two(Kg.size)), pad(Ng, power_of_two(Ng.size))
-        rings = m[pad(Mg, SLICES_PER_CLUSTER // (groups.size * Nr.size * self._parts.size)), groups]
+        Down, Across, self._parts = (pad(axis, power_of_two(axis.size)) for axis in (Mg, Ng, Kg))
+        rings = m[Down, Across, pad(1, self.plan.idle)]
         self._loaders, self._workers = m[rings, Mr, self._parts], m[rings, Nr, self._parts]
         self.owners = m[rings, Nr, pad(1, self._parts.size)]
         """The slices that hold the sums, once the parts of `k` are reduced."""

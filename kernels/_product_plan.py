@@ -8,10 +8,12 @@ and the same rows: each loads a share of those rows, and the switch passes them 
 from collections.abc import Iterator
 from functools import cache
 from itertools import product
+from math import prod
 from typing import NamedTuple
 
-from ._common import FLIT, HBM_BLOCK, LANES, SLICES_PER_CLUSTER, TRF_BYTES, ceil_div
+from ._common import FLIT, HBM_BLOCK, LANES, SLICES_PER_CLUSTER, SLICES_PER_PE, TRF_BYTES, ceil_div
 
+WORD = 8
 PACKET = 64
 SUM_BYTES = 4
 COLUMNS = (16, 32, 64, 128, 256)
@@ -21,11 +23,17 @@ TILE_BYTES = 160 << 10
 # Rounded figures of the silicon model. They only rank plans, which are too many to trace and estimate.
 _READ_BYTES_PER_CYCLE = 1300
 _WRITE_BYTES_PER_CYCLE = 820
-_ENGINE_BYTES_PER_CYCLE = 150
+_ENGINE_BYTES_PER_CYCLE = 160
+_MISALIGNED_READ_COST = 1.5
+_SHARED_READ_COST = 1.25
 _PARTIAL_WRITE_COST = 12
 _DMA_START = 450
 _PASS_START = 700
 _HOP_CYCLES = 9
+_CONTENTION = 0.2
+
+_SMALL_COPIES_BYTES = 2 << 20
+_ROWS_PER_COPY = 512
 
 
 class Problem(NamedTuple):
@@ -58,6 +66,12 @@ class Plan(NamedTuple):
     m: Cut
     n: Cut
     k: Cut
+
+    @property
+    def idle(self) -> int:
+        """One ring in so many is live. Spread out, they reach all of a cluster's DMA engines."""
+        groups = prod(power_of_two(cut.groups) for cut in self)
+        return SLICES_PER_CLUSTER // (groups * self.n.ring)
 
 
 def power_of_two(count: int) -> int:
@@ -100,7 +114,7 @@ def _spreads(problem: Problem, columns: int, k: Cut) -> Iterator[Plan]:
     for (m_clusters, n_clusters), across in product(((1, 1), (2, 1), (1, 2)), _powers(room)):
         if across * n_clusters >= 2 * blocks:
             continue
-        for ring in {1, min(across, 16), across}:
+        for ring in {1, *_powers(across)[-3:]}:
             n = _cut(problem.n, n_clusters, across // ring, ring, range(columns, columns + 1))
             longest = TILE_BYTES // (k.length * problem.item + ring * columns * SUM_BYTES)
             for groups, rows in product(_powers(room // across), _powers(min(longest, most_rows))[-5:]):
@@ -110,40 +124,73 @@ def _spreads(problem: Problem, columns: int, k: Cut) -> Iterator[Plan]:
                     yield Plan(_cut(problem.m, m_clusters, groups, ring, range(step, rows + 1, step)), n, k)
 
 
-def _transfer(nbytes: int, run: int, rate: int, slices: int, penalty: float) -> float:
-    """The cycles that it takes `slices` neighbours a cluster to move `nbytes` in all."""
+def _engines(plan: Plan) -> float:
+    """How many of a cluster's DMA engines are at work: its live slices, over those of the busiest engine."""
+    levels = (plan.m.groups, plan.n.groups, plan.idle, plan.n.ring, plan.k.groups)
+    lives = (plan.m.groups, plan.n.groups, 1, plan.n.ring, plan.k.groups)
+    engines, stride = 1.0, SLICES_PER_CLUSTER
+    for size, live in zip(levels, lives, strict=True):
+        stride //= power_of_two(size)
+        engines *= live / max(1, min(live, SLICES_PER_PE // stride))
+    return engines
+
+
+def _transfer(nbytes: int, run: int, rate: float, penalty: float) -> float:
+    """`penalty` is the cost of a block of HBM, where runs are not whole blocks."""
     waste = 1 if run % HBM_BLOCK == 0 else penalty * ceil_div(run, HBM_BLOCK) * HBM_BLOCK / run
-    return _DMA_START + nbytes * waste / min(rate, _ENGINE_BYTES_PER_CYCLE * slices)
+    return _DMA_START + nbytes * waste / rate
+
+
+def _dma_cycles(problem: Problem, plan: Plan) -> tuple[float, float, float]:
+    """To load a block of `b`, to load a tile of `a`, and to store a tile of the result."""
+    m, n, k = plan
+    clusters, rows, depth = m.clusters * n.clusters, m.ring * m.length, k.length * problem.item
+    owners = clusters * m.groups * n.groups * n.ring
+    rate = _ENGINE_BYTES_PER_CYCLE * clusters * _engines(plan)
+    reading, writing = min(rate, _READ_BYTES_PER_CYCLE), min(rate, _WRITE_BYTES_PER_CYCLE)
+    # A slice that has whole rows moves them all as one run.
+    b_run = n.length * problem.item if problem.transposes else depth * (n.length if k.size == k.length else 1)
+    a_run = depth * (m.length if k.size == k.length and m.ring == 1 else 1)
+    out_run = n.length * problem.out_item * (rows if n.size == n.length else 1)
+    a_reading = reading / _SHARED_READ_COST if n.groups > 1 else reading
+    return (
+        _transfer(owners * k.groups * n.length * depth, b_run, reading, _MISALIGNED_READ_COST),
+        _transfer(owners * k.groups * m.length * depth, a_run, a_reading, _MISALIGNED_READ_COST),
+        _transfer(owners * rows * n.length * problem.out_item, out_run, writing, _PARTIAL_WRITE_COST),
+    )
 
 
 def _cycles(problem: Problem, plan: Plan) -> float:
     """DMA and the passes overlap, but for the first loads and the last store."""
     m, n, k = plan
-    clusters, rows, depth = m.clusters * n.clusters, m.ring * m.length, k.length * problem.item
-    owners = clusters * m.groups * n.groups * n.ring
-    slices, ring = owners * k.groups, n.ring * power_of_two(k.groups)
-    engines = clusters * min(4, slices // clusters)
+    load_b, load_a, store = _dma_cycles(problem, plan)
+    rows, depth, parts = m.ring * m.length, k.length * problem.item, power_of_two(k.groups)
     block = n.length * depth
-
-    run = n.length * problem.item if problem.transposes else depth
-    load_b = _transfer(slices * block, run, _READ_BYTES_PER_CYCLE, engines, 1.5)
-    load_a = _transfer(slices * m.length * depth, depth, _READ_BYTES_PER_CYCLE, engines, 1.5)
-    run = (n.length if n.length > 1 else rows) * problem.out_item
-    results = owners * rows * n.length * problem.out_item
-    store = _transfer(results, run, _WRITE_BYTES_PER_CYCLE, min(owners, engines), _PARTIAL_WRITE_COST)
-
-    fill = _PASS_START + block / FLIT + (_PASS_START + block / 8 if problem.transposes else 0)
-    flits = rows * depth / FLIT
-    steps = max(flits * max(1, n.length / (2 * LANES)), flits * ring / n.ring if n.ring > 1 else 0)
-    contract = _PASS_START + steps + _HOP_CYCLES * k.groups + 2 * ring
+    fill = _PASS_START + block / FLIT + (_PASS_START + block / WORD if problem.transposes else 0)
+    # A flit meets two TRF rows in a cycle, and shares its ring with the flits of the other parts of k.
+    steps = rows * depth / FLIT * max(1, n.length / (2 * LANES), parts if n.ring > 1 else 1)
+    contract = _PASS_START + steps + _HOP_CYCLES * parts + 2 * n.ring * parts
 
     blocks, carried = n.tiles * k.tiles, n.tiles * (k.tiles - 1) * m.tiles
+    main = blocks * (fill + m.tiles * contract) + carried * (_PASS_START + 2 * rows * n.length / LANES)
     dma = blocks * (load_b + m.tiles * (load_a + store)) + carried * store
-    main = blocks * (fill + m.tiles * contract) + carried * (_PASS_START + rows * n.length / 4)
-    return max(dma + contract, load_b + max(load_a, fill) - fill + main + store)
+    # The overlap is never perfect, so of two plans with equal passes the one with less traffic wins.
+    contention = _CONTENTION * min(dma, main - contract)
+    return max(dma + contract, load_b + max(0, load_a - fill) + main + store) + contention
+
+
+def _is_thrifty(problem: Problem, plan: Plan) -> bool:
+    """Whether the copies of `b` are few or small, or each meets many rows.
+
+    More copies would save a few microseconds on the card, and take longer to emulate than the product itself.
+    """
+    copies = plan.m.clusters * plan.m.groups
+    spare_bytes = (copies - 1) * plan.n.size * plan.k.size * problem.item
+    return copies <= 2 or spare_bytes <= _SMALL_COPIES_BYTES or plan.m.size >= copies * _ROWS_PER_COPY
 
 
 @cache
 def plan_product(problem: Problem) -> Plan:
     """The plan that should take the fewest cycles."""
-    return min(dict.fromkeys(_plans(problem)), key=lambda plan: _cycles(problem, plan))
+    plans = (plan for plan in dict.fromkeys(_plans(problem)) if _is_thrifty(problem, plan))
+    return min(plans, key=lambda plan: _cycles(problem, plan))

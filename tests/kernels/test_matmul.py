@@ -50,6 +50,16 @@ def test_sums_carry_over_when_k_outgrows_all_the_trfs(dtype):
     np.testing.assert_array_equal(gemv(3, depth, dtype)(w, x), product(w, x))
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_gemm_of_random_sizes(seed):
+    rng = np.random.default_rng(seed)
+    rows, columns, depth = (2 ** rng.uniform(0, 11, 3)).astype(int)
+    dtype, transposed_b = DTYPES[seed % 4], seed % 3 == 0
+    a, b = operand((rows, depth), dtype, 0), operand((depth, columns), dtype, 1)
+    y = gemm(rows, columns, depth, dtype, transposed_b=transposed_b)(a, b.T if transposed_b else b)
+    np.testing.assert_array_equal(y, product(a, b))
+
+
 def test_bf16_gemm_of_fractions():
     a, b = np.random.default_rng(0).standard_normal((2, 200, 200)).astype(bf16.numpy)
     np.testing.assert_allclose(gemm(200, 200, 200, bf16)(a, b), product(a, b), atol=1e-4)
