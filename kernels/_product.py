@@ -1,12 +1,12 @@
 """The instructions of a tiled matrix product, which `gemm`, `gemv` and `quantised_linear` share."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from rngd_jit import (
     ClipBinaryOpF32,
     ClipBinaryOpI32,
     Context,
+    ContractTensor,
     DmTensor,
     DType,
     HbmTensor,
@@ -26,9 +26,6 @@ from rngd_jit import (
 
 from ._common import FLIT, LANES
 from ._product_plan import PACKET, SUM_BYTES, WORD, Problem, plan_product, power_of_two
-
-if TYPE_CHECKING:
-    from rngd_jit.language.contraction import ContractTensor
 
 
 class Product:
@@ -97,7 +94,7 @@ class Product:
         tile = values.reshape(self._n).tile(n, self._tiles[1], 1)
         return tile.to_dm(ctx.tdma, self.cluster, self.owners, self.columns)
 
-    def contract(self, ctx: Context, a: HbmTensor, block: TrfTensor, row: int, k: int) -> "ContractTensor":
+    def contract(self, ctx: Context, a: HbmTensor, block: TrfTensor, row: int, k: int) -> ContractTensor:
         """Each slice's sums over its own part of `k`, for one tile of rows."""
         Mt, _, Kt = self._tiles
         tile = a.reshape(m[self._m, self._k]).tile(row, Mt, 1).tile(k, Kt, 1)
@@ -137,7 +134,7 @@ class Product:
                 sums.to_hbm_view(ctx.tdma, target)
         return result
 
-    def _totals(self, partial: "ContractTensor") -> DmTensor:
+    def _totals(self, partial: ContractTensor) -> DmTensor:
         add = InterSliceReduceOpF32.Add if self.sum_type.is_float else InterSliceReduceOpI32.Add
         sums = (
             partial.vector_init().vector_inter_slice_reduce(add, self.owners).vector_final()

@@ -20,6 +20,7 @@ from rngd_jit.isa.vector import (
 )
 from rngd_jit.language.collect import CollectTensor
 from rngd_jit.language.context import Context
+from rngd_jit.language.contraction import ContractTensor
 from rngd_jit.language.switch_config import SwitchConfig
 from rngd_jit.language.tensors import DmTensor, HbmTensor, TrfTensor, VrfTensor
 from rngd_jit.language.vector.branch import BitReq, Branched, Cmp, GroupId, Stash, TagGuard, TagMode
@@ -35,6 +36,7 @@ __all__ = [
     "Cmp",
     "CollectTensor",
     "Context",
+    "ContractTensor",
     "DmTensor",
     "FpBinaryOp",
     "FpMulAlu",
