@@ -48,13 +48,15 @@ def passes_alone(kernel, arrays, threads, is_correct):
     timed = [at for at, p in enumerate(executable.phases) if any(i.kind == "pass" for i in p.instructions)]
     assert timed
 
+    spare = {}  # as on a Device, DM stays from one launch to the next
+
     def passes():
         seconds = {}
-        executable.run(arguments, threads, on_phase=seconds.__setitem__)
+        executable.run(arguments, threads, on_phase=seconds.__setitem__, spare=spare)
         return sum(seconds[at] for at in timed)
 
     (view,) = program.trace.results
-    data = executable.run(arguments, threads).hbm[view.buffer]
+    data = executable.run(arguments, threads, spare=spare).hbm[view.buffer]
     assert is_correct(Device().upload_bytes(data, view.dtype, view.element).numpy())
     return passes
 

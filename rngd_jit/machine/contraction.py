@@ -47,13 +47,15 @@ def contract(flow: Flow, stage: Contract, trf: Stored) -> None:
         encoder.proved_port(stored, nest, side, sums, extent)
         for side, (stored, extent) in enumerate(zip((rows, weights, sums), extents, strict=True))
     ]
-    outer = encoder.nest([loop for loop in loops if loop is not inner], inner, ONCE)
+    others = [loop for loop in loops if loop is not inner]
+    others, pair = _paired(others) if is_float else (others, ONCE)
+    outer = encoder.nest(others, inner, pair)
     loaded = encoder.loaded.get(rows.place, (0,) * len(ports[0]))
     record = np.array(
         [(depth, depth + LANE_GAP, encoder.slices - 1, outer, *ports, loaded)], records.CONTRACT
     )
     if is_float:
-        name, engine = f"contract_float_{stage.tree}", float_contraction(stage.tree)
+        name, engine = f"contract_float_{stage.tree}_{pair[0]}", float_contraction(stage.tree, pair[0])
     else:
         name, engine = (
             f"contract_i{rows.bits}_{stage.lane.size}",
@@ -62,6 +64,15 @@ def contract(flow: Flow, stage: Contract, trf: Stored) -> None:
     encoder.emit(name, engine, record, sums.slices, size_of(kept) * depth)
     flow.dtype, flow.time, flow.packet = stage.dtype, stage.time.terms, stage.packet.terms
     flow.rest(sums)
+
+
+def _paired(loops: list[Row]) -> tuple[list[Row], Row]:
+    """Splits off two sets of weights that meet the same rows, if a time broadcast has an even number."""
+    for at, (trips, source, target, weights) in enumerate(loops):
+        if source == 0 and trips % 2 == 0:
+            rest = (trips // 2, 0, 2 * target, 2 * weights)
+            return [*loops[:at], rest, *loops[at + 1 :]], (2, 0, target, weights)
+    return loops, ONCE
 
 
 def _rows(flow: Flow, kept: Terms, summed: Terms, depth: int) -> Stored:

@@ -61,8 +61,14 @@ class Executable:
         threads: int,
         poison: Callable[[Buffer], int] = lambda _: POISON,
         on_phase: Callable[[int, float], None] | None = None,
+        spare: dict[int, Bytes] | None = None,
     ) -> Outcome:
-        """`arguments` has each parameter's contiguous bytes; `poison` gives the byte in a fresh buffer."""
+        """`arguments` has each parameter's contiguous bytes; `poison` gives the byte in a fresh buffer.
+
+        `spare` keeps the chip's memories from one run to the next, since a new page costs more than a pass
+        over it. A run takes them out while it works, so threads may share it.
+        """
+        spare = {} if spare is None else spare
         plan, code = self._plan, self._code
         sizes = code.encoder.sizes | plan.shared_bytes
         crew = Crew(
@@ -70,7 +76,8 @@ class Executable:
         )
         for space, nbytes in sizes.items():
             if nbytes:
-                crew.attach(space, allocate(nbytes))
+                kept = spare.pop(space, None)
+                crew.attach(space, kept if kept is not None and kept.nbytes >= nbytes else allocate(nbytes))
         crew.attach(records.POISONS, np.array([poison(buffer) for buffer in code.poisoned], np.uint8))
         for buffer, memory in arguments.items():
             crew.attach(plan.places[buffer].space, memory)
@@ -86,6 +93,7 @@ class Executable:
                 on_phase(number, time.perf_counter() - start)
             for buffer in self._freed.get(number, ()):
                 crew.detach(plan.places[buffer].space)
+        spare.update({space: crew.memories[space] for space, nbytes in sizes.items() if nbytes})
         return Outcome(
             {buffer: crew.memories[plan.places[buffer].space] for buffer in (*arguments, *self._results)},
             {probe.name: crew.memories[place.space] for probe, place in code.probes.items()},

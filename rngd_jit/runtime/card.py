@@ -57,6 +57,7 @@ class Device:
         self._topology = Topology(chip, pe)
         self._threads = _thread_count(threads)
         self._hbm = Hbm()
+        self._on_chip: dict[int, Bytes] = {}
 
     @property
     def chip(self) -> int:
@@ -134,7 +135,7 @@ class Device:
         if self._check:
             check_defined(compiled, arguments, self._threads)
         data = {argument.parameter.view.buffer: argument.to_device() for argument in arguments}
-        return compiled.executable.run(data, self._threads)
+        return compiled.executable.run(data, self._threads, spare=self._on_chip)
 
     def _outputs(
         self, compiled: Compiled, arguments: list[Argument], outcome: Outcome

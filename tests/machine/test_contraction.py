@@ -73,6 +73,15 @@ def test_floats_are_summed_by_tree_then_in_time_order(dtype, host, rows, depth, 
     np.testing.assert_array_equal(y[:, :, 0], expected, strict=True)
 
 
+@pytest.mark.parametrize("reuse", [2, 3, 4])
+def test_floats_keep_that_order_under_a_time_broadcast(reuse):
+    rng = np.random.default_rng(0)
+    x, w = (rng.normal(size=shape).astype(ml_dtypes.bfloat16) for shape in ((3, 5, 96), (3, 8, reuse, 96)))
+    y = matmul(5, 96, reuse=reuse, dtype=bf16)(x, w)
+    for row in range(reuse):
+        np.testing.assert_array_equal(y[:, :, row], oracle.contract_floats(x, w[:, :, row], tree=32))
+
+
 S, M, N, K = axes(S=64, M=3, N=4, K=64)
 
 

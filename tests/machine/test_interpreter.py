@@ -119,3 +119,17 @@ def test_a_stream_too_long_to_emulate_is_refused_at_its_line_but_still_estimated
     with pytest.raises(CapacityError, match="split it into shorter passes") as caught:
         kernel(np.zeros((64, 32), np.int8))
     assert "commit()" in caught.value.location.text
+
+
+def test_a_device_shows_no_launch_what_an_earlier_one_left_in_dm():
+    @device(chip=1, pe=1)
+    def spread(ctx, x: Annotated[HbmTensor, i32, m[S, A]]):
+        return x.to_dm(ctx.tdma, m[1], S, A).to_dm(ctx.tdma, m[S % 8, S / 8], A).to_hbm(ctx.tdma, m[S, A])
+
+    @device(chip=1, pe=1)
+    def peek(ctx):
+        return DmTensor.new(i32, m[1], S, A).to_dm(ctx.tdma, m[S % 8, S / 8], A).to_hbm(ctx.tdma, m[S, A])
+
+    card = Device(pe=1)
+    card.launch(spread, np.zeros((64, 8), np.int32))
+    assert (card.launch(peek).outputs[0].numpy().view(np.uint8) == POISON).all()

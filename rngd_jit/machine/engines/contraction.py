@@ -91,34 +91,36 @@ def _integer_row(
 
 
 @intrinsic
-def _float_rows(_: Any, out0: Any, out1: Any, x0: Any, x1: Any, w: Any, depth: Any, tree: Any) -> Any:
-    """Two rows of f32 against weights laid out as [depth][8]: a pairwise tree in each packet, then time
-    order. The rows share each load of weights. A fused multiply-add would change the results."""
+def _float_block(_: Any, outs: Any, rows: Any, weights: Any, depth: Any, tree: Any, sets: Any) -> Any:
+    """Two rows of f32 against one or two sets of weights laid out as [depth][8]: a pairwise tree in each
+    packet, then time order. Loads are the limit, so rows and sets share them. A fused multiply-add would
+    change the results."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        outs, rows, (w, depth) = values[:2], values[2:4], values[4:6]
+        outs, rows, weights = (cgutils.unpack_tuple(builder, value) for value in values[:3])
+        weights = weights[: sets.literal_value]
 
         def add_up(start: Any, first: int, count: int) -> list[Any]:
             if count > 1:
                 halves = add_up(start, first, count // 2), add_up(start, first + count // 2, count // 2)
                 return [builder.fadd(a, b) for a, b in zip(*halves, strict=True)]
             at = builder.add(start, I64(first))
-            ws = _load(builder, w, builder.mul(at, I64(LANES)), _FLOAT_SUMS)
-            xs = (
+            ws = [_load(builder, w, builder.mul(at, I64(LANES)), _FLOAT_SUMS) for w in weights]
+            xs = [
                 builder.insert_element(_FLOAT_SUMS(None), _load(builder, x, at, _F32), I32(0)) for x in rows
-            )
-            return [builder.fmul(_shuffle(builder, x, x, [0] * LANES), ws) for x in xs]
+            ]
+            return [builder.fmul(_shuffle(builder, x, x, [0] * LANES), w) for w in ws for x in xs]
 
-        sums = [cgutils.alloca_once_value(builder, _FLOAT_SUMS(None)) for _ in rows]
-        with cgutils.for_range_slice(builder, I64(0), depth, I64(tree.literal_value)) as (start, _):
+        sums = [cgutils.alloca_once_value(builder, _FLOAT_SUMS(None)) for _ in range(2 * len(weights))]
+        with cgutils.for_range_slice(builder, I64(0), values[3], I64(tree.literal_value)) as (start, _):
             for total, packet in zip(sums, add_up(start, 0, tree.literal_value), strict=True):
                 builder.store(builder.fadd(builder.load(total), packet), total)
         quiet = builder.bitcast(_SUMS([0x7FC00000] * LANES), _FLOAT_SUMS)
-        for total, out in zip(sums, outs, strict=True):
+        for total, out in zip(sums, outs, strict=False):
             value = builder.load(total)
             _store(builder, builder.select(builder.fcmp_unordered("uno", value, value), quiet, value), out)
 
-    return types.void(*[types.int64] * 6, tree), emit
+    return types.void(outs, rows, weights, types.int64, tree, sets), emit
 
 
 def integer_contraction(bits: int, lanes: int) -> Any:
@@ -148,19 +150,23 @@ def integer_contraction(bits: int, lanes: int) -> Any:
     return contract
 
 
-def float_contraction(tree: int) -> Any:
+def float_contraction(tree: int, sets: int) -> Any:
+    """With two `sets`, the nest's `run` goes from the first set of weights to the second."""
+
     def contract(operands: int, frame: int, slice_: int) -> int:
         op = read_contract(operands, 0)
         source, weights = address_of(op.source, frame, slice_, 0), address_of(op.weights, frame, slice_, 0)
         target = address_of(op.target, frame, slice_, 0)
         depth, rows, x_step, out_step = op.depth, op.nest.rows.trips, op.nest.rows.source, op.nest.rows.target
+        other_out, other_weights = 4 * op.nest.run.target, 4 * op.nest.run.other
         for block in range(op.nest.blocks):
             at, to, row_set = block_offsets(op.nest, block)
+            ws = weights + 4 * row_set, weights + 4 * row_set + other_weights
             for row in range(0, rows, 2):
                 second = min(row + 1, rows - 1)  # an odd last row is its own partner
-                x0, x1 = source + 4 * (at + row * x_step), source + 4 * (at + second * x_step)
+                xs = source + 4 * (at + row * x_step), source + 4 * (at + second * x_step)
                 out0, out1 = target + 4 * (to + row * out_step), target + 4 * (to + second * out_step)
-                _float_rows(out0, out1, x0, x1, weights + 4 * row_set, depth, tree)
+                _float_block((out0, out1, out0 + other_out, out1 + other_out), xs, ws, depth, tree, sets)
         return OK
 
     return contract
