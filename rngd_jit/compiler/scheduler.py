@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 from bisect import bisect_left
 from collections import Counter, defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -25,8 +25,13 @@ LOOKAHEAD = 16
 """How many of each queue's next instructions may compete. More would only fill memory sooner."""
 
 
+GOOD_ENOUGH = 1.02
+"""A schedule within this factor of its busiest queue leaves a second attempt nothing to gain."""
+
+
 class Schedule(NamedTuple):
     order: Order
+    cycles: int
     lives: list[Lifetime]
     """Of the buffers on the chip. Each lasts until its users have ended, so that to reuse an address between
     two lives makes nothing wait."""
@@ -53,16 +58,37 @@ def schedule(
     baseline: Order, lives: Sequence[Lifetime], graph: Graph, costs: Sequence[Cost], share: float
 ) -> Schedule:
     """`lives` are the baseline's, and `costs` are by number. Early work may fill `share` of each memory."""
-    budgets = {
-        memory: Budget(
-            [life for life in lives if life.buffer.memory is memory],
-            len(baseline),
-            int(memory.value * share),
-            alignments[0],
-        )
-        for memory, alignments in ALIGNMENTS.items()
-    }
-    return _Simulation(_tasks(baseline, graph, costs), budgets).run(sync=baseline[-1])
+
+    def simulate(priority: Callable[[_Task], tuple[int, int]]) -> Schedule:
+        budgets = {
+            memory: Budget(
+                [life for life in lives if life.buffer.memory is memory],
+                len(baseline),
+                int(memory.value * share),
+                alignments[0],
+            )
+            for memory, alignments in ALIGNMENTS.items()
+        }
+        return _Simulation(_tasks(baseline, graph, costs), budgets, priority).run(sync=baseline[-1])
+
+    busy: Counter[str] = Counter()
+    for cost in costs[:-1]:
+        busy.update(dict.fromkeys(cost.queues, cost.cycles))
+    first = simulate(_most_work_behind)
+    if first.cycles <= GOOD_ENOUGH * max(busy.values(), default=0):
+        return first
+    return min(first, simulate(_earliest), key=lambda found: found.cycles)
+
+
+def _most_work_behind(task: _Task) -> tuple[int, int]:
+    """A task's own length does not count: of two loads, the one that feeds Sub goes first, so that Sub
+    overlaps the other."""
+    return -task.tail, task.position
+
+
+def _earliest(task: _Task) -> tuple[int, int]:
+    """Finishes one round of a loop before the next, where the other would leave all stores to last."""
+    return 0, task.position
 
 
 def _tasks(baseline: Order, graph: Graph, costs: Sequence[Cost]) -> list[_Task]:
@@ -91,14 +117,12 @@ def _tasks(baseline: Order, graph: Graph, costs: Sequence[Cost]) -> list[_Task]:
 
 
 class _Simulation:
-    """Whenever a queue is free, starts the ready instruction with the most work behind it.
+    """Whenever a queue is free, starts the ready instruction that comes first by `priority`."""
 
-    An instruction's own length does not count: of two loads, the one that feeds Sub goes first, so that Sub
-    overlaps the other.
-    """
-
-    def __init__(self, tasks: list[_Task], budgets: dict[Memory, Budget]) -> None:
-        self.tasks, self.budgets = tasks, budgets
+    def __init__(
+        self, tasks: list[_Task], budgets: dict[Memory, Budget], priority: Callable[[_Task], tuple[int, int]]
+    ) -> None:
+        self.tasks, self.budgets, self.priority = tasks, budgets, priority
         self.now = self.frontier = 0
         self.waiting: defaultdict[str, deque[_Task]] = defaultdict(deque)
         for task in tasks:
@@ -124,7 +148,7 @@ class _Simulation:
             Lifetime(buffer, first, bisect_left(self.begins, self.end[buffer]) - 1)
             for buffer, first in self.first.items()
         ]
-        return Schedule((*self.order, sync), lives)
+        return Schedule((*self.order, sync), max(self.free.values(), default=0), lives)
 
     def _choose(self) -> _Task | None:
         ready = [
@@ -134,7 +158,7 @@ class _Simulation:
             for task in islice(waiting, LOOKAHEAD)
             if not task.unmet and task.ready <= self.now
         ]
-        ready.sort(key=lambda task: (-task.tail, task.position))
+        ready.sort(key=self.priority)
         ready = [task for task in ready if all(self.free[queue] <= self.now for queue in task.queues)]
         for at, task in enumerate(ready):
             if self._fits(task):
