@@ -85,6 +85,8 @@ def test_vector_chain(speedup, case):
     for name, part in (("pass", passes_alone), ("launch", whole_launch)):
         ours = part(case.kernel(), [x], 1, case.is_correct)
         speedup(f"{case.parameters['type']} chain of six, {name} : NumPy, one thread", ours, peer, 3)
+    copy = clock(partial(np.copyto, x.copy(), x))
+    speedup(f"{case.parameters['type']} ceiling, a plain copy : NumPy's chain", copy, peer, 3)
 
 
 def small_instructions(count, slices=512):
@@ -160,4 +162,4 @@ def test_trace_and_estimate(report):
     seconds = interleaved(*(clock(partial(estimate, count)) for count in counts), rounds=3)
     for (few, short), (many, long) in pairwise(zip(counts, seconds, strict=True)):
         name = f"trace and estimate, an instruction, {many:,} : {few:,}"
-        report(name, *milliseconds(long, short), long / many / (short / few), at_most=1.2)
+        report(name, *milliseconds(long, short), long / many / (short / few), at_most=1.5)

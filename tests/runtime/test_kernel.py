@@ -137,7 +137,7 @@ def test_a_written_argument_may_interleave_with_another_but_not_overlap_it():
 def test_a_launch_that_fails_after_writing_leaves_host_arrays_unchanged(monkeypatch):
     from rngd_jit.machine import Executable
 
-    def fail(self, *args, run=Executable.run):
+    def fail(self, *args, run=Executable.run, **options):
         run(self, *args)
         raise KernelError("stopped")
 
