@@ -15,6 +15,7 @@ from rngd_jit.isa.program import Program
 from rngd_jit.language import *  # noqa: F403
 from rngd_jit.mapping import Axis, Mapping, Padding, axes, m, pad, resize
 from rngd_jit.runtime import Device, DeviceArray, Kernel, Run, device
+from rngd_jit.rust import load_rust
 from rngd_jit.timing import Span, Timing
 
 __all__ = [
@@ -49,6 +50,7 @@ __all__ = [
     "i9",
     "i16",
     "i32",
+    "load_rust",
     "m",
     "pad",
     "resize",

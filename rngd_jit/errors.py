@@ -8,6 +8,8 @@ import linecache
 import os
 import sys
 import warnings
+from collections.abc import Iterator
+from contextvars import ContextVar
 from types import FrameType
 from typing import NamedTuple
 
@@ -34,8 +36,23 @@ def is_ours(file: str) -> bool:
     return file.startswith(_NOT_THE_USERS)
 
 
+_foreign_line: ContextVar[Location | None] = ContextVar("foreign_line", default=None)
+
+
+@contextlib.contextmanager
+def located(location: Location) -> Iterator[None]:
+    """Makes `here()` a line that is not on Python's stack, for a reader of another language."""
+    token = _foreign_line.set(location)
+    try:
+        yield
+    finally:
+        _foreign_line.reset(token)
+
+
 def here() -> Location:
     """The innermost line on the stack that is the user's, not ours."""
+    if location := _foreign_line.get():
+        return location
     frame: FrameType = sys._getframe(1)
     while frame.f_back and is_ours(frame.f_code.co_filename):
         frame = frame.f_back

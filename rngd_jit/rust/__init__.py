@@ -1,0 +1,40 @@
+"""Reads kernels written in Rust for the vendor's SDK, by calling the language. It needs the extra `rust`."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from rngd_jit.errors import ToolError
+
+if TYPE_CHECKING:
+    from rngd_jit.runtime import Kernel
+
+__all__ = ["device_functions", "load_rust"]
+
+
+def load_rust(path: str | os.PathLike[str], name: str, features: Iterable[str] = ()) -> Kernel:
+    """The `#[device]` function `name` of the crate that holds a `.rs` file. No code from the crate runs.
+
+    `name` is plain or has its module path. `features` are Cargo's, beside the default ones. As with
+    `@device`, the body is read and checked when the kernel is first traced.
+    """
+    _require_parser()
+    from rngd_jit.rust import kernels
+
+    return kernels.load(path, name, features)
+
+
+def device_functions(path: str | os.PathLike[str], features: Iterable[str] = ()) -> list[str]:
+    """The module path of every `#[device]` function in the crate that holds a `.rs` file."""
+    _require_parser()
+    from rngd_jit.rust import kernels
+
+    return kernels.device_functions(path, features)
+
+
+def _require_parser() -> None:
+    if not all(map(importlib.util.find_spec, ("tree_sitter", "tree_sitter_rust"))):
+        raise ToolError("reading Rust needs tree-sitter: pip install 'rngd-jit[rust]'")

@@ -1,0 +1,258 @@
+"""The vendor's API, as SDK 0.4 to 0.8 spell it, in terms of the language. It holds no hardware rule."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rngd_jit import language
+from rngd_jit.dtypes import DType
+from rngd_jit.errors import located
+from rngd_jit.language import DmTensor, HbmTensor, TagGuard, TrfTensor, VrfTensor
+from rngd_jit.language.stream import TuTensor
+from rngd_jit.mapping import Mapping
+from rngd_jit.rust.scalars import DTYPES, Scalar
+from rngd_jit.rust.syntax import Node
+from rngd_jit.rust.values import SLOTS, Compound, Record, Type, argument, describe, known, plain
+
+# Each step's type arguments in the vendor's order, by the language's names for them. `_` is one that a value
+# fixes, and `|` parts the spellings of different SDKs. A step that is not here has none to pass on.
+_GENERICS = {
+    "HbmTensor.to_dm": "cluster slice element",
+    "HbmTensor.to_hbm": "_ element",
+    "HbmTensor.reshape": "chip element",
+    "DmTensor.to_dm": "slice element | chip cluster slice element",
+    "DmTensor.to_hbm": "element",
+    "DmTensor.reshape": "chip cluster slice element",
+    "to_dm_pcopy": "slice element",
+    "tile": "index length element",
+    "chip_tile": "index length chip",
+    "cluster_tile": "index length cluster",
+    "slice_tile": "index length slice",
+    "pad": "element",
+    "unpad": "element",
+    "dma_gather_scaled": "cluster slice element _",
+    "dma_gather_unscaled": "_ _ _ cluster slice element",
+    "dma_scatter": "key _ _",
+    "parallel_copy_cluster_slice": "_ axis sliced element _ _ _ _ _",
+    "parallel_copy_chip_slice": "_ axis sliced element _ _ _ _ _",
+    "begin_interleaved": "axis _ _ _ _ _",
+    "fetch": "time packet",
+    "fetch_table_lookup": "dtype",
+    "fetch_cast": "dtype",
+    "fetch_zero_point_sub": "dtype",
+    "switch": "slice time",
+    "collect": "time packet",
+    "to_trf": "lane element",
+    "to_vrf": "element",
+    "contract_outer": "time packet _ _ _ | time packet _ _",
+    "contract_packet": "packet",
+    "contract_time": "time",
+    "contract_lane": "time packet",
+    "vector_intra_slice_unzip": "axis _ time | axis time",
+    "vector_narrow_split": "time packet",
+    "vector_narrow_trim": "packet",
+    "vector_widen_concat": "time packet",
+    "vector_widen_pad": "packet",
+    "vector_intra_slice_reduce": "axis time packet",
+    "vector_inter_slice_reduce": "slice time",
+    "vector_reinterpret": "dtype",
+    "cast": "dtype packet",
+    "transpose": "time packet",
+    "commit_trim": "packet",
+    "commit_cast": "dtype",
+    "commit_cast_relu": "dtype",
+    "commit": "element",
+}
+# The language has defaults for these, where Rust has only what it can infer.
+_NO_DEFAULT = {"commit", "commit_trim", "to_trf", "to_vrf"}
+_ADDRESSED = {
+    "to_dm_at",
+    "to_hbm_at",
+    "to_dm_pcopy_at",
+    "dma_gather_scaled_at",
+    "to_trf_at",
+    "to_vrf_at",
+    "commit_at",
+}
+_TENSORS = {kind.__name__: kind for kind in (HbmTensor, DmTensor, TrfTensor, VrfTensor)}
+_STREAMS = (
+    "Begin Fetch FetchTableLookup FetchCast FetchZeroPointSub Switch Collect Contract Cast Transpose "
+    "CommitTrim CommitCast VectorInit VectorFinal VectorInterSliceReduce VectorBranch VectorLogic VectorFxp "
+    "VectorFxpToFp VectorNarrow VectorFp VectorIntraSliceReduce VectorFpDiv VectorWiden VectorFpToFxp VectorClip"
+)
+_SPACE = "chip cluster slice"
+_STREAM_TYPES = {f"{stage}Tensor": f"_ dtype {_SPACE} time packet" for stage in _STREAMS.split()} | {
+    "TuTensor": f"_ _ dtype {_SPACE} time packet",
+    "VectorTensor": f"_ _ dtype {_SPACE} time packet",
+    "VectorTensorPair": f"_ dtype _ {_SPACE} time packet",
+    "ContractOuterTensor": f"_ _ _ {_SPACE} _ time packet",
+    "ContractPacketTensor": f"_ _ {_SPACE} _ time packet",
+    "ContractTimeTensor": f"_ _ {_SPACE} _ time packet",
+}
+
+
+class Marker(enum.Enum):
+    """The SDK's values that only choose a spelling, a queue or a place."""
+
+    Main, Sub = "Tu::Main", "Tu::Sub"
+    Tensor, Pcie = "Dma::Tensor", "Dma::Pcie"
+    FirstHalf, SecondHalf, Full = "TrfAddress::FirstHalf", "TrfAddress::SecondHalf", "TrfAddress::Full"
+    Plain, Relu = "Activation::None", "Activation::Relu"
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+_OTHER_SPELLINGS: dict[str, Any] = {marker.value: marker for marker in Marker} | {
+    "TagFilter::All": TagGuard.all(),
+    "TagFilter::Group": TagGuard.group,
+    "InputCmp::I32": _same,
+    "InputCmp::F32": _same,
+}
+_OTHER_NAMES = {"InputCmpI32": "Cmp", "InputCmpF32": "Cmp"}
+
+
+def tensor_type(name: str, arguments: Sequence[Type]) -> Compound | None:
+    """The type that the SDK calls `name`, if it is a tensor or a stream."""
+    if head := _TENSORS.get(name.removesuffix("Mut").removesuffix("View")):
+        return Compound(head, dict(zip(SLOTS[head], arguments, strict=False)))
+    if name in _STREAM_TYPES:
+        slots = zip(_STREAM_TYPES[name].split(), arguments, strict=False)
+        return Compound(TuTensor, {slot: kind for slot, kind in slots if slot != "_"})
+    return None
+
+
+def constant(path: Sequence[str]) -> Any:
+    """A variant or function such as `FxpBinaryOp::AddFxp`; None if the language has none."""
+    if path[-1] == "Stash":
+        return language.Stash
+    if (spelling := "::".join(path[-2:])) in _OTHER_SPELLINGS:
+        return _OTHER_SPELLINGS[spelling]
+    owner, name = _OTHER_NAMES.get(path[-2], path[-2]) if len(path) > 1 else "", path[-1]
+    if owner not in language.__all__ or owner.endswith("Tensor") or name.startswith("_"):
+        return None
+    found = getattr(getattr(language, owner), name + "_" * (name in ("True", "False")), None)
+    return found if _is_ours(found) else None
+
+
+def _is_ours(value: object) -> bool:
+    return str(getattr(value, "__module__", "")).startswith(("rngd_jit.language", "rngd_jit.isa"))
+
+
+def _lowered(value: Any) -> Any:
+    value = plain(value)
+    if isinstance(value, Scalar):
+        return value.number
+    if isinstance(value, Record) and value.type.head == "Option":
+        return _lowered(value.fields.get("0"))
+    if type(value) is tuple:
+        return tuple(map(_lowered, value)) or None
+    return list(map(_lowered, value)) if isinstance(value, list) else value
+
+
+@functools.cache
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    return inspect.signature(function)
+
+
+def call(function: Callable[..., Any], values: Sequence[Any], named: dict[str, Any], node: Node) -> Any:
+    """Calls the language with Rust's values."""
+    values, named = list(map(_lowered, values)), {key: _lowered(value) for key, value in named.items()}
+    try:
+        _signature(function).bind(*values, **named)
+    except TypeError as error:
+        raise node.error(f"`{node.brief}` has the wrong arguments: {error}") from None
+    with located(node.location):
+        result = function(*values, **named)
+    return () if result is None else result
+
+
+def _checked(name: str, slot: str, kind: Type, node: Node) -> Any:
+    given = DTYPES.get(kind) if slot == "dtype" and isinstance(kind, str) else kind
+    if not isinstance(given, {"dtype": DType, "length": int}.get(slot, Mapping)):
+        raise node.error(f"{describe(kind)} cannot be the {slot} of `{name}`")
+    return given
+
+
+def _not_inferred(name: str, slot: str, node: Node) -> Exception:
+    return node.error(
+        f"cannot infer the {slot} of `{name}`; write it in `::<...>`, or give the result a type with `let`"
+    )
+
+
+def slots(kind: Compound, expected: Type, name: str, node: Node) -> dict[str, Any]:
+    """Every argument of a tensor's type, as the language takes them."""
+    found = {}
+    for slot in SLOTS[kind.head]:
+        if (given := argument(kind, slot) or argument(expected, slot)) is None:
+            raise _not_inferred(name, slot, node)
+        found[slot] = _checked(name, slot, given, node)
+    return found
+
+
+def new_tensor(kind: Compound, name: str, expected: Type, node: Node) -> Any:
+    """`new()`, or `from_addr(address)`, whose address is ignored."""
+    if name not in ("new", "from_addr") or kind.head is TuTensor:
+        raise node.unsupported(f"the function `{node.brief}`")
+    return call(kind.head.new, (), slots(kind, expected, name, node), node)
+
+
+def has_steps(receiver: object) -> bool:
+    return _is_ours(type(receiver))
+
+
+def step(receiver: Any, node: Node, generics: Sequence[Type], values: list[Any], expected: Type) -> Any:
+    """Calls the method that `node` names. `expected` is the result's type, as far as it is known."""
+    name, values = node.text, list(map(plain, values))
+    if name in _ADDRESSED:
+        name, values = name.removesuffix("_at"), values[:-1]
+    if name == "commit_cast" and values in ([Marker.Plain], [Marker.Relu]):
+        name += "_relu" * (values.pop() is Marker.Relu)
+    function: Any = getattr(type(receiver), name, None)
+    if name.startswith("_") or name in ("probe", "span", "new") or not inspect.isfunction(function):
+        if isinstance(receiver, TuTensor) and (name in _GENERICS or name.startswith(("vector_", "commit"))):
+            with located(node.location):
+                getattr(receiver, name)  # the language says which steps may follow
+        raise node.unsupported(f"the method `{name}` of a {type(receiver).__name__}")
+    table = _GENERICS.get(f"{type(receiver).__name__}.{name}") or _GENERICS.get(name)
+    named = {}
+    if table:
+        spellings = [each.split() for each in table.split("|")]
+        order = next((each for each in spellings if len(each) == len(generics)), None)
+        if generics and order is None:
+            raise node.error(f"`{name}` takes {len(spellings[0])} type arguments, not {len(generics)}")
+        given = dict(zip(order or (), map(known, generics), strict=True))
+        for slot in dict.fromkeys(each for spelling in spellings for each in spelling if each != "_"):
+            kind = given[slot] if given.get(slot) is not None else argument(expected, slot)
+            if kind is not None:
+                named[slot] = _checked(name, slot, kind, node)
+            elif (
+                name in _NO_DEFAULT
+                or _signature(function).parameters[slot].default is inspect.Parameter.empty
+            ):
+                raise _not_inferred(name, slot, node)
+    return call(function, [receiver, *values], named, node)
+
+
+def is_opaque_type(name: str) -> bool:
+    """Whether this is a type of the SDK's, or of Rust's, that says nothing which inference needs."""
+    others = "Context Device TuContext DmaContext Tu Dma TrfAddress Activation TagFilter InputCmp Address str"
+    others += (
+        " VeOperandBuilder PhantomData Range RangeInclusive Fresh Occupied CurrentBackend Cpu Npu Emulation"
+    )
+    is_listed = name in language.__all__ or name in _OTHER_NAMES or name in others.split()
+    return is_listed and not name.endswith("Tensor")
+
+
+QUEUES = ("main", "sub", "tdma", "pdma")
+
+
+def queue(context: object, field: Node) -> Any:
+    if not isinstance(context, language.Context):
+        raise field.error(f"only the kernel's context has a field `{field.text}`")
+    return getattr(context, field.text)

@@ -1,0 +1,174 @@
+"""Turns a device function into a `Kernel`."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import inspect
+import keyword
+import os
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from types import GenericAlias
+from typing import Annotated, Any
+
+from rngd_jit.errors import Location, UsageError, located
+from rngd_jit.language import Context, HbmTensor
+from rngd_jit.runtime import Kernel, device
+from rngd_jit.runtime.scope import forget_annotations
+from rngd_jit.rust import api
+from rngd_jit.rust.crate import Crate, DeviceFunction, crate_of
+from rngd_jit.rust.expressions import Evaluator
+from rngd_jit.rust.names import Item
+from rngd_jit.rust.statements import check_length
+from rngd_jit.rust.syntax import MAX_NESTING, LimitError, Node, split
+from rngd_jit.rust.types import generic_parameters
+from rngd_jit.rust.values import Compound, Env, Function, Record, Type, argument, known, plain
+
+_Convert = Callable[[Any], Any]
+
+
+@contextlib.contextmanager
+def _bounded(location: Location) -> Iterator[None]:
+    try:
+        with located(location):
+            yield
+    except RecursionError:
+        raise LimitError(f"the source nests too deeply; the limit is {MAX_NESTING}", location) from None
+
+
+def _crate(path: object, features: object) -> Crate:
+    if not isinstance(path, str | os.PathLike):
+        raise UsageError(f"expected the path of a .rs file, not {path!r}")
+    if isinstance(features, str):
+        features = features.replace(",", " ").split()
+    features = [*features] if isinstance(features, Iterable) else [features]
+    if not all(isinstance(each, str) for each in features):
+        raise UsageError(f"features are a list of names, not {features!r}")
+    file = Path(os.path.abspath(path))
+    with _bounded(Location(str(file), 1)):
+        return crate_of(file, features)
+
+
+def device_functions(path: str | os.PathLike[str], features: Iterable[str] = ()) -> list[str]:
+    """The module path of every device function in the crate that a file belongs to."""
+    crate = _crate(path, features)
+    if crate.problems:  # the list might be short
+        raise crate.problems[0]
+    return list(crate.devices)
+
+
+def load(path: str | os.PathLike[str], name: str, features: Iterable[str]) -> Kernel:
+    if not isinstance(name, str):
+        raise UsageError(f"expected the name of a device function, not {name!r}")
+    crate = _crate(path, features)
+    function = _choose(crate, os.path.realpath(path), name)
+    with _bounded(function.item.node["name"].location):
+        return _kernel(function)
+
+
+def _choose(crate: Crate, file: str, name: str) -> DeviceFunction:
+    """A plain name means the function in the file that was named, if there is one."""
+    wanted = name.removeprefix("crate::")
+    found = [each for each in crate.devices if f"::{each}".endswith(f"::{wanted}")]
+    local = [each for each in found if os.path.realpath(crate.devices[each].item.node.location.file) == file]
+    exact = [wanted] if wanted in found else []
+    found = exact if exact and ("::" in name or wanted in local) else local or exact or found
+    if len(found) == 1:
+        return crate.devices[found[0]]
+    if found:
+        raise UsageError(f"{name!r} could be any of {', '.join(found)}; give the module path")
+    if crate.problems:
+        raise crate.problems[0]
+    listed = ", ".join(crate.devices) or "none"
+    raise UsageError(f"the crate of {file} has no device function {name!r}; it has: {listed}")
+
+
+def _kernel(function: DeviceFunction) -> Kernel:
+    item, reader = function.item, Evaluator()
+    node, env = item.node, Env(item.scope, {})
+    node.check_syntax()
+    if generic_parameters(node):
+        raise node.unsupported(
+            f"the generic device function `{item.name}`, whose arguments only its caller knows,"
+        )
+    options = {}
+    for run in split(function.options):
+        if len(run) < 3 or run[0].text not in ("chip", "pe") or run[1].text != "=":
+            raise node.unsupported(f"the option `{' '.join(token.text for token in run)}` of `#[device]`")
+        options[run[0].text] = reader.integer(reader.parsed(run[2:], "expr", node), env)
+    declared = reader.operands(node["parameters"], env)
+    if not declared or reader.type(declared[0].get("type"), item.scope) is not None:
+        raise node.error("a device function's first parameter is its `&mut Context` or `&mut Device`")
+    parameters, converters = [inspect.Parameter("_context", inspect.Parameter.POSITIONAL_ONLY)], []
+    for at, each in enumerate(declared[1:]):
+        annotation, convert = _parameter(reader, reader.type(each["type"], item.scope), each)
+        name = _python_name(each["pattern"].text, at)
+        parameters.append(
+            inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=annotation)
+        )
+        converters.append(convert)
+    location = node["name"].location
+
+    def body(ctx: Context, *arguments: Any) -> Any:
+        values = [convert(each) for convert, each in zip(converters, arguments, strict=True)]
+        with _bounded(location):
+            return (
+                _result(Evaluator().invoke(Function(item, item.scope), [ctx, *values], env, None, node))
+                or None
+            )
+
+    # The runtime finds a kernel's name, parameters and line where Python keeps them.
+    body.__code__ = body.__code__.replace(co_filename=location.file, co_firstlineno=location.line)
+    body.__name__ = body.__qualname__ = item.name
+    vars(body)["__signature__"] = inspect.Signature(parameters)
+    return device(**options)(body)
+
+
+def _python_name(name: str, position: int) -> str:
+    if not name.isidentifier() or name in ("_", "_context"):
+        return f"_{position}"
+    return name + "_" * keyword.iskeyword(name)
+
+
+def _parameter(reader: Evaluator, kind: Type, node: Node) -> tuple[Any, _Convert]:
+    """A type as the runtime's annotation, and what turns the runtime's argument into Rust's value."""
+    kind = known(kind)
+    head = kind.head if isinstance(kind, Compound) else None
+    if head is HbmTensor:
+        slots = api.slots(kind, None, "HbmTensor", node)
+        forget_annotations()
+        return Annotated[HbmTensor, slots["dtype"], slots["chip"], slots["element"]], lambda tensor: tensor
+    if head in ("tuple", "array") and isinstance(length := argument(kind, "length"), int):
+        kinds = {
+            str(at): argument(kind, at if head == "tuple" else 0) for at in range(check_length(length, node))
+        }
+    elif isinstance(head, Item) and head.kind == "struct_item":
+        _, fields, scope = reader.field_types(head, list(kind.arguments.values()), node)
+        kinds = {name: reader.type(each, scope) for name, each in fields.items()}
+    else:
+        raise node.unsupported(
+            f"the parameter `{node.brief}`, which is not an HBM tensor or a tuple, array or struct of them,"
+        )
+    with reader.nested(node):
+        members = [_parameter(reader, each, node) for each in kinds.values()]
+    names = [_python_name(name, at) for at, name in enumerate(kinds)]
+    annotations = [annotation for annotation, _ in members]
+
+    def convert(bundle: Any) -> Any:
+        held = bundle if isinstance(bundle, tuple) else [getattr(bundle, name) for name in names]
+        values = [inner(each) for (_, inner), each in zip(members, held, strict=True)]
+        if isinstance(head, Item):
+            return Record(kind, head.name, dict(zip(kinds, values, strict=True)))
+        return values if head == "array" else tuple(values)
+
+    if isinstance(head, Item) and "0" not in kinds:
+        return dataclasses.make_dataclass(head.name, zip(names, annotations, strict=True)), convert
+    return GenericAlias(tuple, tuple(annotations)), convert
+
+
+def _result(value: Any) -> Any:
+    value = plain(value)
+    if isinstance(value, Record):
+        value = list(value.fields.values())
+    return tuple(map(_result, value)) if isinstance(value, list | tuple) else value

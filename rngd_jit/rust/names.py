@@ -1,0 +1,171 @@
+"""Scopes, and what a name or a path means in one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import attrs
+
+from rngd_jit.rust.syntax import Node
+
+if TYPE_CHECKING:
+    from rngd_jit.rust.crate import Crate
+
+_PROVIDERS = ("furiosa_", "std", "core", "half")
+
+
+class Builtin(NamedTuple):
+    """A path that the crate does not define: the SDK's or Rust's own, if it is anything."""
+
+    path: tuple[str, ...]
+
+    @property
+    def is_foreign(self) -> bool:
+        """Whether it starts at some other crate."""
+        first = self.path[0]
+        is_scalar = first.rstrip("0123456789") in (
+            "i",
+            "u",
+            "f",
+            "bf",
+            "usize",
+            "isize",
+            "f8e4m",
+            "f8e5m",
+            "f4e2m",
+        )
+        return len(self.path) > 1 and first.islower() and not is_scalar and not first.startswith(_PROVIDERS)
+
+
+@attrs.define(eq=False)
+class Item:
+    """A declaration. `kind` is its node's, or "axis", whose node is the size."""
+
+    kind: str
+    name: str
+    node: Node
+    scope: Scope
+    owner: Item | None = None
+    """The enum of a variant."""
+    value: Any = None
+    """A constant or an axis, once it is worked out."""
+
+
+class Import(NamedTuple):
+    path: tuple[str, ...]
+    public: bool
+
+
+@attrs.define(eq=False)
+class Scope:
+    """A module, or a block or list of generics inside one. Names are of a "type", "value" or "macro"."""
+
+    crate: Crate
+    parent: Scope | None = None
+    path: tuple[str, ...] | None = None
+    """Of a module, from its crate's root."""
+    names: dict[tuple[str, str], Any] = attrs.Factory(dict)
+    private: set[tuple[str, str]] = attrs.Factory(set)
+    imports: dict[str, list[Import]] = attrs.Factory(dict)
+    globs: list[Import] = attrs.Factory(list)
+
+    def child(self) -> Scope:
+        return Scope(self.crate, self)
+
+    def outwards(self) -> Iterator[Scope]:
+        scope: Scope | None = self
+        while scope:
+            yield scope
+            scope = scope.parent
+
+    @property
+    def module(self) -> Scope:
+        return next(scope for scope in self.outwards() if scope.path is not None)
+
+    def define(self, space: str, name: str, meaning: object, public: bool = True) -> None:
+        self.names[space, name] = meaning
+        if not public:
+            self.private.add((space, name))
+
+    def use(self, node: Node, public: bool, prefix: tuple[str, ...] = ()) -> None:
+        """Adds the imports of a `use` tree."""
+        if node.kind == "use_list":
+            for each in node.children:
+                self.use(each, public, prefix)
+        elif node.kind == "scoped_use_list":
+            self.use(node["list"], public, prefix + segments(node.get("path")))
+        elif node.kind == "use_wildcard":
+            self.globs.append(Import(prefix + segments(next(iter(node.children), None)), public))
+        else:
+            renamed = node.kind == "use_as_clause"
+            path = prefix + segments(node["path"] if renamed else node)
+            path = path[:-1] if len(path) > 1 and path[-1] == "self" else path
+            self.imports.setdefault(node["alias"].text if renamed else path[-1], []).append(
+                Import(path, public)
+            )
+
+    def find(self, space: str, name: str, seen: set[Any] | None = None) -> Any:
+        """What a bare name means here; a `Builtin` if the crate does not say."""
+        if name in ("crate", "self", "super") and space == "type":
+            return self.crate.root if name == "crate" else self.module.member(space, name, self)
+        for scope in self.outwards():
+            if (found := scope.member(space, name, self, seen)) is not None:
+                return found
+            if scope.path is not None and space != "macro":
+                break
+        return (space == "type" and self.crate.external(name)) or Builtin((name,))
+
+    def member(self, space: str, name: str, viewer: Scope, seen: set[Any] | None = None) -> Any:
+        """What this scope alone declares or imports, and `viewer` may see; None if nothing."""
+        if name in ("self", "super") and space == "type":
+            return self if name == "self" else self.parent and self.parent.module
+        inside = self in viewer.outwards()
+        if (space, name) in self.names:
+            return self.names[space, name] if inside or (space, name) not in self.private else None
+        seen, key = set() if seen is None else seen, (self, space, name)
+        if key in seen:  # imports may form a cycle
+            return None
+        seen.add(key)
+        for path, public in self.imports.get(name, ()):
+            if (public or inside) and (found := self.resolve(space, path, {*seen})) is not None:
+                return found
+        for glob in self.globs:
+            if (glob.public or inside) and (self, glob) not in seen:
+                source = (
+                    self.resolve("type", glob.path, {*seen, (self, glob)})
+                    if glob.path[:1] != (name,)
+                    else None
+                )
+                if isinstance(source, Scope | Item) and (found := _step(source, space, name, self, seen)):
+                    return found
+                if isinstance(source, Builtin) and self.crate.has_builtin((*source.path, name)):
+                    return Builtin((*source.path, name))
+        return None
+
+    def resolve(self, space: str, path: Sequence[str], seen: set[Any] | None = None) -> Any:
+        """What a path of modules means, or None."""
+        found = None
+        for at, name in enumerate(path):
+            wanted = space if at == len(path) - 1 else "type"
+            found = _step(found, wanted, name, self, seen) if at else self.find(wanted, name, seen)
+        return found
+
+
+def _step(holder: Any, space: str, name: str, viewer: Scope, seen: set[Any] | None) -> Any:
+    if isinstance(holder, Builtin):
+        return Builtin((*holder.path, name))
+    if isinstance(holder, Item):
+        return variant(holder, name)
+    return holder.member(space, name, viewer, seen) if isinstance(holder, Scope) else None
+
+
+def variant(enum: Item, name: str) -> Item | None:
+    for node in enum.node["body"].children if enum.kind == "enum_item" else ():
+        if node.kind == "enum_variant" and node["name"].text == name:
+            return Item(node.kind, name, node, enum.scope, enum)
+    return None
+
+
+def segments(path: Node | None) -> tuple[str, ...]:
+    return tuple(filter(None, "".join(path.text.replace("r#", "").split()).split("::"))) if path else ()

@@ -1,0 +1,120 @@
+"""Patterns, and the places inside tuples, arrays and structs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+
+from rngd_jit.rust import scalars
+from rngd_jit.rust.names import Builtin, Item
+from rngd_jit.rust.scalars import Scalar
+from rngd_jit.rust.syntax import Node
+from rngd_jit.rust.values import Env, Place, Record, cell, plain
+
+_Evaluate = Callable[[Node, Env], Any]
+
+
+def part(holder: Any, key: str | int, node: Node) -> Any:
+    """A field or an element. That of a `Place` is a place too."""
+    whole = plain(holder)
+    if isinstance(whole, Record) and str(key) in whole.fields:
+        key, found = str(key), whole.fields[str(key)]
+    elif isinstance(whole, list | tuple) and str(key).lstrip("-").isdecimal():
+        if not 0 <= (key := int(key)) < len(whole):
+            raise node.error(f"the index {key} is out of bounds: the length is {len(whole)}")
+        found = whole[key]
+    else:
+        raise node.error(f"`{node.brief}` names a field or element that this value does not have")
+    if not isinstance(holder, Place):
+        return found
+    place = innermost(holder)
+
+    def put(new: Any) -> None:
+        old = place.get()
+        if isinstance(old, Record):
+            place.set(attrs.evolve(old, fields=old.fields | {str(key): new}))
+        else:
+            place.set(type(old)([*old[: int(key)], new, *old[int(key) + 1 :]]))
+
+    return Place(lambda: part(place.get(), key, node), put)
+
+
+def innermost(place: Place) -> Place:
+    while isinstance(inner := place.get(), Place):
+        place = inner
+    return place
+
+
+def matches(pattern: Node, value: Any, env: Env, evaluate: _Evaluate) -> bool:
+    """Whether a value fits a pattern, whose variables it adds to `env`."""
+    held, children = plain(value), pattern.children
+    match pattern.kind:
+        case "_":
+            return True
+        case "identifier" | "self" if not _is_constant(pattern.text, env):
+            env.variables[pattern.text] = cell(value)
+            return True
+        case "mut_pattern" | "ref_pattern" if "mut" not in pattern.text.split()[1:2]:
+            return matches(children[-1], value, env, evaluate)
+        case "reference_pattern":
+            return matches(children[-1], held, env, evaluate)
+        case "captured_pattern":
+            return all(matches(each, value, env, evaluate) for each in children)
+        case "or_pattern":
+            return any(matches(each, value, env, evaluate) for each in children)
+        case "tuple_pattern" if len(children) == 1 and not pattern.first(",") and children[0].text != "..":
+            return matches(children[0], value, env, evaluate)
+        case "tuple_pattern" | "slice_pattern" if isinstance(held, list | tuple):
+            return _sequence(children, value, len(held), env, evaluate)
+        case "tuple_struct_pattern" if isinstance(held, Record):
+            return _is_named(pattern, held) and _sequence(
+                children[1:], value, len(held.fields), env, evaluate
+            )
+        case "struct_pattern" if isinstance(held, Record):
+            fields = [each for each in children if each.kind == "field_pattern"]
+            return _is_named(pattern, held) and all(_field(each, value, env, evaluate) for each in fields)
+        case "range_pattern" if isinstance(held, Scalar):
+            ends = [(">=", pattern.get("left")), ("<" if pattern.first("..") else "<=", pattern.get("right"))]
+            return all(scalars.binary(sign, held, evaluate(end, env), pattern) for sign, end in ends if end)
+        case kind if kind.endswith(("identifier", "literal")):
+            return bool(held == evaluate(pattern, env))
+    raise pattern.unsupported(f"the pattern `{pattern.brief}` for this value")
+
+
+def _is_constant(name: str, env: Env) -> bool:
+    if not name[0].isupper():
+        return False
+    found = env.scope.find("value", name)
+    if isinstance(found, Builtin):
+        return name == "None" or len(found.path) > 1
+    return isinstance(found, Item) and found.kind != "function_item"
+
+
+def _is_named(pattern: Node, record: Record) -> bool:
+    is_struct = isinstance(record.type.head, Item) and record.type.head.kind == "struct_item"
+    return is_struct or (pattern["type"].get("name") or pattern["type"]).text == record.name
+
+
+def _field(pattern: Node, record: Any, env: Env, evaluate: _Evaluate) -> bool:
+    name = pattern["name"].text
+    value = part(record, name, pattern)
+    if inner := pattern.get("pattern"):
+        return matches(inner, value, env, evaluate)
+    env.variables[name] = cell(value)
+    return True
+
+
+def _sequence(patterns: list[Node], value: Any, length: int, env: Env, evaluate: _Evaluate) -> bool:
+    kinds = [each.kind for each in patterns]
+    if "remaining_field_pattern" in kinds:
+        rest = kinds.index("remaining_field_pattern")
+        patterns = patterns[:rest] + patterns[rest + 1 :]
+        indices = [*range(rest), *range(length - len(patterns) + rest, length)]
+    else:
+        indices = list(range(length))
+    if len(patterns) > length or len(patterns) != len(indices):
+        return False
+    pairs = zip(patterns, indices, strict=True)
+    return all(matches(each, part(value, at, each), env, evaluate) for each, at in pairs)

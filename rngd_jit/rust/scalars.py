@@ -1,0 +1,234 @@
+"""Rust's numbers: literals, operators, casts and the methods that constants use."""
+
+from __future__ import annotations
+
+import math
+import operator
+import re
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+import numpy as np
+
+from rngd_jit import dtypes
+from rngd_jit.rust.syntax import Node
+
+DTYPES = {each.name: each for each in vars(dtypes).values() if isinstance(each, dtypes.DType)}
+_BITS = {f"{sign}{bits}": bits for sign in "iu" for bits in (8, 16, 32, 64, 128)}
+_BITS |= {"usize": 64, "isize": 64, "i4": 4, "i5": 5, "i9": 9}
+_FLOATS = {"f64", *(name for name, each in DTYPES.items() if each.is_float)}
+KINDS = {*_BITS, *_FLOATS, "bool"}
+
+
+@attrs.frozen
+class Scalar:
+    """A number. `kind` is its type's name, or None while a literal could still be of any."""
+
+    number: Any
+    kind: str | None = attrs.field(default=None, eq=False)
+
+
+def _limits(kind: str) -> tuple[int, int]:
+    low = -(1 << _BITS[kind] - 1) if kind[0] == "i" else 0
+    return low, low + (1 << _BITS[kind]) - 1
+
+
+def _wrapped(number: int, kind: str) -> int:
+    low = _limits(kind)[0]
+    return (number - low) % (1 << _BITS[kind]) + low
+
+
+def _make(number: Any, kind: str | None, node: Node) -> Scalar:
+    if kind in _FLOATS:
+        with np.errstate(all="ignore"):
+            return Scalar(float(number if kind == "f64" else DTYPES[kind].numpy.type(float(number))), kind)
+    low, high = _limits(kind) if kind else (-(1 << 127), 1 << 128)
+    if isinstance(number, int) and not low <= number <= high:
+        raise node.error(f"`{node.brief}` overflows {kind or 'every integer type'}")
+    return Scalar(number, kind)
+
+
+def _suits(number: object, kind: object) -> bool:
+    return isinstance(kind, str) and kind in (_FLOATS if isinstance(number, float) else _BITS)
+
+
+def typed(value: Scalar, kind: str | None, node: Node) -> Scalar:
+    """A number that had no type yet, as one of `kind`."""
+    if kind is not None and not _suits(value.number, kind):
+        raise node.error(f"expected {kind}, but got the number {value.number}")
+    return _make(value.number, kind, node)
+
+
+def literal(node: Node, expected: object, sign: int = 1) -> Scalar:
+    text = node.text.replace("_", "")
+    suffix = re.search(r"[iu](\d+|size)$" if text.startswith("0x") else r"[iuf](\d+|size)$", text)
+    digits, kind = (text[: suffix.start()], suffix[0]) if suffix else (text, None)
+    if len(digits) > 200 or (kind and kind not in KINDS):
+        raise node.unsupported()
+    is_float = node.kind == "float_literal" or kind in _FLOATS
+    number = sign * (float(digits) if is_float else int(digits, 0 if digits[1:2].isalpha() else 10))
+    return _make(number, kind or (str(expected) if _suits(number, expected) else None), node)
+
+
+def _quotient(left: Any, right: Any) -> Any:
+    if isinstance(left, int):
+        return abs(left) // abs(right) * (1 if (left < 0) == (right < 0) else -1)
+    with np.errstate(all="ignore"):
+        return float(np.float64(left) / right)
+
+
+COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+    "==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
+}  # fmt: skip
+_BITWISE: dict[str, Callable[[Any, Any], Any]] = {"&": operator.and_, "|": operator.or_, "^": operator.xor}
+_ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": _quotient,
+    "%": lambda a, b: a - b * _quotient(a, b) if isinstance(a, int) else math.fmod(a, b),
+    **_BITWISE,
+}
+_METHODS: dict[str, Callable[..., Any]] = {
+    "min": min,
+    "max": max,
+    "abs": abs,
+    "clamp": lambda a, low, high: min(max(a, low), high),
+    "abs_diff": lambda a, b: abs(a - b),
+    "pow": lambda a, b: a ** min(b, 130 + b % 2),  # any larger power overflows as surely
+    "div_ceil": lambda a, b: -(-a // b),
+    "rem_euclid": lambda a, b: a % abs(b),
+    "next_multiple_of": lambda a, b: a + -a % b,
+    "is_multiple_of": lambda a, b: a % b == 0 if b else a == 0,
+    "next_power_of_two": lambda a: 1 << max(a - 1, 0).bit_length(),
+    "is_power_of_two": lambda a: a.bit_count() == 1,
+    "isqrt": math.isqrt,
+    "recip": lambda a: _quotient(1.0, a),
+    "sqrt": math.sqrt,
+    "exp": math.exp,
+    "ln": math.log,
+    "log2": math.log2,
+    "powi": math.pow,
+    "powf": math.pow,
+    "floor": lambda a: float(math.floor(a)),
+    "ceil": lambda a: float(math.ceil(a)),
+}
+_COUNTS: dict[str, Callable[[int], int]] = {
+    "ilog2": lambda a: a.bit_length() - 1,
+    "trailing_zeros": lambda a: (a & -a).bit_length() - 1,
+    "count_ones": int.bit_count,
+}
+
+
+def binary(sign: str, left: Any, right: Any, node: Node) -> Any:
+    if not (isinstance(left, Scalar) and isinstance(right, Scalar)):
+        if sign in ("==", "!=") or (isinstance(left, bool) and isinstance(right, bool) and sign in _BITWISE):
+            return (COMPARISONS | _BITWISE)[sign](left, right)
+        raise node.unsupported(f"the operator `{sign}` on anything but numbers")
+    a, b, kind = left.number, right.number, left.kind or right.kind
+    if sign in ("<<", ">>") and isinstance(a, int) and isinstance(b, int):
+        if not 0 <= b < _BITS[left.kind or "i128"]:
+            raise node.error(f"a shift by {b} overflows")
+        shifted = a << b if sign == "<<" else a >> b
+        return _make(_wrapped(shifted, left.kind) if left.kind else shifted, left.kind, node)
+    if type(a) is not type(b) or right.kind not in (None, kind):
+        kinds = [each.kind or type(each.number).__name__ for each in (left, right)]
+        raise node.error(
+            f"`{sign}` needs two numbers of one type, not {' and '.join(kinds)}; cast one with `as`"
+        )
+    if kind in _FLOATS:
+        a, b = _make(a, kind, node).number, _make(b, kind, node).number
+    if sign in COMPARISONS:
+        return COMPARISONS[sign](a, b)
+    try:
+        return _make(_ARITHMETIC[sign](a, b), kind, node)
+    except (ZeroDivisionError, ValueError):
+        raise node.error(f"`{node.brief}` divides by zero") from None
+    except (TypeError, KeyError):
+        raise node.error(f"`{sign}` needs integers") from None
+
+
+def unary(sign: str, value: Any, node: Node) -> Any:
+    if sign == "!" and isinstance(value, bool):
+        return not value
+    if isinstance(value, Scalar) and sign == "-":
+        return _make(-value.number, value.kind, node)
+    if isinstance(value, Scalar) and isinstance(value.number, int):
+        return Scalar(_wrapped(~value.number, value.kind or "i128"), value.kind)
+    raise node.unsupported(f"the operator `{sign}` on this value")
+
+
+def cast(value: Any, kind: object, node: Node) -> Scalar:
+    if not isinstance(value, Scalar | bool) or not isinstance(kind, str) or kind == "bool":
+        raise node.unsupported(f"the cast `{node.brief}`")
+    number = int(value) if isinstance(value, bool) else value.number
+    if kind in _FLOATS:
+        return _make(number, kind, node)
+    if isinstance(number, float):
+        low, high = _limits(kind)
+        return Scalar(0 if math.isnan(number) else int(min(max(number, low), high)), kind)
+    return Scalar(_wrapped(number, kind), kind)
+
+
+def method(name: str, value: Scalar, arguments: list[Any], node: Node) -> Any:
+    kind, number = value.kind, value.number
+    mode, _, verb = name.partition("_")
+    sign = {"add": "+", "sub": "-", "mul": "*"}.get(verb)
+    try:
+        others = [each.number for each in arguments]
+        if name in _METHODS:
+            result = _METHODS[name](number, *others)
+            return result if isinstance(result, bool) else _make(result, kind, node)
+        if name in _COUNTS and number > 0:
+            return Scalar(_COUNTS[name](number, *others), "u32")
+        if sign and mode in ("wrapping", "saturating") and (kind := kind or arguments[0].kind):
+            result, (low, high) = _ARITHMETIC[sign](number, *others), _limits(kind)
+            return Scalar(_wrapped(result, kind) if mode == "wrapping" else min(max(result, low), high), kind)
+        if name == "to_f32":
+            return _make(number, "f32", node)
+        if name == "to_bits" and kind in ("f32", None):
+            return Scalar(int(np.float32(number).view(np.uint32)), "u32")
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise node.error(f"`{name}` of {number} cannot be worked out: {error}") from None
+    raise node.unsupported(f"the method `{name}` of the number {number}")
+
+
+def associated(kind: str, name: str, node: Node) -> Any:
+    """A constant such as `i32::MAX`, or a function such as `bf16::from_f32`; None if there is none."""
+    if name in ("from", "from_f32", "from_f64", "from_i32"):
+        return lambda value: cast(value, kind, node)
+    if name == "from_bits" and kind in ("f32", "bf16"):
+        shift = 32 - DTYPES[kind].bits
+        return lambda bits: Scalar(
+            float(np.uint32(cast(bits, "u32", node).number << shift).view(np.float32)), kind
+        )
+    if kind in _BITS:
+        low, high = _limits(kind)
+        return {"MIN": Scalar(low, kind), "MAX": Scalar(high, kind), "BITS": Scalar(_BITS[kind], "u32")}.get(
+            name
+        )
+    constants = {"INFINITY": math.inf, "NEG_INFINITY": -math.inf, "NAN": math.nan, "ZERO": 0.0, "ONE": 1.0}
+    if kind in ("f32", "f64"):
+        info = np.finfo(np.float32 if kind == "f32" else np.float64)
+        edges = {"MAX": info.max, "MIN": info.min, "EPSILON": info.eps, "MIN_POSITIVE": info.tiny}
+        constants |= {key: float(edge) for key, edge in edges.items()} | FLOAT_CONSTANTS
+    return _make(constants[name], kind, node) if name in constants else None
+
+
+FLOAT_CONSTANTS = {
+    "PI": math.pi,
+    "TAU": math.tau,
+    "E": math.e,
+    "SQRT_2": math.sqrt(2),
+    "LN_2": math.log(2),
+    "LN_10": math.log(10),
+    "LOG2_E": math.log2(math.e),
+    "LOG10_E": math.log10(math.e),
+    "FRAC_1_SQRT_2": math.sqrt(0.5),
+    "FRAC_1_PI": 1 / math.pi,
+    "FRAC_2_PI": 2 / math.pi,
+    "FRAC_2_SQRT_PI": 2 / math.sqrt(math.pi),
+    "FRAC_PI_2": math.pi / 2,
+    "FRAC_PI_4": math.pi / 4,
+}

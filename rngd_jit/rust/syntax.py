@@ -1,0 +1,204 @@
+"""Rust source as a tree of nodes and as tokens, each of which knows its line."""
+
+from __future__ import annotations
+
+import bisect
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import tree_sitter
+import tree_sitter_rust
+
+from rngd_jit.errors import KernelError, Location
+
+MAX_NESTING = 128
+"""Of brackets, modules, and expressions or types that are being evaluated."""
+
+_LANGUAGE = tree_sitter.Language(tree_sitter_rust.language())
+_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+_TOKEN = re.compile(
+    r"""\s+|//[^\n]*|/\*|b?r(\#*)".*?"\1|b?"(?:\\.|[^"\\])*"|b?'(?:\\[^']*'?|[^'\\])'|'\w+
+    |\d[\d_]*(?:\.\d[\d_]*|\.(?![.\w]))?(?:[eE][-+]\d)?\w*|(?:r\#)?\w+
+    |\.\.=|<<=|>>=|::|->|=>|\.\.|&&|\|\||<<|>>|[-+*/%^&|<>=!]=|.""",
+    re.VERBOSE | re.DOTALL,
+)
+
+
+class RustError(KernelError):
+    """Rust that is wrong, or that the reader does not support."""
+
+
+class LimitError(RustError):
+    """Recursion, a loop or nesting has run away."""
+
+
+class Node:
+    """A node of the syntax tree. `place` gives the source line of a byte."""
+
+    def __init__(self, raw: tree_sitter.Node, place: Callable[[int], Location], parent: Node | None) -> None:
+        self._raw, self._place, self.parent = raw, place, parent
+        self.kind = raw.type
+        self.role: str | None = None
+        """The field of its parent that it fills."""
+
+    @cached_property
+    def text(self) -> str:
+        return (self._raw.text or b"").decode().removeprefix("r#")
+
+    @cached_property
+    def location(self) -> Location:
+        return self._place(self._raw.start_byte)
+
+    @cached_property
+    def parts(self) -> list[Node]:
+        """Every child but comments, with punctuation and keywords."""
+        parts = []
+        for at, raw in enumerate(self._raw.children):
+            if not raw.type.endswith("_comment"):
+                parts.append(Node(raw, self._place, self))
+                parts[-1].role = self._raw.field_name_for_child(at)
+        return parts
+
+    @cached_property
+    def children(self) -> list[Node]:
+        return [part for part in self.parts if part._raw.is_named or part.kind == "_"]
+
+    @cached_property
+    def tokens(self) -> tuple[Token, ...]:
+        """What lies between the brackets of a macro's call or definition."""
+        return _lex(self.text, self._raw.start_byte, self._place)[-1].inside
+
+    def get(self, role: str) -> Node | None:
+        return next((part for part in self.parts if part.role == role), None)
+
+    def __getitem__(self, role: str) -> Node:
+        if (part := self.get(role)) is None:
+            raise self.unsupported()
+        return part
+
+    def first(self, kind: str) -> Node | None:
+        return next((part for part in self.parts if part.kind == kind), None)
+
+    def walk(self) -> Iterator[Node]:
+        """Itself and all that it holds, in the order of the source."""
+        stack = [self]
+        while stack:
+            node = stack.pop()
+            yield node
+            stack.extend(reversed(node.children))
+
+    @property
+    def is_broken(self) -> bool:
+        return self._raw.has_error
+
+    def check_syntax(self) -> None:
+        node = self
+        while inner := next((part for part in node.parts if part.is_broken), None):
+            node = inner
+        if self.is_broken:
+            missing = f": `{node.kind}` is missing" if node._raw.is_missing else f" near `{node.brief}`"
+            raise node.error(f"this is not Rust that can be parsed{missing}")
+
+    @property
+    def brief(self) -> str:
+        text = " ".join(self.text.split())
+        return text if len(text) <= 60 else text[:57] + "..."
+
+    def error(self, message: str) -> RustError:
+        return RustError(message, self.location)
+
+    def unsupported(self, construct: str | None = None) -> RustError:
+        construct = construct or f"the {self.kind.replace('_', ' ')} `{self.brief}`"
+        return self.error(f"{construct} is not supported in a kernel")
+
+
+class Token(NamedTuple):
+    """A word, a literal, an operator, or an opening bracket with the tokens `inside` it."""
+
+    text: str
+    location: Location
+    inside: tuple[Token, ...] = ()
+
+
+def _lex(text: str, byte: int, place: Callable[[int], Location]) -> list[Token]:
+    levels: list[list[Token]] = [[]]
+    at = 0
+    while found := _TOKEN.match(text, at):
+        word = found[0]
+        if word == "/*":
+            depth = 0
+            for mark in re.compile(r"/\*|\*/").finditer(text, at):
+                depth += 1 if mark[0] == "/*" else -1
+                if not depth:
+                    word = text[at : mark.end()]
+                    break
+        elif word in _CLOSERS.values() and len(levels) > 1:
+            inside = tuple(levels.pop())
+            levels[-1][-1] = levels[-1][-1]._replace(inside=inside)
+        elif not word.isspace() and not word.startswith("//"):
+            levels[-1].append(Token(word, place(byte)))
+            if word in _CLOSERS:
+                levels.append([])
+                if len(levels) > MAX_NESTING:
+                    raise LimitError(f"brackets nest deeper than the limit of {MAX_NESTING}", place(byte))
+        at, byte = at + len(word), byte + len(word.encode())
+    return levels[0]
+
+
+def flatten(tokens: Sequence[Token]) -> Iterator[Token]:
+    """The tokens in order, with closing brackets."""
+    for token in tokens:
+        yield token
+        if token.text in _CLOSERS:
+            yield from flatten(token.inside)
+            yield Token(_CLOSERS[token.text], token.location)
+
+
+def split(tokens: Sequence[Token], separator: str = ",") -> list[list[Token]]:
+    """The runs between separators, of which the last may trail."""
+    runs: list[list[Token]] = [[]]
+    for token in tokens:
+        if token.text == separator:
+            runs.append([])
+        else:
+            runs[-1].append(token)
+    return runs if runs[-1] else runs[:-1]
+
+
+def _parse(pieces: list[bytes], locate: Callable[[int], Location]) -> Node:
+    starts = [0]
+    for piece in pieces[:-1]:
+        starts.append(starts[-1] + len(piece))
+    tree = tree_sitter.Parser(_LANGUAGE).parse(b"".join(pieces))
+    return Node(tree.root_node, lambda byte: locate(bisect.bisect_right(starts, byte) - 1), None)
+
+
+def parse_file(text: str, file: str) -> Node:
+    # The grammar takes the `<` of `0..<m![A]>::SIZE` for a comparison, unless the end is in brackets.
+    text = re.sub(r"(\.\.=? *)(<(?:[^<>\n]|<[^<>\n]*>)*>::\w+)", r"\1(\2)", text)
+    return _parse(text.encode().splitlines(keepends=True), lambda line: Location(file, line + 1))
+
+
+def parse_tokens(tokens: Sequence[Token], location: Location, before: str = "", after: str = "") -> Node:
+    """Parses tokens between two pieces of text, which are said to be at `location`."""
+    flat = [Token(before, location), *flatten(tokens), Token(after, location)]
+    return _parse([token.text.encode() + b" " for token in flat], lambda at: flat[at].location)
+
+
+_FRAMES = {
+    "expr": ("const X: T =", ";", "value"),
+    "ty": ("type X =", ";", "type"),
+    "block": ("fn f() {", "}", "body"),
+}
+
+
+def fragment(tokens: Sequence[Token], kind: str, location: Location) -> Node:
+    """Tokens as an "expr", a "ty", or the statements of a "block"."""
+    before, after, role = _FRAMES[kind]
+    root = parse_tokens(tokens, location, before, after)
+    root.check_syntax()
+    if len(root.children) != 1:
+        raise RustError("expected one expression or type here", location)
+    return root.children[0][role]

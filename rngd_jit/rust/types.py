@@ -1,0 +1,371 @@
+"""Works out what types, mappings and paths mean. Generics get their values by `values.unify`."""
+
+from __future__ import annotations
+
+import abc
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rngd_jit.errors import located
+from rngd_jit.mapping import Axis, Mapping, Padding, as_mapping, m, pad, resize
+from rngd_jit.rust import api, scalars
+from rngd_jit.rust.names import Builtin, Item, Scope, segments, variant
+from rngd_jit.rust.scalars import Scalar
+from rngd_jit.rust.syntax import MAX_NESTING, LimitError, Node, RustError, Token, fragment, split
+from rngd_jit.rust.values import Compound, Env, Function, Type, Variable, conform, known, unify
+
+MAX_STEPS = 500_000
+"""Expressions and types evaluated for one kernel, with its loops unrolled."""
+
+_PADDINGS = {"*": Padding.Top, "!": Padding.Bottom, "0": Padding.Zero}
+_GENERIC = ("generic_type", "generic_type_with_turbofish", "generic_function")
+
+
+class NotInferredError(RustError):
+    """A generic parameter is used before anything has given it a value."""
+
+
+class Types(abc.ABC):
+    """The part of the evaluator that reads types."""
+
+    def __init__(self) -> None:
+        self._depth = self._steps = 0
+        self._fragments: dict[Any, Node] = {}
+
+    @abc.abstractmethod
+    def value(self, node: Node, env: Env, expected: Type = None) -> Any:
+        """An expression's value, with any `&mut` followed."""
+
+    def spend(self, steps: int, node: Node) -> None:
+        self._steps += steps
+        if self._steps > MAX_STEPS:
+            raise LimitError(f"the kernel unrolls past the limit of {MAX_STEPS:,} steps", node.location)
+
+    @contextlib.contextmanager
+    def nested(self, node: Node) -> Iterator[None]:
+        self.spend(1, node)
+        if self._depth >= MAX_NESTING:
+            message = f"calls, expressions or definitions nest deeper than the limit of {MAX_NESTING}"
+            raise LimitError(message, node.location)
+        self._depth += 1
+        try:
+            yield
+        finally:
+            self._depth -= 1
+
+    def parsed(self, tokens: Sequence[Token], kind: str, node: Node) -> Node:
+        key = (tuple(tokens), kind)
+        if key not in self._fragments:
+            self._fragments[key] = fragment(tokens, kind, tokens[0].location if tokens else node.location)
+        return self._fragments[key]
+
+    def expansion(self, call: Node, scope: Scope, kind: str) -> Node | str:
+        """What a macro of the crate's expands to, or the name of any other macro."""
+        if (call, kind) not in self._fragments:
+            path = segments(call["macro"])
+            found = scope.resolve("macro", path)
+            if not isinstance(found, Item):
+                return (found.path if isinstance(found, Builtin) else path)[-1]
+            tokens = scope.crate.macros.expand(found.node, call, 0, hygienic=kind == "block")
+            self._fragments[call, kind] = fragment(tokens, kind, call.location)
+        return self._fragments[call, kind]
+
+    def type(self, node: Node | None, scope: Scope) -> Type:
+        """A type. Its parts that hang on a generic with no value yet are None."""
+        if node is None:
+            return None
+        with self.nested(node):
+            try:
+                return self._type(node, scope)
+            except NotInferredError:
+                return None
+
+    def _type(self, node: Node, scope: Scope) -> Type:
+        match node.kind:
+            case "reference_type":
+                return self.type(node["type"], scope)
+            case "unit_type" | "tuple_type":
+                members = [self.type(each, scope) for each in node.children]
+                if len(members) == 1 and not node.first(","):
+                    return members[0]
+                return Compound("tuple", {"length": len(members), **dict(enumerate(members))})
+            case "array_type":
+                length = node.get("length")
+                count = length and self._constant(length, scope)
+                return Compound("array", {0: self.type(node["element"], scope), "length": count})
+            case "abstract_type" | "function_type" | "never_type":
+                return None
+            case "block" | "integer_literal" | "boolean_literal":
+                return self._constant(node, scope)
+            case "macro_invocation":
+                expanded = self.expansion(node, scope, "ty")
+                if isinstance(expanded, Node):
+                    return self.type(expanded, scope)
+                if expanded != "m":
+                    raise node.unsupported(f"the macro `{expanded}!`")
+                return self._mapping(node.tokens, scope, node)
+            case "bracketed_type":
+                return self.type(node.children[0], scope)
+            case "qualified_type":
+                return self.type(node["type"], scope)
+        if node.text == "_":
+            return None
+        given = self.generics(node, scope)
+        return self._named(
+            self.lookup(node["type"] if node.kind in _GENERIC else node, scope, "type"), given, node, scope
+        )
+
+    def _constant(self, node: Node, scope: Scope) -> Type:
+        inner = node.children[0] if node.kind == "block" and len(node.children) == 1 else node
+        if inner.kind == "identifier" and isinstance(found := scope.find("value", inner.text), Variable):
+            return found
+        return _as_argument(self.value(node, Env(scope, {})))
+
+    def generics(self, node: Node, scope: Scope) -> tuple[Type, ...]:
+        """What is in a node's `<...>`, without lifetimes."""
+        listed = node.get("type_arguments")
+        return (
+            (*(self.type(each, scope) for each in listed.children if each.kind != "lifetime"),)
+            if listed
+            else ()
+        )
+
+    def _named(self, found: Any, given: Sequence[Type], node: Node, scope: Scope) -> Type:
+        if isinstance(found, Builtin):
+            return self._builtin(found, given, node, scope)
+        if isinstance(found, Scope | Function):
+            raise node.error(f"`{node.brief}` is not a type")
+        if not isinstance(found, Item):
+            return _as_argument(found)
+        if found.kind in ("axis", "const_item"):
+            return _as_argument(self.constant(found))
+        found.node.check_syntax()
+        inner, variables = self.instantiate(found.node, found.scope, given, node, defaults=True)
+        if found.kind == "type_item":
+            return self.type(found.node["type"], inner)
+        if found.kind == "trait_item":
+            raise node.unsupported(f"the trait `{found.name}` in place of a type")
+        return Compound(found.owner or found, dict(enumerate(variables)))
+
+    def _builtin(self, found: Builtin, given: Sequence[Type], node: Node, scope: Scope) -> Type:
+        name = found.path[-1]
+        if not found.is_foreign:
+            if name in scalars.KINDS:
+                return name
+            if tensor := api.tensor_type(name, given):
+                return tensor
+            if name == "Option":
+                return Compound(name, dict(enumerate(given)))
+            if name == "Identity":
+                return m[1]
+            if name in ("Symbol", "Pair") and given:
+                parts = [self._as_mapping(each, node) for each in given]
+                return parts[0] if name == "Symbol" else m[tuple(parts)]
+            if api.is_opaque_type(name):
+                return None
+            if isinstance(constant := scope.find("value", name), Item) and constant.kind == "const_item":
+                return _as_argument(self.constant(constant))
+        raise self.unknown("type", found, node, scope)
+
+    def unknown(self, what: str, found: Builtin, node: Node, scope: Scope) -> RustError:
+        problems = scope.crate.problems
+        cause = (
+            f". Part of the crate was not read: {problems[0].location}: {problems[0].message}"
+            if problems
+            else ""
+        )
+        return node.error(
+            f"the {what} `{'::'.join(found.path)}` is neither defined here nor supported in a kernel{cause}"
+        )
+
+    def instantiate(
+        self, item: Node, outer: Scope, given: Sequence[Type], node: Node, defaults: bool = False
+    ) -> tuple[Scope, list[Variable]]:
+        """A scope in which an item's generics are new variables, the first of them with the values given."""
+        scope, variables = outer.child(), []
+        declared = generic_parameters(item)
+        if len(given) > len(declared):
+            raise node.error(f"`{node.brief}` takes {len(declared)} type arguments, not {len(given)}")
+        for at, each in enumerate(declared):
+            variable = Variable(each["name"].text, known(given[at]) if at < len(given) else None)
+            if at < len(given) and isinstance(given[at], Variable) and defaults:
+                variable = given[at]  # so that what is learnt through an alias reaches the caller's generic
+            elif at >= len(given) and defaults:
+                variable.value = known(self.type(each.get("default_type") or each.get("value"), scope))
+            scope.define("type", each["name"].text, variable)
+            if each.kind == "const_parameter":
+                scope.define("value", each["name"].text, variable)
+            variables.append(variable)
+        return scope, variables
+
+    def constant(self, item: Item, scope: Scope | None = None) -> Any:
+        """The value of a constant or an axis. `scope` holds the generics of its `impl`."""
+        if item.value is None:
+            scope, node = scope or item.scope, item.node
+            node.check_syntax()
+            if item.kind == "axis":
+                size = self.integer(node, Env(scope, {}))
+                with located(node.location):
+                    item.value = Axis(item.name, size)
+            elif node.first("mutable_specifier"):
+                raise node.unsupported("a `static mut`")
+            else:
+                kind = self.type(node["type"], scope)
+                item.value = conform(self.value(node["value"], Env(scope, {}), kind), kind, node)
+        return item.value
+
+    def integer(self, node: Node, env: Env) -> int:
+        value = self.value(node, env)
+        if not isinstance(value, Scalar) or not isinstance(value.number, int):
+            raise node.error(f"`{node.brief}` must be an integer")
+        return value.number
+
+    def lookup(self, node: Node, scope: Scope, space: str) -> Any:
+        """What a path names: an item, a module, a `Builtin`, a type, or an associated value."""
+        if node.kind in ("identifier", "type_identifier", "primitive_type", "self", "super", "crate"):
+            return scope.find(space, node.text)
+        if node.kind not in ("scoped_identifier", "scoped_type_identifier"):
+            raise node.unsupported()
+        name, holder = node["name"].text, self.holder(node, scope)
+        if isinstance(holder, Builtin):
+            return Builtin((*holder.path, name))
+        if not isinstance(holder, Scope):
+            return self.associated(holder, name, node, scope)
+        for each in (space, "value"):
+            if (found := holder.member(each, name, scope)) is not None:
+                return found
+        return Builtin((name,))  # a module may pass on the SDK's prelude
+
+    def holder(self, node: Node, scope: Scope) -> Any:
+        """What comes before the last `::` of a path: a module, a `Builtin` or a type."""
+        if (path := node.get("path")) is None:
+            return Builtin(())
+        if path.kind in (*_GENERIC, "bracketed_type"):
+            base = self.lookup(path["type"], scope, "type") if path.kind in _GENERIC else None
+            if isinstance(base, Builtin) and api.is_opaque_type(base.path[-1]):
+                return base
+            found = self.type(path, scope)
+        else:
+            found = self.lookup(path, scope, "type")
+            name = found.path[-1] if isinstance(found, Builtin) else ""
+            if isinstance(found, Item) or name in scalars.KINDS or api.tensor_type(name, ()):
+                found = self._named(found, (), path, scope)
+        if known(found) is None:
+            raise NotInferredError(f"cannot infer `{path.brief}`; give it in `::<...>`", node.location)
+        return known(found)
+
+    def associated(self, owner: Type, name: str, node: Node, scope: Scope) -> Any:
+        """`Owner::name`: a variant, a size, a scalar's constant, or a member of an `impl`."""
+        if (
+            isinstance(owner, Compound)
+            and isinstance(owner.head, Item)
+            and (found := variant(owner.head, name))
+        ):
+            return found
+        if isinstance(owner, Mapping) and name == "SIZE":
+            return Scalar(owner.size, "usize")
+        if (member := self.member(owner, name, node, scope)) is not None:
+            return member
+        if isinstance(owner, str) and name == "consts":
+            return owner
+        if isinstance(owner, str) and (number := scalars.associated(owner, name, node)) is not None:
+            return number
+        raise node.unsupported(f"the associated item `{node.brief}`")
+
+    def member(self, owner: Type, name: str, node: Node, scope: Scope) -> Any:
+        """The function, constant or type that an `impl` gives a type; None if none does."""
+        head = owner.head if isinstance(owner, Compound) else None
+        crates = dict.fromkeys([scope.crate, *([head.scope.crate] if isinstance(head, Item) else [])])
+        found = []
+        for impl in (impl for crate in crates for impl in crate.impls) if owner is not None else ():
+            trait_path = impl.node.get("trait")
+            trait = trait_path and impl.scope.resolve("type", segments(trait_path.get("type") or trait_path))
+            for source in (impl, trait) if isinstance(trait, Item) else (impl,):
+                if (declared := _declared(source, name)) is None:
+                    continue
+                inner = self.instantiate(impl.node, impl.scope, (), node)[0]
+                try:
+                    target = self.type(impl.node["type"], inner)
+                except LimitError:
+                    raise
+                except RustError:  # an `impl` for a type that only the host knows
+                    break
+                if target is not None and unify(target, owner):
+                    if source is not impl and trait_path:
+                        inner = self.instantiate(
+                            source.node, source.scope, self.generics(trait_path, inner), node
+                        )[0]
+                    inner.define("type", "Self", owner)
+                    found.append(Item(declared.kind, name, declared, inner))
+                break
+        if len(found) > 1:
+            raise node.unsupported(f"a choice among {len(found)} implementations of `{name}`")
+        return found[0] if found else None
+
+    def _as_mapping(self, kind: Type, node: Node) -> Mapping:
+        if (kind := known(kind)) is None:
+            raise NotInferredError(
+                f"cannot infer a part of `{node.brief}`; give it in `::<...>`", node.location
+            )
+        if not isinstance(kind, Mapping):
+            raise node.error(f"`{node.brief}` holds something that is neither an axis nor a mapping")
+        return kind
+
+    def _mapping(self, tokens: Sequence[Token], scope: Scope, node: Node) -> Mapping:
+        runs = split(tokens)
+        if not runs or not all(runs):
+            raise node.error(f"`{node.brief}` has an empty term; a mapping of one position is `m![1]`")
+        with located(node.location):
+            terms = [self._term(run, scope, node) for run in runs]
+            return terms[0] if len(terms) == 1 else m[tuple(terms)]
+
+    def _term(self, tokens: list[Token], scope: Scope, node: Node) -> Mapping:
+        head, *rest = tokens
+        if head.text in ("(", "["):
+            term = self._mapping(head.inside, scope, node)
+        elif head.text[0].isdigit():
+            term = as_mapping(self._count(head, scope, node))
+        else:
+            named = self.parsed(head.inside if head.text == "{" else [head], "ty", node)
+            term = self._as_mapping(self.type(named, scope), node)
+        while rest:
+            sign, kind = rest.pop(0).text, Padding.Top
+            if sign == "#" and len(rest) > 1 and rest[1].text not in ("/", "%", "=", "#"):
+                fill = "".join(token.text for token in rest.pop(0).inside)
+                sign, kind = ("#", _PADDINGS[fill]) if fill in _PADDINGS else ("", kind)
+            if sign not in ("/", "%", "=", "#") or not rest:
+                raise node.error(f"cannot read `{node.brief}`: a term goes on with / % = or #, and a number")
+            count = self._count(rest.pop(0), scope, node)
+            if sign in "/%":
+                term = term / count if sign == "/" else term % count
+            else:
+                term = resize(term, count) if sign == "=" else pad(term, count, kind)
+        return term
+
+    def _count(self, token: Token, scope: Scope, node: Node) -> int:
+        if token.text.isdecimal() and len(token.text) < 20:
+            return int(token.text)
+        return self.integer(self.parsed([token], "expr", node), Env(scope, {}))
+
+
+def generic_parameters(item: Node) -> list[Node]:
+    listed = item.get("type_parameters")
+    return (
+        [each for each in listed.children if each.kind in ("type_parameter", "const_parameter")]
+        if listed
+        else []
+    )
+
+
+def _as_argument(value: Any) -> Type:
+    return value.number if isinstance(value, Scalar) else value
+
+
+def _declared(source: Item, name: str) -> Node | None:
+    body = source.node.get("body")
+    for node, _ in source.scope.crate.package.configured(body) if body else ():
+        is_defined = node.kind in ("function_item", "type_item") or node.get("value")
+        if is_defined and node["name"].text == name:
+            return node
+    return None

@@ -1,0 +1,178 @@
+"""The values and types of a kernel's Rust, and inference by matching one type against another.
+
+A tuple is a Python tuple, an array a list, and a tensor the language's own. None is ever changed in place.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import attrs
+
+from rngd_jit.errors import MappingError
+from rngd_jit.language import DmTensor, HbmTensor, TrfTensor, VrfTensor
+from rngd_jit.language.stream import TuTensor
+from rngd_jit.mapping import Mapping
+from rngd_jit.rust.names import Item, Scope
+from rngd_jit.rust.scalars import Scalar, typed
+from rngd_jit.rust.syntax import Node
+
+Type = Any
+"""A scalar's name, a `Mapping`, a constant, a `Compound`, a `Variable`, or None for one not known."""
+
+_STREAM = ("dtype", "chip", "cluster", "slice", "time", "packet")
+SLOTS: dict[type, tuple[str, ...]] = {
+    HbmTensor: ("dtype", "chip", "element"),
+    DmTensor: ("dtype", "chip", "cluster", "slice", "element"),
+    VrfTensor: ("dtype", "chip", "cluster", "slice", "element"),
+    TrfTensor: ("dtype", "chip", "cluster", "slice", "lane", "element"),
+    TuTensor: _STREAM,
+}
+"""The type arguments of each kind of tensor, by the names of the properties that hold them."""
+
+
+@attrs.frozen
+class Compound:
+    """A type with arguments. `head` is a key of `SLOTS`, a struct or enum, or "tuple", "array" or "Option"."""
+
+    head: Any
+    arguments: dict[Any, Type]
+
+
+@attrs.define(eq=False)
+class Variable:
+    """A generic parameter in one call."""
+
+    name: str
+    value: Type = None
+
+
+@attrs.frozen
+class Record:
+    """A value of a struct, or of a variant of an enum or `Option`."""
+
+    type: Compound = attrs.field(eq=False)
+    name: str
+    fields: dict[str, Any]
+
+
+class Place(NamedTuple):
+    """Somewhere that can be assigned to. As a value, it is a `&mut`."""
+
+    get: Callable[[], Any]
+    set: Callable[[Any], None]
+
+
+class Env(NamedTuple):
+    """What an expression can see, and the type that its function returns."""
+
+    scope: Scope
+    variables: dict[str, Place]
+    returns: Type = None
+
+    def inner(self) -> Env:
+        return self._replace(variables=dict(self.variables))
+
+
+@attrs.frozen
+class Closure:
+    node: Node
+    env: Env
+
+
+@attrs.frozen
+class Function:
+    """A function or constructor. `scope` holds the generics of its `impl`; `given` is its turbofish."""
+
+    item: Item
+    scope: Scope
+    given: tuple[Type, ...] = ()
+
+
+def cell(value: Any) -> Place:
+    held = [value]
+    return Place(lambda: held[0], lambda new: held.__setitem__(0, new))
+
+
+def plain(value: Any) -> Any:
+    """What a chain of `&mut` leads to."""
+    while isinstance(value, Place):
+        value = value.get()
+    return value
+
+
+def option(*value: Any) -> Record:
+    kind = Compound("Option", {0: type_of(value[0]) if value else None})
+    return Record(kind, "Some" if value else "None", {"0": value[0]} if value else {})
+
+
+def known(kind: Type) -> Type:
+    return kind.value if isinstance(kind, Variable) else kind
+
+
+def argument(kind: Type, key: object) -> Type:
+    """One argument of a type, if that much is known."""
+    kind = known(kind)
+    return known(kind.arguments.get(key)) if isinstance(kind, Compound) else None
+
+
+def type_of(value: Any) -> Type:
+    value = plain(value)
+    if isinstance(value, bool):
+        return "bool"
+    if isinstance(value, Scalar):
+        return value.kind
+    if isinstance(value, Record):
+        return value.type
+    if isinstance(value, list):
+        return Compound("array", {0: type_of(value[0]) if value else None, "length": len(value)})
+    if type(value) is tuple:
+        return Compound("tuple", {"length": len(value), **dict(enumerate(map(type_of, value)))})
+    for head, slots in SLOTS.items():
+        if isinstance(value, head):
+            held = {slot: getattr(value, slot) for slot in slots}
+            return Compound(head, held | {"dtype": held["dtype"].name})
+    return None
+
+
+def describe(kind: Type) -> str:
+    kind = known(kind)
+    if isinstance(kind, Compound):
+        name = getattr(kind.head, "__name__", None) or getattr(kind.head, "name", kind.head)
+        return f"{name}<{', '.join(map(describe, kind.arguments.values()))}>"
+    return f"m![{kind}]" if isinstance(kind, Mapping) else "_" if kind is None else str(kind)
+
+
+def unify(declared: Type, actual: Type) -> bool:
+    """Whether two types can be one. It gives the declared type's variables their values."""
+    actual = known(actual)
+    if isinstance(declared, Variable) and declared.value is None:
+        declared.value = actual
+    declared = known(declared)
+    if declared is None or actual is None or declared is actual:
+        return True
+    if isinstance(declared, Compound) and isinstance(actual, Compound):
+        pairs = [(each, actual.arguments.get(key)) for key, each in declared.arguments.items()]
+        return declared.head == actual.head and all(unify(*pair) for pair in pairs)
+    return bool(declared == actual)
+
+
+def conform(value: Any, declared: Type, node: Node) -> Any:
+    """The value, once it is checked against the type written for it."""
+    if isinstance(value, Scalar) and value.kind is None and isinstance(known(declared), str):
+        return typed(value, known(declared), node)
+    if not unify(declared, actual := type_of(value)):
+        message = f"this is declared {describe(declared)}, but it is {describe(actual)}"
+        is_tensor = isinstance(actual, Compound) and actual.head in SLOTS
+        raise MappingError(message, node.location) if is_tensor else node.error(message)
+    return value
+
+
+def filled(kind: Type, other: Type) -> Type:
+    """`kind`, with what it leaves open taken from `other`."""
+    kind, other = known(kind), known(other)
+    if isinstance(kind, Compound) and isinstance(other, Compound) and kind.head == other.head:
+        keys = other.arguments | kind.arguments
+        return Compound(kind.head, {key: filled(argument(kind, key), argument(other, key)) for key in keys})
+    return other if kind is None else kind
