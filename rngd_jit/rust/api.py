@@ -82,7 +82,8 @@ _TENSORS = {kind.__name__: kind for kind in (HbmTensor, DmTensor, TrfTensor, Vrf
 _STREAMS = (
     "Begin Fetch FetchTableLookup FetchCast FetchZeroPointSub Switch Collect Contract Cast Transpose "
     "CommitTrim CommitCast VectorInit VectorFinal VectorInterSliceReduce VectorBranch VectorLogic VectorFxp "
-    "VectorFxpToFp VectorNarrow VectorFp VectorIntraSliceReduce VectorFpDiv VectorWiden VectorFpToFxp VectorClip"
+    "VectorFxpToFp VectorNarrow VectorFp VectorIntraSliceReduce VectorFpDiv VectorWiden "
+    "VectorFpToFxp VectorClip"
 )
 _SPACE = "chip cluster slice"
 _STREAM_TYPES = {f"{stage}Tensor": f"_ dtype {_SPACE} time packet" for stage in _STREAMS.split()} | {

@@ -47,7 +47,7 @@ def _crate(path: object, features: object) -> Crate:
         raise UsageError(f"features are a list of names, not {features!r}")
     file = Path(os.path.abspath(path))
     with _bounded(Location(str(file), 1)):
-        return crate_of(file, features)
+        return crate_of(file, list(map(str, features)))
 
 
 def device_functions(path: str | os.PathLike[str], features: Iterable[str] = ()) -> list[str]:

@@ -147,7 +147,7 @@ class Package:
                 pending.append(node.tokens)
             elif node.kind != "inner_attribute_item":
                 own = [part.tokens for part in node.parts[:4] if part.kind == "attribute_item"]
-                if (attributes := self._attributes(pending + own)) is not None:
+                if (attributes := self._attributes([*pending, *own])) is not None:
                     yield node, attributes
                 pending = []
 

@@ -34,7 +34,7 @@ SLOTS: dict[type, tuple[str, ...]] = {
 
 @attrs.frozen
 class Compound:
-    """A type with arguments. `head` is a key of `SLOTS`, a struct or enum, or "tuple", "array" or "Option"."""
+    """A type with arguments. `head` is a key of `SLOTS`, a struct, an enum, "tuple", "array" or "Option"."""
 
     head: Any
     arguments: dict[Any, Type]
