@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from rngd_jit.cli.bench import bench
+from rngd_jit.cli.conformance import conformance
 from rngd_jit.cli.diff import diff
 from rngd_jit.cli.inspect import disasm, graph, profile
 from rngd_jit.cli.run import check, run
@@ -28,6 +29,7 @@ app.command(short_help="Show where a kernel's cycles go; write traces and plots.
 app.command(short_help="Compare two kernels, or one at two settings.")(diff)
 app.command(short_help="Rank a kernel's settings by their cycles or MAC/ns.")(sweep)
 app.command(short_help="Compare both timing models with published figures.")(validate)
+app.command(short_help="Count the vendor's Rust examples that run here.")(conformance)
 
 
 def _show_version(wanted: bool) -> None:

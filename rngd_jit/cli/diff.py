@@ -31,11 +31,13 @@ def diff(
     settings: Both = None,
     before: Before = None,
     after: After = None,
+    features: options.Features = None,
     model: options.Model = options.ModelName.silicon,
     as_json: options.Json = False,
 ) -> None:
     """Show the instructions, cycles and memory that differ between two kernels, or one at two settings."""
-    from rngd_jit.tools import comparing, loading  # imported here so that --help does not wait for them
+    # Imported here so that --help does not wait for them.
+    from rngd_jit.tools import comparing, crates, loading
 
     grid = loading.parse_grid(settings or ())
     for name, values in grid.items():
@@ -45,6 +47,14 @@ def diff(
     new = {name: values[-1] for name, values in grid.items()} | loading.parse_settings(after or ())
     if other is None and old == new:
         raise UsageError("diff needs a second kernel, or a setting with two values, such as --set k=64,256")
-    kernels = loading.build(loading.find(kernel), old), loading.build(loading.find(other or kernel), new)
-    result = comparing.diff(*kernels, model=model.value)
+    sides = (kernel, old), (other or kernel, new)
+    # A port to Python may be compared with its Rust, and then the features are for the Rust alone.
+    mixed = bool(crates.split(kernel)) != bool(crates.split(other or kernel))
+    kernels = [
+        loading.build(
+            loading.find(spec, features=() if mixed and not crates.split(spec) else features or ()), values
+        )
+        for spec, values in sides
+    ]
+    result = comparing.diff(kernels[0], kernels[1], model=model.value)
     typer.echo(json.dumps(result.as_json(), indent=2) if as_json else str(result))

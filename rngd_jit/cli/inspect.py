@@ -29,11 +29,11 @@ Schedule = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the v
 Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the run, as .png or .svg.")]
 
 
-def _load(spec: str, settings: list[str] | None) -> Kernel:
+def _load(spec: str, settings: list[str] | None, features: list[str] | None) -> Kernel:
     # The tools are imported late throughout, so that --help does not wait for them.
     from rngd_jit.tools.loading import load_kernel
 
-    return load_kernel(spec, settings or [])
+    return load_kernel(spec, settings or [], features or [])
 
 
 def _json(document: dict[str, Any]) -> str:
@@ -52,6 +52,7 @@ def _emit(text: str, output: Path | None) -> None:
 def disasm(
     kernel: options.KernelSpec,
     settings: options.Settings = None,
+    features: options.Features = None,
     lineinfo: LineInfo = False,
     wrap: Wrap = None,
     output: Output = None,
@@ -60,7 +61,7 @@ def disasm(
     """List a kernel's instructions, one to a line, with their engines, addresses and loop nests."""
     from rngd_jit.tools import disassembly
 
-    loaded = _load(kernel, settings)
+    loaded = _load(kernel, settings, features)
     fold = not output and sys.stdout.isatty() if wrap is None else wrap
     _emit(
         _json(disassembly.as_json(loaded)) if as_json else disassembly.disasm(loaded, lineinfo, fold), output
@@ -70,6 +71,7 @@ def disasm(
 def graph(
     kernel: options.KernelSpec,
     settings: options.Settings = None,
+    features: options.Features = None,
     model: options.Model = options.ModelName.silicon,
     output: Output = None,
     as_json: options.Json = False,
@@ -77,13 +79,14 @@ def graph(
     """Print a kernel's dependency graph as DOT, with the critical path in red. Pipe it to `dot -Tsvg`."""
     from rngd_jit.tools import dot
 
-    loaded = _load(kernel, settings)
+    loaded = _load(kernel, settings, features)
     _emit(_json(dot.as_json(loaded, model.value)) if as_json else dot.graph(loaded, model.value), output)
 
 
 def profile(
     kernel: options.KernelSpec,
     settings: options.Settings = None,
+    features: options.Features = None,
     model: options.Model = options.ModelName.silicon,
     full: Full = False,
     trace: Trace = None,
@@ -97,7 +100,7 @@ def profile(
 
     if plot and plot.suffix.lower() not in _PICTURES:
         raise UsageError(f"--plot draws PNG or SVG: end the name {plot.name!r} with {' or '.join(_PICTURES)}")
-    result = Profile(_load(kernel, settings), model.value)
+    result = Profile(_load(kernel, settings, features), model.value)
     files = [
         (path, f"{_json(document())}\n".encode())
         for path, document in ((trace, result.chrome_trace), (schedule, result.schedule))

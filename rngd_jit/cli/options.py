@@ -20,8 +20,11 @@ KernelSpec = Annotated[
     str,
     typer.Argument(
         metavar="KERNEL",
-        help="file.py:name or package.module:name, of a kernel or a function that returns one.",
+        help="file.py:name, file.rs:name or package.module:name, of a kernel or a function that returns one.",
     ),
+]
+Features = Annotated[
+    list[str] | None, typer.Option(metavar="NAME,...", help="Cargo features to turn on, for Rust kernels.")
 ]
 Settings = Annotated[
     list[str] | None,

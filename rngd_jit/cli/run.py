@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import json
-import warnings
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from rngd_jit.cli import options
-from rngd_jit.errors import KernelWarning, ToolError, UsageError
+from rngd_jit.errors import ToolError, UsageError
 
 _FILES = "[NAME=]FILE[:KEY]"
 Inputs = Annotated[
@@ -29,6 +30,7 @@ Strict = Annotated[bool, typer.Option("--strict", help="Refuse a kernel that is 
 def run(
     kernel: options.KernelSpec,
     settings: options.Settings = None,
+    features: options.Features = None,
     inputs: Inputs = None,
     seed: Seed = None,
     output: Output = None,
@@ -46,7 +48,7 @@ def run(
 
     if (rtol or atol) and not expect:
         raise UsageError("--rtol and --atol are the tolerance of --expect, which is not given")
-    loaded = loading.load_kernel(kernel, settings or ())
+    loaded = loading.load_kernel(kernel, settings or (), features or ())
     if output:
         tensor_files.check_writable(output, list(running.output_views(loaded)))
     if save_inputs:
@@ -71,6 +73,7 @@ def run(
 def check(
     kernel: options.KernelSpec,
     settings: options.Settings = None,
+    features: options.Features = None,
     inputs: Inputs = None,
     seed: Seed = None,
     strict: Strict = False,
@@ -78,18 +81,38 @@ def check(
     threads: options.Threads = None,
     as_json: options.Json = False,
 ) -> None:
-    """Check every static rule, and then run in check mode to look for undefined values in the outputs."""
-    from rngd_jit.tools import loading, running
+    """Check every static rule, and then run in check mode to look for undefined values in the outputs.
 
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", KernelWarning)
-        loaded = loading.load_kernel(kernel, settings or ())
-        result = running.run(loaded, inputs or (), seed=seed, model=model.value, threads=threads, check=True)
-    doubts = list(
-        dict.fromkeys(f"{w.filename}:{w.lineno}: {w.message}" for w in caught if w.category is KernelWarning)
-    )
-    if strict and doubts:
-        raise ToolError("\n".join(doubts))
+    A Rust file with no name, such as src/lib.rs, checks every device function in it and in its modules.
+    """
+    from rngd_jit.cli.progress import Tally
+    from rngd_jit.tools import checking, crates, loading, running
+
+    def launch(spec: str) -> running.Result:
+        loaded = loading.load_kernel(spec, settings or (), features or ())
+        return running.run(loaded, inputs or (), seed=seed, model=model.value, threads=threads, check=True)
+
+    rust = crates.split(kernel)
+    if not rust or rust[1] or not (names := crates.functions(rust[0], features or ())):
+        result, doubts = checking.checked(partial(launch, kernel), strict)
+        _warn(doubts)
+        typer.echo(json.dumps(result.as_json() | {"warnings": doubts}, indent=2) if as_json else str(result))
+        return
+
+    if inputs or settings:
+        raise UsageError(f"--input and --set are for one kernel: name it, as in {rust[0]}:{names[0]}")
+    verdicts = []
+    with Tally(len(names)) as tally:
+        for name in names:
+            verdicts.append(checking.Verdict.of(name, partial(launch, f"{rust[0]}:{name}"), strict))
+            tally.finish(name)
+    _warn(dict.fromkeys(doubt for verdict in verdicts for doubt in verdict.warnings))
+    document = json.dumps(checking.as_json(verdicts, model.value), indent=2)
+    typer.echo(document if as_json else checking.as_text(verdicts, model.value))
+    if errors := [f"{verdict.name}: {verdict.error}" for verdict in verdicts if verdict.error]:
+        raise ToolError("\n".join(errors))
+
+
+def _warn(doubts: Iterable[str]) -> None:
     for doubt in doubts:
         typer.echo(f"warning: {doubt}", err=True)
-    typer.echo(json.dumps(result.as_json() | {"warnings": doubts}, indent=2) if as_json else str(result))

@@ -36,6 +36,7 @@ Scheduler = Annotated[
 def sweep(
     kernel: options.KernelSpec,
     settings: Grid,
+    features: options.Features = None,
     by: By = None,
     csv: Csv = None,
     plot: Plot = None,
@@ -64,6 +65,7 @@ def sweep(
             by=by.value if by else None,
             jobs=jobs,
             scheduler=scheduler,
+            features=features or (),
             on_point=lambda point: tally.finish(point.label() + ("" if point.figures else ": refused")),
         )
     typer.echo(json.dumps(result.as_json(), indent=2) if as_json else str(result))

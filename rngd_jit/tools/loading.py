@@ -1,4 +1,4 @@
-"""Finds the kernel that `file.py:name` or `package.module:name` names."""
+"""Finds the kernel that `file.py:name`, `file.rs:name` or `package.module:name` names."""
 
 from __future__ import annotations
 
@@ -21,20 +21,22 @@ from types import ModuleType
 from rngd_jit import dtypes
 from rngd_jit.errors import KernelError, Location, ToolError, UsageError, is_ours
 from rngd_jit.runtime import Kernel
+from rngd_jit.tools import crates
 
 _DTYPES = {name: value for name, value in vars(dtypes).items() if isinstance(value, dtypes.DType)}
 _LIBRARIES = ("<", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
-_FORM = "file.py:name or package.module:name"
+_FORM = "file.py:name, file.rs:name or package.module:name"
 
 
-def load_kernel(spec: str, settings: Sequence[str] = ()) -> Kernel:
+def load_kernel(spec: str, settings: Sequence[str] = (), features: Sequence[str] = ()) -> Kernel:
     """The kernel that `spec` names, already traced, so that every static rule has been checked.
 
     `spec` is `file.py:name` or `package.module:name`, of a kernel or of a function that returns one.
     `settings`, such as `["k=256", "dtype=bf16"]`, are that function's arguments.
+    `file.rs:name` is a Rust device function, read with the Cargo `features`.
     """
     values = parse_settings(settings)
-    return build(find(spec), values)
+    return build(find(spec, features=features), values)
 
 
 def parse_settings(settings: Sequence[str]) -> dict[str, object]:
@@ -92,7 +94,9 @@ def _split(spec: str) -> tuple[str, str]:
 
 
 def text_of(spec: str) -> bytes | None:
-    """The file that `spec` names; None if it names a module."""
+    """The file that `spec` names; None if it names a module, or Rust, which is read with its crate."""
+    if crates.split(spec):
+        return None
     source = _split(spec)[0]
     if not source.endswith(".py") and all(part.isidentifier() for part in source.split(".")):
         return None
@@ -100,18 +104,25 @@ def text_of(spec: str) -> bytes | None:
     if not path.is_file():
         raise UsageError(f"there is no file {source!r}. A kernel is named as {_FORM}")
     if path.suffix != ".py":
-        raise UsageError(f"{path} is not a Python file. A kernel is named as {_FORM}")
+        raise UsageError(f"{path} is not a Python or Rust file. A kernel is named as {_FORM}")
     try:
         return path.read_bytes()
     except OSError as error:
         raise ToolError(f"cannot read {path}: {error.strerror}") from None
 
 
-def find(spec: str, text: bytes | None = None, folder: Path | None = None) -> Callable[..., object]:
+def find(
+    spec: str, text: bytes | None = None, folder: Path | None = None, features: Sequence[str] = ()
+) -> Callable[..., object]:
     """The kernel, or the function that makes one, that `spec` names.
 
     Another process is given `text_of(spec)`, and the `folder` that `spec` is relative to.
     """
+    if rust := crates.split(spec):
+        path, name = rust
+        return crates.maker(folder / path if folder and folder != Path.cwd() else path, name, features)
+    if features:
+        raise UsageError(f"--features is for a Rust kernel, and {spec} is Python; --set passes it arguments")
     source, name = _split(spec)
     text, folder = text_of(spec) if text is None else text, folder or Path.cwd()
     with users_code():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ import attrs
 
 from rngd_jit.errors import KernelError, KernelWarning, ToolError, UsageError
 from rngd_jit.timing import MODELS
-from rngd_jit.tools import loading, workers
+from rngd_jit.tools import crates, loading, workers
 from rngd_jit.tools.figures import figures_of
 from rngd_jit.tools.sweep_report import ORDERS, Point, Sweep
 
@@ -30,11 +30,12 @@ class _Named:
     spec: str
     text: bytes | None
     folder: Path
+    features: tuple[str, ...]
 
 
 @lru_cache(maxsize=1)
 def _resolve(named: _Named) -> Callable[..., object]:
-    return loading.find(named.spec, named.text, named.folder)
+    return loading.find(named.spec, named.text, named.folder, named.features)
 
 
 def _evaluate(maker: _Named | Callable[..., object], model: str, settings: dict[str, Any]) -> Point:
@@ -64,6 +65,7 @@ def sweep(
     by: str | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
+    features: Sequence[str] = (),
     on_point: Callable[[Point], object] | None = None,
 ) -> Sweep:
     """Estimates `factory(**settings)` at each point of `grid`, such as `{"k": [64, 256]}`, and ranks them.
@@ -73,6 +75,7 @@ def sweep(
         by: `cycles`, `mac_per_ns` or `dm`. By default MAC/ns, or cycles unless every point multiplies.
         jobs: The processes to use, by default one for each core. With 1 everything runs in this one.
         scheduler: The address of a Dask scheduler, to use instead of this computer.
+        features: Cargo features that are on at every point of `file.rs:name`, whose setting is `features`.
         on_point: Hears of each point as it finishes.
     """
     for what, value, known in (("model", model, list(MODELS)), ("by", by, [None, *ORDERS])):
@@ -83,7 +86,7 @@ def sweep(
     if jobs is not None and scheduler is not None:
         raise UsageError("--jobs is for this computer and --scheduler for a cluster; give one of them")
     combinations = _combinations(grid)
-    maker, function = _portable(factory)
+    maker, function = _portable(factory, features)
     loading.check_names(function, list(grid))
 
     evaluate = partial(_evaluate, maker, model)
@@ -118,12 +121,14 @@ def _combinations(grid: Mapping[str, Iterable[object]]) -> list[dict[str, Any]]:
     return [dict(zip(grid, values, strict=True)) for values in itertools.product(*lists)]
 
 
-def _portable(factory: object) -> tuple[_Named | Callable[..., object], Callable[..., object]]:
+def _portable(
+    factory: object, features: Sequence[str]
+) -> tuple[_Named | Callable[..., object], Callable[..., object]]:
     """What to send to a worker, and the function itself."""
     if callable(factory):
         return factory, factory
     if not isinstance(factory, str):
         raise UsageError(f"sweep takes a function that returns a kernel, not a {type(factory).__name__}")
-    named = _Named(factory, loading.text_of(factory), Path.cwd())
+    named = _Named(factory, loading.text_of(factory), Path.cwd(), crates.parse_features(features))
     _resolve.cache_clear()
     return named, _resolve(named)

@@ -1,0 +1,32 @@
+"""`rngd-jit conformance`."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rngd_jit.cli import options
+
+Checkout = Annotated[
+    Path, typer.Argument(metavar="CHECKOUT", help="A checkout of furiosa-opt, or its examples crate.")
+]
+
+
+def conformance(
+    checkout: Checkout,
+    features: options.Features = None,
+    threads: options.Threads = None,
+    as_json: options.Json = False,
+) -> None:
+    """Run the vendor's furiosa-opt-examples, and count the legal ones that run and the others refused."""
+    # Imported here so that --help does not wait for them.
+    from rngd_jit.cli.progress import Tally
+    from rngd_jit.tools.conformance import Suite
+
+    suite = Suite.at(checkout, features or ())
+    with Tally(len(suite.names)) as tally:
+        report = suite.run(threads, tally.finish)
+    typer.echo(json.dumps(report.as_json(), indent=2) if as_json else str(report))

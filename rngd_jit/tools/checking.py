@@ -1,0 +1,66 @@
+"""Checks one kernel, or each device function of a crate, and collects the warnings."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import attrs
+
+from rngd_jit.errors import KernelError, KernelWarning, ToolError
+from rngd_jit.timing.report import table
+from rngd_jit.tools.running import Result
+
+
+@contextmanager
+def doubts() -> Iterator[list[str]]:
+    """A list that holds, once the block is over, each distinct `KernelWarning` raised in it."""
+    found: list[str] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", KernelWarning)
+        yield found
+    found += dict.fromkeys(
+        f"{w.filename}:{w.lineno}: {w.message}" for w in caught if w.category is KernelWarning
+    )
+
+
+def checked(run: Callable[[], Result], strict: bool) -> tuple[Result, list[str]]:
+    """The result of `run` and its warnings, which `strict` makes an error."""
+    with doubts() as found:
+        result = run()
+    if strict and found:
+        raise ToolError("\n".join(found))
+    return result, found
+
+
+@attrs.frozen
+class Verdict:
+    """What came of checking one function of many."""
+
+    name: str
+    cycles: int | None
+    error: str | None
+    warnings: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, name: str, run: Callable[[], Result], strict: bool) -> Verdict:
+        try:
+            result, found = checked(run, strict)
+        except KernelError as error:
+            return cls(name, None, str(error))
+        return cls(name, result.figures.cycles, None, found)
+
+
+def as_json(verdicts: Sequence[Verdict], model: str) -> dict[str, Any]:
+    return {"model": model, "functions": [attrs.asdict(verdict) for verdict in verdicts]}
+
+
+def as_text(verdicts: Sequence[Verdict], model: str) -> str:
+    rows = [(v.name, "refused" if v.error else "passed", v.cycles or "") for v in verdicts]
+    passed = sum(not verdict.error for verdict in verdicts)
+    return (
+        f"{table(('function', 'check', 'cycles'), '<<>', rows)}\n\n"
+        f"{passed} of {len(verdicts)} device functions passed. Cycles are the {model} model's."
+    )

@@ -1,0 +1,165 @@
+"""Tries every device function in a checkout of the vendor's furiosa-opt-examples."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+import numpy as np
+
+from rngd_jit.errors import KernelError, UsageError
+from rngd_jit.runtime import Kernel
+from rngd_jit.runtime.layout import layout_of
+from rngd_jit.timing.models import COMPILER
+from rngd_jit.tools import crates, running
+from rngd_jit.tools.checking import doubts
+from rngd_jit.tools.conformance_reasons import Judgement, judge
+from rngd_jit.tools.figures import paragraphs
+
+CRATE = "furiosa-opt-examples"
+MNIST_CYCLES = 17_953
+"""The vendor compiler's schedule of the MNIST example under SDK 0.4, from github.com/SOTA-PNU/RNGD-proj."""
+MNIST_LAUNCH_CYCLES = 2_003
+"""When that SDK starts a kernel's first instruction."""
+
+
+@attrs.frozen
+class Outcome:
+    """How far one function got."""
+
+    name: str
+    error: str | None = None
+    """Where and why it was refused."""
+    instructions: int = 0
+    cycles: int = 0
+    """In the compiler model."""
+    seconds: float = 0.0
+    """To read the crate, and to trace, schedule and estimate this function."""
+    judgement: Judgement | None = None
+    """Only a function under `negative` has one."""
+
+
+@attrs.frozen
+class Report:
+    """The counts. `str()` is a summary that lists every exception."""
+
+    outcomes: list[Outcome]
+
+    def _ran(self, module: str) -> list[Outcome]:
+        return [each for each in self.outcomes if each.name.startswith(f"{module}::") and not each.error]
+
+    def _mnist(self) -> dict[str, Any] | None:
+        if not (ran := self._ran("mnist")):
+            return None
+        later = ran[0].cycles + MNIST_LAUNCH_CYCLES - COMPILER.launch_cycles
+        return {
+            "cycles": ran[0].cycles,
+            "with_later_start": later,
+            "published": MNIST_CYCLES,
+            "error": later / MNIST_CYCLES - 1,
+        }
+
+    def _transformer(self) -> dict[str, Any] | None:
+        if not (ran := self._ran("transformer")):
+            return None
+        largest = max(ran, key=lambda each: each.instructions)
+        return {"name": largest.name, "instructions": largest.instructions, "seconds": largest.seconds}
+
+    def as_json(self) -> dict[str, Any]:
+        legal = [each for each in self.outcomes if not each.judgement]
+        negative = [each for each in self.outcomes if each.judgement]
+        return {
+            "legal": {
+                "total": len(legal),
+                "ran": sum(not each.error for each in legal),
+                "failed": {each.name: each.error for each in legal if each.error},
+            },
+            "negative": {
+                "total": len(negative),
+                "refused": sum(bool(each.error) for each in negative),
+                **{
+                    kind.name: {each.name: each.error for each in negative if each.judgement is kind}
+                    for kind in Judgement
+                },
+            },
+            "mnist": self._mnist(),
+            "transformer": self._transformer(),
+        }
+
+    def __str__(self) -> str:
+        counts = self.as_json()
+        legal, negative = counts["legal"], counts["negative"]
+        lines = [
+            f"Legal: {legal['ran']} of {legal['total']} trace, schedule and run.",
+            f"Negative: {negative['refused']} of {negative['total']} are refused, "
+            f"{len(negative[Judgement.same_reason.name])} for the vendor's own reason.",
+        ]
+        if mnist := counts["mnist"]:
+            lines.append(
+                f"MNIST: {mnist['cycles']:,} cycles in the compiler model; {mnist['with_later_start']:,} "
+                f"with SDK 0.4's later start, {mnist['error']:+.1%} from the published {MNIST_CYCLES:,}."
+            )
+        if largest := counts["transformer"]:
+            lines.append(
+                f"Transformer: {largest['name']}, the largest with {largest['instructions']:,} "
+                f"instructions, is read and estimated in {largest['seconds']:.2f} s."
+            )
+        exceptions = {"Legal, but refused": legal["failed"]} | {
+            kind.value: negative[kind.name] for kind in Judgement if kind is not Judgement.same_reason
+        }
+        for title, errors in exceptions.items():
+            if errors:
+                lines += ["", f"{title} ({len(errors)}):"]
+                lines += [f"  {name}" + (f": {error}" if error else "") for name, error in errors.items()]
+        return paragraphs(lines, " " * 6)
+
+
+@attrs.frozen
+class Suite:
+    """The device functions of the examples crate."""
+
+    root: Path
+    features: Sequence[str]
+    names: list[str]
+
+    @classmethod
+    def at(cls, checkout: Path, features: Sequence[str] = ()) -> Suite:
+        for crate in (checkout / CRATE, checkout):
+            if (root := crate / "src" / "lib.rs").is_file():
+                return cls(root, features, crates.functions(root, features))
+        raise UsageError(
+            f"{checkout} has no {CRATE}/src/lib.rs. Give a checkout of github.com/furiosa-ai/furiosa-opt "
+            "at v0.6.0"
+        )
+
+    def run(self, threads: int | None, on_function: Callable[[str], object]) -> Report:
+        outcomes = []
+        for name in self.names:
+            with doubts():
+                outcome = self._try(name, threads)
+            if name.startswith("negative::"):
+                outcome = attrs.evolve(outcome, judgement=judge(name, outcome.error))
+            outcomes.append(outcome)
+            on_function(name)
+        return Report(outcomes)
+
+    def _try(self, name: str, threads: int | None) -> Outcome:
+        try:
+            start = time.perf_counter()
+            kernel = crates.maker(self.root, name, self.features)()
+            cycles = kernel.estimate("compiler").cycles
+            seconds = time.perf_counter() - start
+            _run_on_zeros(kernel, threads)
+        except KernelError as error:
+            return Outcome(name, f"{Path(error.location.file).name}:{error.location.line}: {error.message}")
+        return Outcome(name, None, len(kernel.trace()), cycles, seconds)
+
+
+def _run_on_zeros(kernel: Kernel, threads: int | None) -> None:
+    """Zero is a valid index, whatever a kernel computes from it on the way to a gather."""
+    views = {parameter.name: parameter.view for parameter in kernel.trace().trace.parameters}
+    zeros = {name: np.zeros(layout_of(view).shape, view.dtype.numpy) for name, view in views.items()}
+    running.run(kernel, zeros, threads=threads)

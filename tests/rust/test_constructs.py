@@ -1,0 +1,126 @@
+import numpy as np
+import pytest
+
+from rngd_jit import load_rust
+from tests.rust.writing import X, adding, crate
+
+# What a block comes to, the block, and the items that it needs.
+CASES = {
+    "literals": (1000 + 255 + 5 + 8, "1_000 + 0xff + 0b101 + 0o10i32", ""),
+    "precedence": (2 + 3 * 4 - (1 << 3 | 1), "2 + 3 * 4 - (1 << 3 | 1)", ""),
+    "division truncates": (-3 * 10 - 1, "-7 / 2 * 10 + -7 % 2", ""),
+    "casts wrap": (44 - 1 + 2, "300i32 as u8 as i32 + 255u8 as i8 as i32 + 2.9f32 as i32", ""),
+    "complement": (-6, "!5", ""),
+    "integer methods": (4 + 9 + 8, "(13usize.div_ceil(4) + 9usize.max(2) + 2usize.pow(3)) as i32", ""),
+    "constants in any order": (42, "A", "const A: i32 = B * 2; const B: i32 = 21;"),
+    "const block": (16, "const { assert!(Col::SIZE == 8); 2 * Col::SIZE as i32 }", ""),
+    "const fn": (
+        24,
+        "F",
+        "const fn f(n: i32) -> i32 { if n < 2 { 1 } else { n * f(n - 1) } } const F: i32 = f(4);",
+    ),
+    "sizes": (256 + 64 * 10, "(Row::SIZE + <m![Row / 4, Col # 10]>::SIZE) as i32", ""),
+    "mapping alias": (4096, "<m![{ Both }, 2]>::SIZE as i32", "type Both = m![Row, Col];"),
+    "axis from a constant": (24, "Deep::SIZE as i32", "const N: usize = 8; axes![Deep = N * 3];"),
+    "shadowing": (3, "let a = 1; let a = a + 2; { let a = 9; let _ = a; } a", ""),
+    "tuples": (123, "let t = (1, (2, 3)); let (a, (b, _)) = t; a * 100 + b * 10 + t.1.1", ""),
+    "struct": (
+        12,
+        "let b = 2; let p = P { a: 1, b }; let P { a, .. } = p; a * 10 + p.b",
+        "struct P { a: i32, b: i32 }",
+    ),
+    "tuple struct": (7, "let p = P(3, 4); p.0 + p.1", "struct P(i32, i32);"),
+    "method": (
+        10,
+        "P::new(5).twice()",
+        "struct P { a: i32 } "
+        "impl P { fn new(a: i32) -> Self { Self { a } } fn twice(&self) -> i32 { 2 * self.a } }",
+    ),
+    "arrays": (2 + 9 + 3, "let mut a = [2; 3]; a[1] = 9; a[0] + a[1] + a.len() as i32", ""),
+    "arrays are copied": (1, "let a = [1, 2]; let mut b = a; b[0] = 5; a[0]", ""),
+    "for": (6, "let mut s = 0; for i in 0..4 { s += i; } s", ""),
+    "for, stepping back": (630, "let mut s = 0; for i in (0..=6).step_by(3).rev() { s = s * 10 + i; } s", ""),
+    "for over an array": (
+        5 + 12,
+        "let mut s = 0; for (i, v) in [4, 5, 6].iter().enumerate() { s += i as i32 * *v; } s",
+        "",
+    ),
+    "break and continue": (
+        4,
+        "let mut s = 0; for i in 0..9 { if i == 2 { continue; } if i > 3 { break; } s += i; } s",
+        "",
+    ),
+    "if": (2, "if Col::SIZE > 8 { 1 } else if Col::SIZE == 8 && !false { 2 } else { 3 }", ""),
+    "short circuit": (2, "let zero = 0; if zero != 0 && 1 / zero > 0 { 1 } else { 2 }", ""),
+    "match": (3, "match 7 { 0 | 1 => 1, n if n > 9 => 2, 2..=8 => 3, _ => 4 }", ""),
+    "match on a constant": (2, "match 4 { K => 1, _ => 2 }", "const K: i32 = 3;"),
+    "match on a tuple": (5, "match (true, 5) { (false, _) => 0, (true, n) => n }", ""),
+    "return": (1, "f(3)", "fn f(n: i32) -> i32 { if n > 0 { return 1; } 2 }"),
+    "mutable reference": (2, "let mut n = 1; bump(&mut n); n", "fn bump(n: &mut i32) { *n += 1; }"),
+    "unsafe": (4, "unsafe { f() }", "unsafe fn f() -> i32 { 4 }"),
+    "generics": (
+        24,
+        "f::<m![Col], { 1 + 2 }>()",
+        "fn f<E: M, const N: usize>() -> i32 { (E::SIZE * N) as i32 }",
+    ),
+    "generics from a value": (
+        256,
+        "slices(&held)",
+        "fn slices<D: Scalar, S: M, E>(_: &DmTensor<D, m![1], m![1 # 2], S, E>) -> i32 "
+        "where E: M { S::SIZE as i32 }",
+    ),
+    "macro precedence": (9, "square!(1 + 2)", "macro_rules! square { ($x:expr) => { $x * $x }; }"),
+    "macro arms": (
+        12,
+        "pick!(a) + pick!(b 10)",
+        "macro_rules! pick { (a) => { 2 }; (b $n:literal) => { $n }; }",
+    ),
+    "macro repetition": (6, "sum!(1, 2, 3)", "macro_rules! sum { ($($x:expr),*) => { 0 $(+ $x)* }; }"),
+    "macro of items": (
+        8,
+        "eight()",
+        "macro_rules! def { ($f:ident, $t:ty) => { fn $f() -> $t { 8 } }; } def!(eight, i32);",
+    ),
+    "use": (
+        12,
+        "ten + TWO",
+        "mod a { pub const TEN: i32 = 10; pub mod b { pub const TWO: i32 = super::TEN / 5; } } "
+        "use a::{TEN as ten, b::*};",
+    ),
+    "globs in a cycle": (
+        3,
+        "a::B",
+        "mod a { pub use super::b::*; } mod b { pub use super::a::*; pub const B: i32 = 3; }",
+    ),
+    "cfg": (
+        2,
+        'if cfg!(feature = "absent") { 0 } else { V }',
+        '#[cfg(any(test, feature = "absent"))] const V: i32 = 1; #[cfg(all(not(test)))] const V: i32 = 2;',
+    ),
+    "comments": (3, "/* é /* nested */ */ 1 + // two\n 2", ""),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_construct_has_rusts_meaning(tmp_path, name):
+    value, body, items = CASES[name]
+    np.testing.assert_array_equal(load_rust(crate(tmp_path, adding(body, items)), "shift")(X), X + value)
+
+
+def test_a_file_needs_no_crate(tmp_path):
+    (tmp_path / "alone.rs").write_text(adding("4"))
+    np.testing.assert_array_equal(load_rust(tmp_path / "alone.rs", "shift")(X), X + 4)
+
+
+def test_an_edit_is_seen(tmp_path):
+    for value in (1, 2):
+        np.testing.assert_array_equal(load_rust(crate(tmp_path, adding(value)), "shift")(X), X + value)
+
+
+def test_a_crate_of_the_same_workspace_is_read(tmp_path):
+    (tmp_path / "Cargo.toml").write_text('[workspace]\nmembers = ["one", "sizes"]\n')
+    crate(tmp_path / "sizes", "pub const N: i32 = 6;")
+    lib = crate(tmp_path / "one", adding("sizes::N"))
+    with (tmp_path / "one" / "Cargo.toml").open("a") as manifest:
+        manifest.write('[dependencies]\nsizes = { path = "../sizes" }\n')
+    np.testing.assert_array_equal(load_rust(lib, "shift")(X), X + 6)

@@ -1,0 +1,129 @@
+from pathlib import Path
+
+import pytest
+
+from rngd_jit import ConstraintError, KernelError, MappingError, load_rust
+from tests.rust.writing import LIB, adding, crate, line_of
+
+HERE = "// here"
+
+
+def refused(lib, match, kind=KernelError):
+    with pytest.raises(kind, match=match) as caught:
+        load_rust(lib, "shift").trace()
+    return caught.value
+
+
+def refused_here(tmp_path, body, items, match, kind=KernelError):
+    lib = crate(tmp_path, adding(body, items))
+    error = refused(lib, None, kind)
+    assert (Path(error.location.file), error.location.line) == (lib, line_of(lib, HERE))
+    assert HERE in str(error)
+    assert match in error.message
+
+
+@pytest.mark.parametrize(
+    ("body", "match", "kind"),
+    [
+        ("x.to_dm::<m![1 # 2], m![Row], m![1]>(&mut ctx.tdma);", "would drop Col", MappingError),
+        ("let _ = <m![Row / 3]>::SIZE;", "3", MappingError),
+        (
+            "ctx.main.begin(held.view())\n.fetch::<m![1], m![Col]>()\n.collect::<m![2], m![Col]>();",
+            "the time of collect",
+            MappingError,
+        ),
+        ("x.to_dm::<m![1 # 2], m![Row / 2], m![Row % 2, Col]>(&mut ctx.tdma);", "128", ConstraintError),
+    ],
+)
+def test_a_broken_rule_names_its_rust_line(tmp_path, body, match, kind):
+    refused_here(tmp_path, f"{body} {HERE}\n1", "", match, kind)
+
+
+@pytest.mark.parametrize(
+    ("body", "match"),
+    [
+        ("async { 1 }.await", "await"),
+        ('std::fs::remove_file("x"); 1', "fs"),
+        ('include!("other.rs")', "include"),
+        ("missing + 1", "missing"),
+        ("held.polish(); 1", "polish"),
+        ("1 / (Col::SIZE as i32 - 8)", "zero"),
+        ("[1, 2][2]", "2"),
+        ('assert!(Col::SIZE == 9, "nine columns"); 1', "nine columns"),
+        ("let = ; 1", "parsed"),
+        ("add(ctx, &held); 1", "3"),
+        ("let _: DmTensor<i8, m![1], m![1 # 2], m![Row], m![Col]> = held; 1", "i8"),
+    ],
+)
+def test_what_is_not_understood_is_refused_by_name_at_its_line(tmp_path, body, match):
+    refused_here(tmp_path, f"{body} {HERE}", "", match)
+
+
+def test_a_fault_in_a_helper_names_the_helpers_line(tmp_path):
+    refused_here(tmp_path, "f()", f"fn f() -> i32 {{ missing }} {HERE}", "missing")
+
+
+def test_a_type_that_nothing_fixes_is_not_guessed(tmp_path):
+    refused_here(tmp_path, f"let _unused = x.to_dm(&mut ctx.tdma); {HERE}\n1", "", "to_dm")
+
+
+@pytest.mark.parametrize(
+    ("body", "items"),
+    [
+        ("f(0)", "fn f(n: i32) -> i32 { f(n + 1) }"),
+        ("A", "const A: i32 = B; const B: i32 = A;"),
+        ("<T>::SIZE as i32", "type T = m![{ T }];"),
+        ("again!()", "macro_rules! again { () => { again!() }; }"),
+        ("1", "macro_rules! again { () => { again!(); }; } again!();"),
+        ("grow!(1)", "macro_rules! grow { ($($x:tt)*) => { grow!($($x)* $($x)*) }; }"),
+        ("for _ in 0..u64::MAX {} 1", ""),
+        ("loop {}", ""),
+        ("(" * 5000 + "1" + ")" * 5000, ""),
+        ("<m![" + "[" * 5000 + "Col" + "]" * 5000 + "]>::SIZE as i32", ""),
+        ("[0; 1 << 40][0]", ""),
+        ("1 << (1u64 << 40)", ""),
+    ],
+    ids=lambda text: text[:24],
+)
+def test_a_runaway_meets_a_limit(tmp_path, body, items):
+    error = refused(crate(tmp_path, adding(body, items)), "limit|itself|overflow|more than|deep")
+    assert error.location.file.endswith("lib.rs")
+
+
+@pytest.mark.parametrize("way", ["relative", "absolute", "link"])
+def test_nothing_outside_the_crate_is_read(tmp_path, way):
+    outside = tmp_path / "outside.rs"
+    outside.write_text("pub const N: i32 = 1;")
+    attribute = {"relative": '#[path = "../../outside.rs"]', "absolute": f'#[path = "{outside}"]', "link": ""}
+    lib = crate(tmp_path / "crate", adding("other::N", f"{attribute[way]} mod other;"))
+    if way == "link":
+        lib.with_name("other.rs").symlink_to(outside)
+    assert "outside" in refused(lib, None).message.replace("outside.rs", "").replace(str(tmp_path), "")
+
+
+def test_a_missing_module_is_named(tmp_path):
+    refused(crate(tmp_path, adding("other::N", "mod other;")), "other")
+
+
+def test_a_generic_device_function_is_refused(tmp_path):
+    refused(crate(tmp_path, adding("1").replace("fn shift(", "fn shift<A: AxisName>(")), "generic")
+
+
+def test_a_name_that_two_modules_share_must_be_qualified(tmp_path):
+    lib = crate(tmp_path, "mod a; mod b;", a=adding("1"), b=adding("2"))
+    assert "b::shift" in refused(lib, "a::shift").message
+
+
+@pytest.mark.parametrize(
+    ("arguments", "match"),
+    [
+        ((LIB, "afine"), "affine"),
+        ((LIB, "affine", ["twise"]), "twise"),
+        ((LIB.with_name("absent.rs"), "affine"), "absent.rs"),
+        ((LIB, 3), "3"),
+        ((None, "affine"), "None"),
+    ],
+)
+def test_wrong_arguments(arguments, match):
+    with pytest.raises(KernelError, match=match):
+        load_rust(*arguments)
