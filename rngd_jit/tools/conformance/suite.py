@@ -16,7 +16,7 @@ from rngd_jit.runtime.layout import layout_of
 from rngd_jit.timing.models import COMPILER
 from rngd_jit.tools import crates, running
 from rngd_jit.tools.checking import doubts
-from rngd_jit.tools.conformance_reasons import Judgement, judge
+from rngd_jit.tools.conformance.reasons import Judgement, judge
 from rngd_jit.tools.figures import paragraphs
 
 CRATE = "furiosa-opt-examples"
