@@ -5,14 +5,14 @@ from __future__ import annotations
 import importlib.util
 import os
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from rngd_jit.errors import ToolError
+from rngd_jit.errors import ToolError, UsageError
 
 if TYPE_CHECKING:
     from rngd_jit.runtime import Kernel
 
-__all__ = ["device_functions", "load_rust"]
+__all__ = ["device_functions", "feature_names", "load_rust"]
 
 
 def load_rust(path: str | os.PathLike[str], name: str, features: Iterable[str] = ()) -> Kernel:
@@ -24,7 +24,7 @@ def load_rust(path: str | os.PathLike[str], name: str, features: Iterable[str] =
     _require_parser()
     from rngd_jit.rust import kernels
 
-    return kernels.load(path, name, features)
+    return kernels.load(path, name, feature_names(features))
 
 
 def device_functions(path: str | os.PathLike[str], features: Iterable[str] = ()) -> list[str]:
@@ -32,7 +32,16 @@ def device_functions(path: str | os.PathLike[str], features: Iterable[str] = ())
     _require_parser()
     from rngd_jit.rust import kernels
 
-    return kernels.device_functions(path, features)
+    return kernels.device_functions(path, feature_names(features))
+
+
+def feature_names(features: Any) -> tuple[str, ...]:
+    """The names in a text or in several. As for Cargo, commas or spaces part them."""
+    is_several = isinstance(features, Iterable) and not isinstance(features, str)
+    texts = [*features] if is_several else [features]
+    if not all(isinstance(text, str) for text in texts):
+        raise UsageError(f"features are names, such as wide or (wide, fast), not {features!r}")
+    return tuple(name for text in texts for name in text.replace(",", " ").split())
 
 
 def _require_parser() -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 import functools
 import inspect
 from collections.abc import Callable, Sequence
@@ -11,12 +10,16 @@ from typing import Any
 from rngd_jit import language
 from rngd_jit.dtypes import DType
 from rngd_jit.errors import located
-from rngd_jit.language import DmTensor, HbmTensor, TagGuard, TrfTensor, VrfTensor
+from rngd_jit.language import DmTensor, HbmTensor, TrfTensor, VrfTensor
 from rngd_jit.language.stream import TuTensor
-from rngd_jit.mapping import Mapping
+from rngd_jit.mapping import Mapping, Padding, m
+from rngd_jit.rust import older
 from rngd_jit.rust.scalars import DTYPES, Scalar
 from rngd_jit.rust.syntax import Node
 from rngd_jit.rust.values import SLOTS, Compound, Record, Type, argument, describe, known, plain
+
+QUEUES = ("main", "sub", "tdma", "pdma")
+VIEWS = ("view", "view_mut")
 
 # Each step's type arguments in the vendor's order, by the language's names for them. `_` is one that a value
 # fixes, and `|` parts the spellings of different SDKs. A step that is not here has none to pass on.
@@ -69,21 +72,16 @@ _GENERICS = {
 }
 # The language has defaults for these, where Rust has only what it can infer.
 _NO_DEFAULT = {"commit", "commit_trim", "to_trf", "to_vrf"}
-_ADDRESSED = {
-    "to_dm_at",
-    "to_hbm_at",
-    "to_dm_pcopy_at",
-    "dma_gather_scaled_at",
-    "to_trf_at",
-    "to_vrf_at",
-    "commit_at",
-}
 _TENSORS = {kind.__name__: kind for kind in (HbmTensor, DmTensor, TrfTensor, VrfTensor)}
 _STREAMS = (
     "Begin Fetch FetchTableLookup FetchCast FetchZeroPointSub Switch Collect Contract Cast Transpose "
     "CommitTrim CommitCast VectorInit VectorFinal VectorInterSliceReduce VectorBranch VectorLogic VectorFxp "
     "VectorFxpToFp VectorNarrow VectorFp VectorIntraSliceReduce VectorFpDiv VectorWiden "
     "VectorFpToFxp VectorClip"
+)
+_OPAQUE_TYPES = (
+    "Device TuContext DmaContext Address PaddingKind Fresh Occupied CurrentBackend Cpu Npu Emulation "
+    "NoStash WithStash VeOperandBuilder str PhantomData Range RangeInclusive"
 )
 _SPACE = "chip cluster slice"
 _STREAM_TYPES = {f"{stage}Tensor": f"_ dtype {_SPACE} time packet" for stage in _STREAMS.split()} | {
@@ -96,28 +94,6 @@ _STREAM_TYPES = {f"{stage}Tensor": f"_ dtype {_SPACE} time packet" for stage in 
 }
 
 
-class Marker(enum.Enum):
-    """The SDK's values that only choose a spelling, a queue or a place."""
-
-    Main, Sub = "Tu::Main", "Tu::Sub"
-    Tensor, Pcie = "Dma::Tensor", "Dma::Pcie"
-    FirstHalf, SecondHalf, Full = "TrfAddress::FirstHalf", "TrfAddress::SecondHalf", "TrfAddress::Full"
-    Plain, Relu = "Activation::None", "Activation::Relu"
-
-
-def _same(value: Any) -> Any:
-    return value
-
-
-_OTHER_SPELLINGS: dict[str, Any] = {marker.value: marker for marker in Marker} | {
-    "TagFilter::All": TagGuard.all(),
-    "TagFilter::Group": TagGuard.group,
-    "InputCmp::I32": _same,
-    "InputCmp::F32": _same,
-}
-_OTHER_NAMES = {"InputCmpI32": "Cmp", "InputCmpF32": "Cmp"}
-
-
 def tensor_type(name: str, arguments: Sequence[Type]) -> Compound | None:
     """The type that the SDK calls `name`, if it is a tensor or a stream."""
     if head := _TENSORS.get(name.removesuffix("Mut").removesuffix("View")):
@@ -128,13 +104,15 @@ def tensor_type(name: str, arguments: Sequence[Type]) -> Compound | None:
     return None
 
 
-def constant(path: Sequence[str]) -> Any:
+def constant(path: tuple[str, ...]) -> Any:
     """A variant or function such as `FxpBinaryOp::AddFxp`; None if the language has none."""
     if path[-1] == "Stash":
         return language.Stash
-    if (spelling := "::".join(path[-2:])) in _OTHER_SPELLINGS:
-        return _OTHER_SPELLINGS[spelling]
-    owner, name = _OTHER_NAMES.get(path[-2], path[-2]) if len(path) > 1 else "", path[-1]
+    if path[-2:-1] == ("PaddingKind",):
+        return Padding.__members__.get(path[-1])
+    if (spelling := "::".join(path[-2:])) in older.SPELLINGS:
+        return older.SPELLINGS[spelling]
+    owner, name = older.RENAMED.get(path[-2], path[-2]) if len(path) > 1 else "", path[-1]
     if owner not in language.__all__ or owner.endswith("Tensor") or name.startswith("_"):
         return None
     found = getattr(getattr(language, owner), name + "_" * (name in ("True", "False")), None)
@@ -142,7 +120,9 @@ def constant(path: Sequence[str]) -> Any:
 
 
 def _is_ours(value: object) -> bool:
-    return str(getattr(value, "__module__", "")).startswith(("rngd_jit.language", "rngd_jit.isa"))
+    return str(getattr(value, "__module__", "")).startswith(
+        ("rngd_jit.language", "rngd_jit.isa", older.__name__)
+    )
 
 
 def _lowered(value: Any) -> Any:
@@ -196,8 +176,15 @@ def slots(kind: Compound, expected: Type, name: str, node: Node) -> dict[str, An
     return found
 
 
-def new_tensor(kind: Compound, name: str, expected: Type, node: Node) -> Any:
-    """`new()`, or `from_addr(address)`, whose address is ignored."""
+def whole_mapping(kind: Compound, node: Node) -> Mapping:
+    """A tensor type's `Mapping`: all of its own, from the chip inwards."""
+    return m[tuple(slots(kind, None, node.brief, node).values())[1:]]
+
+
+def tensor_function(kind: Compound, name: str, expected: Type, node: Node) -> Any:
+    """`new()`, `size()`, or `from_addr(address)`, whose address is ignored."""
+    if name == "size" and kind.head is HbmTensor:
+        return Scalar(slots(kind, None, name, node)["dtype"].nbytes(whole_mapping(kind, node).size), "usize")
     if name not in ("new", "from_addr") or kind.head is TuTensor:
         raise node.unsupported(f"the function `{node.brief}`")
     return call(kind.head.new, (), slots(kind, expected, name, node), node)
@@ -209,11 +196,8 @@ def has_steps(receiver: object) -> bool:
 
 def step(receiver: Any, node: Node, generics: Sequence[Type], values: list[Any], expected: Type) -> Any:
     """Calls the method that `node` names. `expected` is the result's type, as far as it is known."""
-    name, values = node.text, list(map(plain, values))
-    if name in _ADDRESSED:
-        name, values = name.removesuffix("_at"), values[:-1]
-    if name == "commit_cast" and values in ([Marker.Plain], [Marker.Relu]):
-        name += "_relu" * (values.pop() is Marker.Relu)
+    with located(node.location):
+        name, values = older.step(node.text, list(map(_lowered, values)))
     function: Any = getattr(type(receiver), name, None)
     if name.startswith("_") or name in ("probe", "span", "new") or not inspect.isfunction(function):
         if isinstance(receiver, TuTensor) and (name in _GENERICS or name.startswith(("vector_", "commit"))):
@@ -242,15 +226,8 @@ def step(receiver: Any, node: Node, generics: Sequence[Type], values: list[Any],
 
 def is_opaque_type(name: str) -> bool:
     """Whether this is a type of the SDK's, or of Rust's, that says nothing which inference needs."""
-    others = "Context Device TuContext DmaContext Tu Dma TrfAddress Activation TagFilter InputCmp Address str"
-    others += (
-        " VeOperandBuilder PhantomData Range RangeInclusive Fresh Occupied CurrentBackend Cpu Npu Emulation"
-    )
-    is_listed = name in language.__all__ or name in _OTHER_NAMES or name in others.split()
+    is_listed = name in language.__all__ or name in older.TYPES or name in _OPAQUE_TYPES.split()
     return is_listed and not name.endswith("Tensor")
-
-
-QUEUES = ("main", "sub", "tdma", "pdma")
 
 
 def queue(context: object, field: Node) -> Any:

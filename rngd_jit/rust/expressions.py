@@ -6,11 +6,11 @@ from typing import Any
 
 from rngd_jit.rust import api, patterns, scalars
 from rngd_jit.rust.calls import Calls
+from rngd_jit.rust.inference import Inference
 from rngd_jit.rust.names import Builtin, Item, Scope
 from rngd_jit.rust.scalars import Scalar
 from rngd_jit.rust.statements import Unassigned, check_length
-from rngd_jit.rust.syntax import Node, Token
-from rngd_jit.rust.types import NotInferredError
+from rngd_jit.rust.syntax import Node, NotInferredError, Token
 from rngd_jit.rust.values import (
     Closure,
     Compound,
@@ -18,6 +18,7 @@ from rngd_jit.rust.values import (
     Function,
     Place,
     Record,
+    Run,
     Type,
     Variable,
     argument,
@@ -35,6 +36,13 @@ _NUMBERS = ("integer_literal", "float_literal")
 
 class Evaluator(Calls):
     """Reads one kernel, calling the language as it goes."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._inference = Inference(self)
+
+    def type_of_let(self, let: Node, later: list[Node], env: Env, expected: Type) -> Type:
+        return self._inference.type_of_let(let, later, env, expected)
 
     def evaluate(self, node: Node, env: Env, expected: Type = None) -> Any:
         if (handler := getattr(self, f"_{node.kind}", None)) is None:
@@ -181,7 +189,7 @@ class Evaluator(Calls):
     def _range_expression(self, node: Node, env: Env, expected: Type) -> Any:
         start, stop, kind = self.bounds(node, env)
         self.spend(check_length(max(stop - start, 0), node) // 16, node)
-        return [Scalar(number, kind) for number in range(start, stop)]
+        return Run(Scalar(number, kind) for number in range(start, stop))
 
     def _closure_expression(self, node: Node, env: Env, expected: Type) -> Any:
         return Closure(node, env.inner())

@@ -7,7 +7,7 @@ import dataclasses
 import inspect
 import keyword
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from types import GenericAlias
 from typing import Annotated, Any
@@ -37,20 +37,15 @@ def _bounded(location: Location) -> Iterator[None]:
         raise LimitError(f"the source nests too deeply; the limit is {MAX_NESTING}", location) from None
 
 
-def _crate(path: object, features: object) -> Crate:
+def _crate(path: object, features: Sequence[str]) -> Crate:
     if not isinstance(path, str | os.PathLike):
         raise UsageError(f"expected the path of a .rs file, not {path!r}")
-    if isinstance(features, str):
-        features = features.replace(",", " ").split()
-    features = [*features] if isinstance(features, Iterable) else [features]
-    if not all(isinstance(each, str) for each in features):
-        raise UsageError(f"features are a list of names, not {features!r}")
     file = Path(os.path.abspath(path))
     with _bounded(Location(str(file), 1)):
-        return crate_of(file, list(map(str, features)))
+        return crate_of(file, features)
 
 
-def device_functions(path: str | os.PathLike[str], features: Iterable[str] = ()) -> list[str]:
+def device_functions(path: str | os.PathLike[str], features: Sequence[str]) -> list[str]:
     """The module path of every device function in the crate that a file belongs to."""
     crate = _crate(path, features)
     if crate.problems:  # the list might be short
@@ -58,7 +53,7 @@ def device_functions(path: str | os.PathLike[str], features: Iterable[str] = ())
     return list(crate.devices)
 
 
-def load(path: str | os.PathLike[str], name: str, features: Iterable[str]) -> Kernel:
+def load(path: str | os.PathLike[str], name: str, features: Sequence[str]) -> Kernel:
     if not isinstance(name, str):
         raise UsageError(f"expected the name of a device function, not {name!r}")
     crate = _crate(path, features)

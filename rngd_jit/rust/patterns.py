@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import attrs
@@ -11,7 +11,7 @@ from rngd_jit.rust import scalars
 from rngd_jit.rust.names import Builtin, Item
 from rngd_jit.rust.scalars import Scalar
 from rngd_jit.rust.syntax import Node
-from rngd_jit.rust.values import Env, Place, Record, cell, plain
+from rngd_jit.rust.values import Env, Place, Record, Run, cell, plain
 
 _Evaluate = Callable[[Node, Env], Any]
 
@@ -39,6 +39,15 @@ def part(holder: Any, key: str | int, node: Node) -> Any:
             place.set(type(old)([*old[: int(key)], new, *old[int(key) + 1 :]]))
 
     return Place(lambda: part(place.get(), key, node), put)
+
+
+def elements(value: Any, node: Node) -> Iterable[Any]:
+    """What an array, a range or an iterator yields. A `&mut` array yields places."""
+    if isinstance(held := plain(value), Iterator | Run):
+        return held
+    if not isinstance(held, list):
+        raise node.unsupported(f"iterating over `{node.brief}`")
+    return Run(part(value, at, node) for at in range(len(held))) if isinstance(value, Place) else held
 
 
 def innermost(place: Place) -> Place:

@@ -39,10 +39,23 @@ def _wrapped(number: int, kind: str) -> int:
     return (number - low) % (1 << _BITS[kind]) + low
 
 
+def _rounded(number: float, dtype: dtypes.DType) -> float:
+    """To the nearest value. The SDK has rules of its own for ties and overflow in 8 bits and fewer."""
+    if dtype is dtypes.f8e4m3:
+        number = float(np.clip(number, -448, 448))
+    elif dtype is dtypes.f8e5m2:  # ties go away from zero, and a subnormal stays one
+        subnormal = min(abs(number), 3 * 2**-16) if abs(number) < 2**-14 else abs(number)
+        number = math.copysign(float(np.nextafter(np.float32(subnormal), np.inf)), number)
+    elif dtype is dtypes.f4e2m1:  # ties go to the lower code
+        values = np.arange(16, dtype=np.uint8).view(dtype.numpy).astype(np.float32)
+        number = float(values[np.argmin(abs(values - np.float32(number)))])
+    return float(dtype.numpy.type(number))
+
+
 def _make(number: Any, kind: str | None, node: Node) -> Scalar:
     if kind in _FLOATS:
         with np.errstate(all="ignore"):
-            return Scalar(float(number if kind == "f64" else DTYPES[kind].numpy.type(float(number))), kind)
+            return Scalar(float(number) if kind == "f64" else _rounded(float(number), DTYPES[kind]), kind)
     low, high = _limits(kind) if kind else (-(1 << 127), 1 << 128)
     if isinstance(number, int) and not low <= number <= high:
         raise node.error(f"`{node.brief}` overflows {kind or 'every integer type'}")
@@ -172,6 +185,14 @@ def cast(value: Any, kind: object, node: Node) -> Scalar:
     return Scalar(_wrapped(number, kind), kind)
 
 
+def converted(value: Any, kind: object, node: Node) -> Any:
+    """`into()`. Rust has it between numbers that lose nothing; anything else is becoming an operand."""
+    if not isinstance(value, Scalar | bool) or not isinstance(kind, str):
+        return value
+    is_operand = isinstance(value, Scalar) and isinstance(value.number, int) and value.kind in (None, "i32")
+    return value if is_operand and kind == "f32" else cast(value, kind, node)
+
+
 def method(name: str, value: Scalar, arguments: list[Any], node: Node) -> Any:
     kind, number = value.kind, value.number
     mode, _, verb = name.partition("_")
@@ -186,10 +207,11 @@ def method(name: str, value: Scalar, arguments: list[Any], node: Node) -> Any:
         if sign and mode in ("wrapping", "saturating") and (kind := kind or arguments[0].kind):
             result, (low, high) = _ARITHMETIC[sign](number, *others), _limits(kind)
             return Scalar(_wrapped(result, kind) if mode == "wrapping" else min(max(result, low), high), kind)
-        if name == "to_f32":
-            return _make(number, "f32", node)
-        if name == "to_bits" and kind in ("f32", None):
-            return Scalar(int(np.float32(number).view(np.uint32)), "u32")
+        if name in ("to_f32", "to_f64", "to_i32", "to_f8e4m3"):
+            return cast(value, verb, node)
+        if name == "to_bits" and (held := DTYPES.get(kind or "f32")) and held.is_float:
+            code = np.array(number, held.numpy).view(f"u{held.nbytes(1)}")
+            return Scalar(int(code), f"u{8 * held.nbytes(1)}")
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise node.error(f"`{name}` of {number} cannot be worked out: {error}") from None
     raise node.unsupported(f"the method `{name}` of the number {number}")
@@ -199,11 +221,13 @@ def associated(kind: str, name: str, node: Node) -> Any:
     """A constant such as `i32::MAX`, or a function such as `bf16::from_f32`; None if there is none."""
     if name in ("from", "from_f32", "from_f64", "from_i32"):
         return lambda value: cast(value, kind, node)
-    if name == "from_bits" and kind in ("f32", "bf16"):
-        shift = 32 - DTYPES[kind].bits
-        return lambda bits: Scalar(
-            float(np.uint32(cast(bits, "u32", node).number << shift).view(np.float32)), kind
-        )
+    if name == "from_bits" and (held := DTYPES.get(kind)) and held.is_float:
+
+        def decode(bits: Any) -> Scalar:
+            code = cast(bits, "u32", node).number % (1 << held.bits)
+            return Scalar(float(np.array(code, f"u{held.nbytes(1)}").view(held.numpy)), kind)
+
+        return decode
     if kind in _BITS:
         low, high = _limits(kind)
         return {"MIN": Scalar(low, kind), "MAX": Scalar(high, kind), "BITS": Scalar(_BITS[kind], "u32")}.get(

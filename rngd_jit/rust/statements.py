@@ -11,7 +11,7 @@ from rngd_jit.rust import patterns
 from rngd_jit.rust.crate import DECLARATIONS
 from rngd_jit.rust.syntax import LimitError, Node
 from rngd_jit.rust.types import Types
-from rngd_jit.rust.values import Env, Place, Type, cell, conform, filled, plain
+from rngd_jit.rust.values import Env, Type, cell, conform
 
 MAX_ROUNDS = 16_384
 """Of one loop; also the length of an array or a range."""
@@ -45,8 +45,8 @@ class Statements(Types):
         """An expression's value, which may be a `&mut`."""
 
     @abc.abstractmethod
-    def type_from_use(self, let: Node, later: list[Node], env: Env, expected: Type) -> Type:
-        """The type that later statements want of the variable that a `let` declares."""
+    def type_of_let(self, let: Node, later: list[Node], env: Env, expected: Type) -> Type:
+        """The type written for a `let`, completed by what later statements ask of its variables."""
 
     def bind(self, pattern: Node, value: Any, env: Env) -> None:
         if not patterns.matches(pattern, value, env, self.value):
@@ -102,17 +102,12 @@ class Statements(Types):
             for name in (each.text for each in pattern.walk() if each.kind == "identifier"):
                 env.variables[name] = cell(Unassigned(declared if pattern.kind == "identifier" else None))
             return
-        value = self.evaluate(given, env, self.merged(declared, node, later, env, expected))
+        value = self.evaluate(given, env, self.type_of_let(node, later, env, expected))
         value = conform(value, declared, node)
         if (otherwise := node.get("alternative")) is None:
             self.bind(pattern, value, env)
         elif not patterns.matches(pattern, value, env, self.value):
             self.evaluate(otherwise, env)
-
-    def merged(self, declared: Type, let: Node, later: list[Node], env: Env, expected: Type) -> Type:
-        if declared is not None and not any(each.text == "_" for each in let["type"].walk()):
-            return declared
-        return filled(declared, self.type_from_use(let, later, env, expected))
 
     def holds(self, condition: Node, env: Env) -> bool:
         """Whether a condition is true. The variables of an `if let` go into `env`."""
@@ -141,19 +136,11 @@ class Statements(Types):
                 return self.evaluate(arm["value"], inner, expected)
         raise node.error("no arm of this `match` fits the value")
 
-    def elements(self, value: Any, node: Node) -> list[Any]:
-        """What an array, a range or an iterator yields. A `&mut` array yields places."""
-        if not isinstance(held := plain(value), list):
-            raise node.unsupported(f"iterating over `{node.brief}`")
-        return (
-            [patterns.part(value, at, node) for at in range(len(held))] if isinstance(value, Place) else held
-        )
-
     def _for_expression(self, node: Node, env: Env, expected: Type) -> Any:
         is_for, label = node.kind == "for_expression", node.first("label")
         rounds: Iterable[Any] = itertools.count()
         if is_for:
-            rounds = self.elements(self.evaluate(node["value"], env), node["value"])
+            rounds = patterns.elements(self.evaluate(node["value"], env), node["value"])
         for count, each in enumerate(rounds):
             inner = env.inner()
             if is_for:

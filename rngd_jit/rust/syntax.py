@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import tree_sitter
@@ -32,6 +32,10 @@ class RustError(KernelError):
 
 class LimitError(RustError):
     """Recursion, a loop or nesting has run away."""
+
+
+class NotInferredError(RustError):
+    """A generic parameter is used before anything has given it a value."""
 
 
 class Node:
@@ -175,6 +179,7 @@ def _parse(pieces: list[bytes], locate: Callable[[int], Location]) -> Node:
     return Node(tree.root_node, lambda byte: locate(bisect.bisect_right(starts, byte) - 1), None)
 
 
+@lru_cache(maxsize=256)  # checking a whole crate reads it again for each function
 def parse_file(text: str, file: str) -> Node:
     # The grammar takes the `<` of `0..<m![A]>::SIZE` for a comparison, unless the end is in brackets.
     text = re.sub(r"(\.\.=? *)(<(?:[^<>\n]|<[^<>\n]*>)*>::\w+)", r"\1(\2)", text)

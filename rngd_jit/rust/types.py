@@ -1,4 +1,4 @@
-"""Works out what types, mappings and paths mean. Generics get their values by `values.unify`."""
+"""Works out what types and paths mean. Generics get their values by `values.unify`."""
 
 from __future__ import annotations
 
@@ -8,22 +8,26 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rngd_jit.errors import located
-from rngd_jit.mapping import Axis, Mapping, Padding, as_mapping, m, pad, resize
-from rngd_jit.rust import api, scalars
+from rngd_jit.mapping import Axis, Mapping
+from rngd_jit.rust import api, mappings, scalars
+from rngd_jit.rust.mappings import Notation
 from rngd_jit.rust.names import Builtin, Item, Scope, segments, variant
 from rngd_jit.rust.scalars import Scalar
-from rngd_jit.rust.syntax import MAX_NESTING, LimitError, Node, RustError, Token, fragment, split
-from rngd_jit.rust.values import Compound, Env, Function, Type, Variable, conform, known, unify
+from rngd_jit.rust.syntax import (
+    MAX_NESTING,
+    LimitError,
+    Node,
+    NotInferredError,
+    RustError,
+    Token,
+    fragment,
+)
+from rngd_jit.rust.values import SLOTS, Compound, Env, Function, Type, Variable, conform, known, unify
 
 MAX_STEPS = 500_000
 """Expressions and types evaluated for one kernel, with its loops unrolled."""
 
-_PADDINGS = {"*": Padding.Top, "!": Padding.Bottom, "0": Padding.Zero}
 _GENERIC = ("generic_type", "generic_type_with_turbofish", "generic_function")
-
-
-class NotInferredError(RustError):
-    """A generic parameter is used before anything has given it a value."""
 
 
 class Types(abc.ABC):
@@ -104,7 +108,7 @@ class Types(abc.ABC):
                     return self.type(expanded, scope)
                 if expanded != "m":
                     raise node.unsupported(f"the macro `{expanded}!`")
-                return self._mapping(node.tokens, scope, node)
+                return Notation(self, scope, node).mapping(node.tokens)
             case "bracketed_type":
                 return self.type(node.children[0], scope)
             case "qualified_type":
@@ -157,11 +161,8 @@ class Types(abc.ABC):
                 return tensor
             if name == "Option":
                 return Compound(name, dict(enumerate(given)))
-            if name == "Identity":
-                return m[1]
-            if name in ("Symbol", "Pair") and given:
-                parts = [self._as_mapping(each, node) for each in given]
-                return parts[0] if name == "Symbol" else m[tuple(parts)]
+            if name in mappings.CONSTRUCTORS:
+                return mappings.constructed(name, given, node)
             if api.is_opaque_type(name):
                 return None
             if isinstance(constant := scope.find("value", name), Item) and constant.kind == "const_item":
@@ -265,6 +266,8 @@ class Types(abc.ABC):
             return found
         if isinstance(owner, Mapping) and name == "SIZE":
             return Scalar(owner.size, "usize")
+        if isinstance(owner, Compound) and owner.head in SLOTS and name == "Mapping":
+            return api.whole_mapping(owner, node)
         if (member := self.member(owner, name, node, scope)) is not None:
             return member
         if isinstance(owner, str) and name == "consts":
@@ -302,51 +305,6 @@ class Types(abc.ABC):
         if len(found) > 1:
             raise node.unsupported(f"a choice among {len(found)} implementations of `{name}`")
         return found[0] if found else None
-
-    def _as_mapping(self, kind: Type, node: Node) -> Mapping:
-        if (kind := known(kind)) is None:
-            raise NotInferredError(
-                f"cannot infer a part of `{node.brief}`; give it in `::<...>`", node.location
-            )
-        if not isinstance(kind, Mapping):
-            raise node.error(f"`{node.brief}` holds something that is neither an axis nor a mapping")
-        return kind
-
-    def _mapping(self, tokens: Sequence[Token], scope: Scope, node: Node) -> Mapping:
-        runs = split(tokens)
-        if not runs or not all(runs):
-            raise node.error(f"`{node.brief}` has an empty term; a mapping of one position is `m![1]`")
-        with located(node.location):
-            terms = [self._term(run, scope, node) for run in runs]
-            return terms[0] if len(terms) == 1 else m[tuple(terms)]
-
-    def _term(self, tokens: list[Token], scope: Scope, node: Node) -> Mapping:
-        head, *rest = tokens
-        if head.text in ("(", "["):
-            term = self._mapping(head.inside, scope, node)
-        elif head.text[0].isdigit():
-            term = as_mapping(self._count(head, scope, node))
-        else:
-            named = self.parsed(head.inside if head.text == "{" else [head], "ty", node)
-            term = self._as_mapping(self.type(named, scope), node)
-        while rest:
-            sign, kind = rest.pop(0).text, Padding.Top
-            if sign == "#" and len(rest) > 1 and rest[1].text not in ("/", "%", "=", "#"):
-                fill = "".join(token.text for token in rest.pop(0).inside)
-                sign, kind = ("#", _PADDINGS[fill]) if fill in _PADDINGS else ("", kind)
-            if sign not in ("/", "%", "=", "#") or not rest:
-                raise node.error(f"cannot read `{node.brief}`: a term goes on with / % = or #, and a number")
-            count = self._count(rest.pop(0), scope, node)
-            if sign in "/%":
-                term = term / count if sign == "/" else term % count
-            else:
-                term = resize(term, count) if sign == "=" else pad(term, count, kind)
-        return term
-
-    def _count(self, token: Token, scope: Scope, node: Node) -> int:
-        if token.text.isdecimal() and len(token.text) < 20:
-            return int(token.text)
-        return self.integer(self.parsed([token], "expr", node), Env(scope, {}))
 
 
 def generic_parameters(item: Node) -> list[Node]:

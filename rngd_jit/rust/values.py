@@ -75,6 +75,10 @@ class Env(NamedTuple):
         return self._replace(variables=dict(self.variables))
 
 
+class Run(list[Any]):
+    """What a range or an iterator yields, where no closure has to run for it. One that does is lazy."""
+
+
 @attrs.frozen
 class Closure:
     node: Node

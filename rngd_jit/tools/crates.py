@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
-from rngd_jit.errors import ToolError, UsageError
+from rngd_jit.errors import UsageError
 from rngd_jit.runtime import Kernel
+from rngd_jit.rust import device_functions, feature_names, load_rust
 
 _SPEC = re.compile(r"(?P<file>.*\.rs)(?::(?P<name>[^/\\]*))?", re.S)
 LISTED = 12
@@ -22,27 +21,15 @@ def split(spec: str) -> tuple[Path, str] | None:
     return (Path(found["file"]).expanduser(), found["name"] or "") if found else None
 
 
-def parse_features(features: object) -> tuple[str, ...]:
-    """The names in a text or a list of texts. As for Cargo, commas or spaces part them."""
-    texts: Sequence[Any] = features if isinstance(features, list | tuple) else [features]
-    if not all(isinstance(text, str) for text in texts):
-        raise UsageError(f"features are names, such as wide or (wide, fast), not {features!r}")
-    return tuple(name for text in texts for name in text.replace(",", " ").split())
-
-
 def functions(path: Path, features: Sequence[str] = ()) -> list[str]:
     """The device functions that can be named with `path`."""
     _check_readable(path)
-    from rngd_jit.rust import device_functions
-
-    return device_functions(path, parse_features(features))
+    return device_functions(path, features)
 
 
 def maker(path: Path, name: str, always: Sequence[str] = ()) -> Callable[..., Kernel]:
     """A function that reads the kernel. Its one setting, `features`, is what diff and sweep can vary."""
     _check_readable(path)
-    from rngd_jit.rust import load_rust
-
     if not name:
         names = functions(path, always)
         if not names:
@@ -54,7 +41,7 @@ def maker(path: Path, name: str, always: Sequence[str] = ()) -> Callable[..., Ke
         )
 
     def read(features: object = ()) -> Kernel:
-        return load_rust(path, name, parse_features(always) + parse_features(features))
+        return load_rust(path, name, feature_names(always) + feature_names(features))
 
     read.__name__ = name
     return read
@@ -63,5 +50,3 @@ def maker(path: Path, name: str, always: Sequence[str] = ()) -> Callable[..., Ke
 def _check_readable(path: Path) -> None:
     if not path.is_file():
         raise UsageError(f"there is no file {str(path)!r}. A Rust kernel is named as file.rs:name")
-    if not (find_spec("tree_sitter") and find_spec("tree_sitter_rust")):
-        raise ToolError("reading Rust needs tree-sitter: pip install 'rngd-jit[rust]'")

@@ -13,8 +13,9 @@ from typing import Any
 import attrs
 
 from rngd_jit.errors import KernelError, KernelWarning, ToolError, UsageError
+from rngd_jit.rust import feature_names
 from rngd_jit.timing import MODELS
-from rngd_jit.tools import crates, loading, workers
+from rngd_jit.tools import loading, workers
 from rngd_jit.tools.figures import figures_of
 from rngd_jit.tools.sweep_report import ORDERS, Point, Sweep
 
@@ -129,6 +130,6 @@ def _portable(
         return factory, factory
     if not isinstance(factory, str):
         raise UsageError(f"sweep takes a function that returns a kernel, not a {type(factory).__name__}")
-    named = _Named(factory, loading.text_of(factory), Path.cwd(), crates.parse_features(features))
+    named = _Named(factory, loading.text_of(factory), Path.cwd(), feature_names(features))
     _resolve.cache_clear()
     return named, _resolve(named)

@@ -97,6 +97,29 @@ CASES = {
         'if cfg!(feature = "absent") { 0 } else { V }',
         '#[cfg(any(test, feature = "absent"))] const V: i32 = 1; #[cfg(all(not(test)))] const V: i32 = 2;',
     ),
+    "size of a tensor": (256 * 8 * 4, "Stored::size() as i32", ""),
+    "small integers": (-1, "i4::from_i32(15).to_i32()", ""),
+    "into": (200, "200u8.into()", ""),
+    "iterator adaptors": (4 + 16, "(1..9).filter(|n| n % 2 == 0).map(|n| n * n).take(2).sum()", ""),
+    "fold": (1234, "[1, 2].iter().chain([3, 4].iter()).fold(0, |all, n| all * 10 + n)", ""),
+    "an iterator is lazy": (
+        2,
+        "let mut calls = 0; for _ in (0..9).map(|_| calls += 1).take(2) {} calls",
+        "",
+    ),
+    "an array's map is not": (3, "let mut calls = 0; let _ = [0; 3].map(|_| calls += 1); calls", ""),
+    "swap": (21, "let mut a = [1, 2]; a.swap(0, 1); a[0] * 10 + a[1]", ""),
+    "option": (
+        5 * 2 + 7,
+        "let mut o = Some(5); let first = o.take().map(|n| n * 2).unwrap(); first + o.unwrap_or(7)",
+        "",
+    ),
+    "attributes on statements": (3, "let mut s = 0; #[unroll] for i in 0..3 { s += i; } s", ""),
+    "fragments in a mapping": (
+        64 + 4,
+        "size!(Row, 4) + size!(Col, 1 + 1)",
+        "macro_rules! size { ($a:ty, $n:expr) => { <m![{ $a } / { $n }]>::SIZE as i32 }; }",
+    ),
     "comments": (3, "/* é /* nested */ */ 1 + // two\n 2", ""),
 }
 

@@ -141,7 +141,7 @@ def passing_tags(guard: object) -> int:
     return tags
 
 
-def _is_register(value: object) -> bool:
+def is_register(value: object) -> bool:
     return isinstance(value[0] if isinstance(value, tuple) and value else value, Register)
 
 
@@ -153,7 +153,7 @@ class VeOperandBuilder:
 
     def imm(self, guard: TagGuard, value: Number | tuple[Number, Number]) -> VeOperandBuilder:
         """One more branch with a number, or a ternary operation's two. There may be three."""
-        if _is_register(value):
+        if is_register(value):
             raise ConstraintError(f"imm takes numbers, not {value!r}; a VRF tensor or Stash goes to rf")
         longer = self._then(guard, value)
         if len(longer._branches) > chip.IMMEDIATES:
@@ -165,13 +165,13 @@ class VeOperandBuilder:
 
     def rf(self, guard: TagGuard, value: Register | tuple[Register, Number]) -> VeOperandBuilder:
         """The last branch, with a VRF tensor or `Stash`; for a ternary operation, with a number too."""
-        if not _is_register(value):
+        if not is_register(value):
             raise ConstraintError(f"rf takes a tensor from to_vrf or Stash, not {value!r}; numbers go to imm")
         return self._then(guard, value)
 
     def _then(self, guard: TagGuard, value: object) -> VeOperandBuilder:
         for tags, earlier in self._branches:
-            if _is_register(earlier):
+            if is_register(earlier):
                 raise ConstraintError(
                     "an operation has one port to the VRF, and tries it last, so no branch may follow rf; "
                     "put each imm before it"

@@ -1,0 +1,128 @@
+"""The methods that Rust's own library gives arrays, iterators and `Option`."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from rngd_jit.rust import patterns, scalars
+from rngd_jit.rust.scalars import Scalar
+from rngd_jit.rust.syntax import Node
+from rngd_jit.rust.values import Place, Record, Run, option, plain
+
+_Call = Callable[..., Any]
+"""Calls a closure or a function with arguments."""
+_ADAPTORS: dict[str, _Call] = {"map": map, "filter": filter, "take_while": itertools.takewhile}
+
+
+def method(place: Place, name: Node, values: list[Any], call: _Call) -> Any:
+    """Calls a method of the value at `place`."""
+    receiver = plain(place)
+    if type(receiver) is list:
+        return _of_array(patterns.innermost(place), name, values, call)
+    if isinstance(receiver, Run | Iterator):
+        return _of_iterator(receiver, name, values, call)
+    if isinstance(receiver, Record) and receiver.type.head == "Option":
+        return _of_option(patterns.innermost(place), name, values, call)
+    raise name.unsupported(f"the method `{name.text}` of this value")
+
+
+def _of_array(place: Place, name: Node, values: list[Any], call: _Call) -> Any:
+    items = place.get()
+    match name.text, values:
+        case "as_slice" | "each_ref" | "to_vec", []:
+            return items
+        case "iter_mut" | "each_mut", []:
+            places = patterns.elements(place, name)
+            return places if name.text == "iter_mut" else list(places)
+        case "first", []:
+            return option(*items[:1])
+        case "get", [Scalar(int(at))]:
+            return option(*items[at : at + 1])
+        case "swap", [Scalar(int(one)), Scalar(int(other))]:
+            ends = [patterns.part(place, at, name) for at in (one, other)]
+            ends[0].set(items[other])
+            ends[1].set(items[one])
+            return ()
+        case "map", [function]:
+            return [call(function, each) for each in items]
+    return _of_iterator(Run(items), name, values, call)
+
+
+def _of_iterator(items: Iterable[Any], name: Node, values: list[Any], call: _Call) -> Any:
+    """As in Rust, a closure runs only when its result is asked for."""
+    keep: Callable[[Iterable[Any]], Iterable[Any]] = Run if isinstance(items, Run) else iter
+    match name.text, values:
+        case "iter" | "into_iter", []:
+            return items
+        case "copied" | "cloned", []:
+            return keep(map(plain, items))
+        case "rev", [] if isinstance(items, Run):
+            return Run(reversed(items))
+        case "enumerate", []:
+            return keep((Scalar(at, "usize"), each) for at, each in enumerate(items))
+        case "zip", [list() | Iterator() as others]:
+            return (keep if isinstance(others, list) else iter)(zip(items, others, strict=False))
+        case "chain", [list() | Iterator() as others]:
+            return (keep if isinstance(others, list) else iter)(itertools.chain(items, others))
+        case "step_by", [Scalar(int(count))] if count > 0:
+            return keep(itertools.islice(items, 0, None, min(count, sys.maxsize)))
+        case "skip" | "take", [Scalar(int(count))] if count >= 0:
+            count = min(count, sys.maxsize)
+            return keep(itertools.islice(items, *((count, None) if name.text == "skip" else (count,))))
+        case "map" | "filter" | "take_while", [function]:
+            return _ADAPTORS[name.text](functools.partial(call, function), items)
+        case "all" | "any", [function]:
+            return (all if name.text == "all" else any)(call(function, each) for each in items)
+        case "fold", [start, function]:
+            return functools.reduce(functools.partial(call, function), items, start)
+        case "for_each", [function]:
+            for each in items:
+                call(function, each)
+            return ()
+        case "collect", []:
+            return list(items)
+        case "len" | "count", []:
+            return Scalar(len(list(items)), "usize")
+        case "is_empty", []:
+            return not items
+        case "last", []:
+            return option(*list(items)[-1:])
+        case "contains", [wanted]:
+            return wanted in items
+        case "sum" | "product", []:
+            sign, unit = ("+", 0) if name.text == "sum" else ("*", 1)
+            numbers = list(map(plain, items)) or [Scalar(unit)]
+            return functools.reduce(lambda total, each: scalars.binary(sign, total, each, name), numbers)
+    raise name.unsupported(f"the method `{name.text}` of this array or iterator")
+
+
+def _of_option(place: Place, name: Node, values: list[Any], call: _Call) -> Any:
+    receiver = place.get()
+    held = list(receiver.fields.values())
+    match name.text, values:
+        case "is_some" | "is_none", []:
+            return bool(held) == (name.text == "is_some")
+        case "as_ref" | "copied" | "cloned", []:
+            return receiver
+        case "as_mut", []:
+            return option(*(patterns.part(place, key, name) for key in receiver.fields))
+        case ("take", []) | ("replace", [_]):
+            place.set(option(*values))
+            return receiver
+        case ("unwrap", []) | ("expect", [_]):
+            if not held:
+                raise name.error(f"the kernel panics: `{name.text}` of None")
+            return held[0]
+        case "unwrap_or", [otherwise]:
+            return held[0] if held else otherwise
+        case "unwrap_or_else", [function]:
+            return held[0] if held else call(function)
+        case "map", [function]:
+            return option(*(call(function, each) for each in held))
+        case "map_or", [otherwise, function]:
+            return call(function, *held) if held else otherwise
+    raise name.unsupported(f"the method `{name.text}` of an Option")

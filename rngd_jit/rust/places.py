@@ -1,0 +1,62 @@
+"""Where values are kept: variables, fields, elements, and the queues of the context."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rngd_jit.rust import api, patterns
+from rngd_jit.rust.scalars import Scalar
+from rngd_jit.rust.statements import Statements
+from rngd_jit.rust.syntax import Node
+from rngd_jit.rust.values import Env, Place, Record, Type, cell, plain
+
+
+class Places(Statements):
+    """The part of the evaluator that finds what can be assigned to or borrowed."""
+
+    def place(self, node: Node, env: Env, expected: Type = None) -> Place:
+        """Where an expression's value is kept; a temporary if it is kept nowhere."""
+        if node.kind in ("identifier", "self") and node.text in env.variables:
+            return env.variables[node.text]
+        with self.nested(node):
+            if node.kind == "unary_expression" and node.parts[0].kind == "*":
+                return patterns.innermost(self.place(node.children[0], env))
+            if node.kind == "parenthesized_expression":
+                return self.place(node.children[0], env, expected)
+            if node.kind in ("field_expression", "index_expression"):
+                holder = self.place(node.children[0], env)
+                is_field = node.kind == "field_expression"
+                key = node["field"].text if is_field else node.children[1]
+                if (
+                    isinstance(plain(holder), Record | list | tuple)
+                    and getattr(key, "kind", "") != "range_expression"
+                ):
+                    found: Place = patterns.part(
+                        holder, key if isinstance(key, str) else self.integer(key, env), node
+                    )
+                    return found
+                return cell(self.select(plain(holder), node, env))
+        return cell(self.evaluate(node, env, expected))
+
+    def select(self, holder: Any, node: Node, env: Env) -> Any:
+        """A queue of the context, or a run of an array's elements."""
+        key = node.children[1]
+        if node.kind == "field_expression" and api.has_steps(holder) and key.text in api.QUEUES:
+            return api.queue(holder, key)
+        if not isinstance(holder, list) or key.kind != "range_expression":
+            raise node.unsupported()
+        start, stop = self.bounds(key, env, len(holder))[:2]
+        if not 0 <= start <= stop <= len(holder):
+            raise node.error(f"the range {start}..{stop} is out of bounds: the length is {len(holder)}")
+        return holder[start:stop]
+
+    def bounds(self, node: Node, env: Env, length: int | None = None) -> tuple[int, int, str | None]:
+        """A range's start, its end, and the type of its numbers."""
+        first, last = node.parts[0], node.parts[-1]
+        ends = [
+            self.value(each, env) if each in node.children else Scalar(default)
+            for each, default in ((first, 0), (last, length))
+        ]
+        if not all(isinstance(end, Scalar) and isinstance(end.number, int) for end in ends):
+            raise node.unsupported(f"the range `{node.brief}`, which lacks an integer at each end,")
+        return ends[0].number, ends[1].number + bool(node.first("..=")), ends[0].kind or ends[1].kind
