@@ -21,7 +21,7 @@ def conformance(
     threads: options.Threads = None,
     as_json: options.Json = False,
 ) -> None:
-    """Run the vendor's furiosa-opt-examples, and count the legal ones that run and the others refused."""
+    """Run the vendor's furiosa-opt-examples, and count those that run, are refused, or agree in value."""
     # Imported here so that --help does not wait for them.
     from rngd_jit.cli.progress import Tally
     from rngd_jit.tools.conformance import Suite

@@ -74,6 +74,13 @@ def check_defined(compiled: Compiled, arguments: Sequence[Argument], threads: in
                 raise _error(compiled, culprit, name, trial.outputs[name], at, differs)
 
 
+def undefined_cells(compiled: Compiled, arguments: Sequence[Argument], threads: int) -> list[Array]:
+    """Which live cells are undefined, in each result and then in each written argument."""
+    trial = _Trial(compiled, arguments, threads)
+    first, *others = (trial.under(poison) for poison in POISONS)
+    return [np.any([other[name] != cells for other in others], axis=0) for name, cells in first.items()]
+
+
 def _bisect(trial: _Trial, other: int, name: str, at: tuple[int, ...], expected: int) -> Buffer:
     """A buffer whose poison changes the cell. The first `low` buffers' does not; the first `high` do."""
     trace = trial.compiled.program.trace

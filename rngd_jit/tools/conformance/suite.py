@@ -16,7 +16,11 @@ from rngd_jit.runtime.layout import layout_of
 from rngd_jit.timing.models import COMPILER
 from rngd_jit.tools import crates, running
 from rngd_jit.tools.checking import doubts
+from rngd_jit.tools.conformance import arithmetic, movement, networks
+from rngd_jit.tools.conformance.answers import Answer
+from rngd_jit.tools.conformance.comparing import Comparison, compare, first_match
 from rngd_jit.tools.conformance.reasons import Judgement, judge
+from rngd_jit.tools.conformance.values import Values
 from rngd_jit.tools.figures import paragraphs
 
 CRATE = "furiosa-opt-examples"
@@ -47,6 +51,7 @@ class Report:
     """The counts. `str()` is a summary that lists every exception."""
 
     outcomes: list[Outcome]
+    values: Values
 
     def _ran(self, module: str) -> list[Outcome]:
         return [each for each in self.outcomes if each.name.startswith(f"{module}::") and not each.error]
@@ -85,6 +90,7 @@ class Report:
                     for kind in Judgement
                 },
             },
+            "values": self.values.as_json(),
             "mnist": self._mnist(),
             "transformer": self._transformer(),
         }
@@ -96,6 +102,7 @@ class Report:
             f"Legal: {legal['ran']} of {legal['total']} trace, schedule and run.",
             f"Negative: {negative['refused']} of {negative['total']} are refused, "
             f"{len(negative[Judgement.same_reason.name])} for the vendor's own reason.",
+            self.values.summary(),
         ]
         if mnist := counts["mnist"]:
             lines.append(
@@ -107,14 +114,16 @@ class Report:
                 f"Transformer: {largest['name']}, the largest with {largest['instructions']:,} "
                 f"instructions, is read and estimated in {largest['seconds']:.2f} s."
             )
+        sections = [paragraphs(lines, " " * 6), str(self.values)]
         exceptions = {"Legal, but refused": legal["failed"]} | {
             kind.value: negative[kind.name] for kind in Judgement if kind is not Judgement.same_reason
         }
         for title, errors in exceptions.items():
             if errors:
-                lines += ["", f"{title} ({len(errors)}):"]
+                lines = [f"{title} ({len(errors)}):"]
                 lines += [f"  {name}" + (f": {error}" if error else "") for name, error in errors.items()]
-        return paragraphs(lines, " " * 6)
+                sections.append(paragraphs(lines, " " * 6))
+        return "\n\n".join(sections)
 
 
 @attrs.frozen
@@ -136,17 +145,20 @@ class Suite:
         )
 
     def run(self, threads: int | None, on_function: Callable[[str], object]) -> Report:
-        outcomes = []
+        answers = movement.ANSWERS | arithmetic.ANSWERS | networks.answers(self.root.parents[1])
+        outcomes, values = [], Values()
         for name in self.names:
             with doubts():
-                outcome = self._try(name, threads)
-            if name.startswith("negative::"):
-                outcome = attrs.evolve(outcome, judgement=judge(name, outcome.error))
+                outcome, kernel = self._try(name, threads)
+                if name.startswith("negative::"):
+                    outcome = attrs.evolve(outcome, judgement=judge(name, outcome.error))
+                else:
+                    _record(values, name, kernel, first_match(answers, name), threads)
             outcomes.append(outcome)
             on_function(name)
-        return Report(outcomes)
+        return Report(outcomes, values)
 
-    def _try(self, name: str, threads: int | None) -> Outcome:
+    def _try(self, name: str, threads: int | None) -> tuple[Outcome, Kernel | None]:
         try:
             start = time.perf_counter()
             kernel = crates.maker(self.root, name, self.features)()
@@ -154,8 +166,23 @@ class Suite:
             seconds = time.perf_counter() - start
             _run_on_zeros(kernel, threads)
         except KernelError as error:
-            return Outcome(name, f"{Path(error.location.file).name}:{error.location.line}: {error.message}")
-        return Outcome(name, None, len(kernel.trace()), cycles, seconds)
+            where = f"{Path(error.location.file).name}:{error.location.line}"
+            return Outcome(name, f"{where}: {error.message}"), None
+        return Outcome(name, None, len(kernel.trace()), cycles, seconds), kernel
+
+
+def _record(
+    values: Values, name: str, kernel: Kernel | None, answer: Answer | None, threads: int | None
+) -> None:
+    """`kernel` is None if the function was refused."""
+    if kernel is not None and not running.output_views(kernel):
+        values.no_output.append(name)
+    elif answer is None:
+        values.no_answer.append(name)
+    elif kernel is None:
+        values.comparisons[name] = Comparison(answer.source, 0, ("it was refused",))
+    else:
+        values.comparisons[name] = compare(kernel, answer, threads)
 
 
 def _run_on_zeros(kernel: Kernel, threads: int | None) -> None:
