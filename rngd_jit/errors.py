@@ -65,11 +65,19 @@ class KernelError(Exception):
     def __init__(self, message: str, location: Location | None = None) -> None:
         self.message = message
         self.location = location or here()
+        self._callers: list[Location] = []
         super().__init__(message, self.location)
 
     def __str__(self) -> str:
         source = self.location.text
-        return f"{self.location}: {self.message}" + (f"\n    {source}" if source else "")
+        callers = "".join(f"\n  called from {each}" for each in self._callers)
+        return f"{self.location}: {self.message}" + (f"\n    {source}" if source else "") + callers
+
+
+def add_caller(error: KernelError, location: Location) -> None:
+    """Names a call that led to the error, where the kernel is not Python and so has no traceback."""
+    if location not in (error.location, *error._callers):
+        error._callers.append(location)
 
 
 class MappingError(KernelError):

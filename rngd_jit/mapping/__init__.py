@@ -1,6 +1,16 @@
 """Axes, the mapping algebra, its notation, and the derivation of loop nests. Pure: no data, no hardware."""
 
-from rngd_jit.mapping.expression import Axis, Mapping, MappingLike, as_mapping, axes, m, pad, resize
+from rngd_jit.mapping.expression import (
+    Axis,
+    Mapping,
+    MappingLike,
+    as_mapping,
+    axes,
+    last_operation,
+    m,
+    pad,
+    resize,
+)
 from rngd_jit.mapping.nest import Bound, Loop, Nest
 from rngd_jit.mapping.sequencer import Layout, Level, live_count, live_mask, spread, walk
 from rngd_jit.mapping.terms import Padding
@@ -17,6 +27,7 @@ __all__ = [
     "Padding",
     "as_mapping",
     "axes",
+    "last_operation",
     "live_count",
     "live_mask",
     "m",

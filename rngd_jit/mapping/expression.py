@@ -22,7 +22,7 @@ class Mapping:
     Immutable. Two mappings are equal when they have the same cell at every position, however written.
     """
 
-    __slots__ = ("_axes", "_parts", "_resized", "_terms")
+    __slots__ = ("_axes", "_made", "_parts", "_resized", "_terms")
 
     def __init__(
         self,
@@ -30,7 +30,9 @@ class Mapping:
         parts: tuple[str, ...] | None = None,
         axes: Iterable[Symbol] | None = None,
         resized: frozenset[Symbol] = frozenset(),
+        made: tuple[Any, ...] = (),
     ) -> None:
+        self._made = made
         self._terms = algebra.normalize(terms)
         self._parts = parts
         self._axes = tuple(dict.fromkeys(algebra.symbols(terms) if axes is None else axes))
@@ -87,12 +89,12 @@ class Mapping:
         return parse(text, axes)
 
     def __truediv__(self, size: int) -> Mapping:
-        return self._derive(algebra.split(self._terms, self._divisor(size, "/"))[0], f"/ {size}")
+        return self._derive(algebra.split(self._terms, self._divisor(size, "/"))[0], "/", size)
 
     __floordiv__ = __truediv__
 
     def __mod__(self, size: int) -> Mapping:
-        return self._derive(algebra.split(self._terms, self._divisor(size, "%"))[1], f"% {size}")
+        return self._derive(algebra.split(self._terms, self._divisor(size, "%"))[1], "%", size)
 
     def _divisor(self, size: int, sign: str) -> int:
         size = _count(size, f"the right side of `{sign}`")
@@ -109,13 +111,13 @@ class Mapping:
     def _operand(self) -> str:
         return f"[{self}]" if len(self._written()) > 1 else str(self)
 
-    def _derive(self, terms: Terms, suffix: str, resized: bool = False) -> Mapping:
+    def _derive(self, terms: Terms, sign: str, size: int) -> Mapping:
         axes = self._axes
         if len(axes) > 1:
             present = algebra.symbols(terms)
             axes = tuple(axis for axis in axes if axis in present or axis.size == 1)
-        cut = frozenset(self._axes) if resized else self._resized
-        return Mapping(terms, (f"{self._operand()} {suffix}",), axes, cut)
+        cut = frozenset(self._axes) if sign == "=" else self._resized
+        return Mapping(terms, (f"{self._operand()} {sign} {size}",), axes, cut, (sign, self, size))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Mapping):
@@ -169,7 +171,12 @@ def as_mapping(value: MappingLike) -> Mapping:
     if not _is_whole(value):
         raise MappingError(f"expected a mapping, such as m[A, B % 8], but got {value!r}")
     size = _count(value, "a broadcast")
-    return Mapping((Term(None, 1, size, size),), (str(size),))
+    return Mapping((Term(None, 1, size, size),), (str(size),), made=("", size))
+
+
+def last_operation(mapping: Mapping) -> tuple[Any, ...]:
+    """The sign that made a mapping, and then its operands. A bare number's sign is empty."""
+    return mapping._made
 
 
 def axes(**sizes: int) -> tuple[Axis, ...]:
@@ -187,7 +194,7 @@ def pad(mapping: MappingLike, size: int, kind: Padding = Padding.Top) -> Mapping
             f"cannot pad m[{mapping}] to {size}: it already has {mapping.size} positions. "
             f"resize(..., {size}) keeps the first {size}"
         )
-    return mapping._derive(algebra.padded(mapping.terms, size, kind), f"#{kind.value} {size}")
+    return mapping._derive(algebra.padded(mapping.terms, size, kind), f"#{kind.value}", size)
 
 
 def resize(mapping: MappingLike, size: int) -> Mapping:
@@ -198,7 +205,7 @@ def resize(mapping: MappingLike, size: int) -> Mapping:
             f"cannot resize m[{mapping}] to {size}: it has only {mapping.size} positions. "
             f"pad(..., {size}) adds more"
         )
-    return mapping._derive(algebra.resized(mapping.terms, size), f"= {size}", resized=True)
+    return mapping._derive(algebra.resized(mapping.terms, size), "=", size)
 
 
 class _Builder:
@@ -213,6 +220,7 @@ class _Builder:
             tuple(text for part in parts for text in part._written()),
             (axis for part in parts for axis in part.axes),
             frozenset().union(*(part.resized_axes for part in parts)),
+            (",", *parts),
         )
 
     def __repr__(self) -> str:

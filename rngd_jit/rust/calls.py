@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from rngd_jit.errors import KernelError, add_caller
 from rngd_jit.language.tensors import Tensor
 from rngd_jit.rust import api, library, scalars
 from rngd_jit.rust.names import Builtin, Item, Scope
@@ -124,11 +125,16 @@ class Calls(Places):
         for parameter, value in zip(parameters, values, strict=True):
             if parameter.kind == "self_parameter":
                 is_mutable = parameter.first("&") and parameter.first("mutable_specifier")
-                inner.variables["self"] = cell(value if is_mutable else plain(value))
+                inner.variables[parameter.parts[-1].variable] = cell(value if is_mutable else plain(value))
             else:
                 self.bind(parameter["pattern"], value, inner)
         body = item.node["body"]
-        return conform(self._body(body, inner), inner.returns, (body.children or [body])[-1])
+        try:
+            return conform(self._body(body, inner), inner.returns, (body.children or [body])[-1])
+        except KernelError as error:
+            if node is not item.node:
+                add_caller(error, node.location)
+            raise
 
     def _wanted(self, function: Function, scope: Scope, parameter: Node, expected: Type, node: Node) -> Type:
         """A parameter's type. The result's type is only a hint here, so it binds a copy of the generics."""

@@ -10,7 +10,7 @@ from rngd_jit.rust.inference import Inference
 from rngd_jit.rust.names import Builtin, Item, Scope
 from rngd_jit.rust.scalars import Scalar
 from rngd_jit.rust.statements import Unassigned, check_length
-from rngd_jit.rust.syntax import Node, NotInferredError, Token
+from rngd_jit.rust.syntax import Node, NotInferredError, PanicError, Token
 from rngd_jit.rust.values import (
     Closure,
     Compound,
@@ -68,8 +68,8 @@ class Evaluator(Calls):
         return node.text
 
     def _identifier(self, node: Node, env: Env, expected: Type) -> Any:
-        if node.text in env.variables:
-            if isinstance(value := env.variables[node.text].get(), Unassigned):
+        if variable := env.find(node):
+            if isinstance(value := variable.get(), Unassigned):
                 raise node.error(f"`{node.text}` is read before it is assigned")
             return value
         found = self.lookup(node, env.scope, "value")
@@ -160,7 +160,7 @@ class Evaluator(Calls):
         return ()
 
     def _target(self, node: Node, env: Env) -> Place:
-        is_variable = node.kind == "identifier" and node.text in env.variables
+        is_variable = node.kind == "identifier" and env.find(node)
         if not is_variable and node.kind not in ("field_expression", "index_expression", "unary_expression"):
             raise node.unsupported(f"assigning to `{node.brief}`")
         return self.place(node, env)
@@ -220,7 +220,7 @@ class Evaluator(Calls):
         if name == "cfg":
             return env.scope.crate.package.satisfies(node.tokens)
         if name in _ASSERTIONS:
-            operands = self.parsed([Token("[", node.location, node.tokens)], "expr", node).children
+            operands = self.parsed([Token("[", node.location, inside=node.tokens)], "expr", node).children
             if len(operands) <= bool(sign := _ASSERTIONS[name]):
                 raise node.error(f"`{expanded}!` has too few arguments")
             if sign:
@@ -232,4 +232,5 @@ class Evaluator(Calls):
         elif name not in _PANICS:
             raise node.unsupported(f"the macro `{expanded}!`")
         said = [token.text for token in node.tokens if token.text.startswith('"')]
-        raise node.error(f"the kernel panics at `{expanded}!`" + (f": {said[0]}" if said else ""))
+        what = "the crate does not compile" if name == "compile_error" else "the kernel panics"
+        raise PanicError(f"{what} at `{expanded}!`" + (f": {said[0]}" if said else ""), node.location)

@@ -85,8 +85,8 @@ class Inference:
                     return self.type_of_let(parent, after, env, expected)
             case "return_expression":
                 return env.returns
-            case "assignment_expression" if node.role == "right" and parent["left"].text in env.variables:
-                return type_of(env.variables[parent["left"].text])
+            case "assignment_expression" if node.role == "right" and (left := env.find(parent["left"])):
+                return type_of(left)
             case "tuple_expression" | "array_expression":
                 key = parent.children.index(node) if parent.kind == "tuple_expression" else 0
                 return argument(self._asked(parent, rest), key)

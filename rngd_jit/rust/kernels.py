@@ -7,12 +7,13 @@ import dataclasses
 import inspect
 import keyword
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from types import GenericAlias
 from typing import Annotated, Any
 
-from rngd_jit.errors import Location, UsageError, located
+from rngd_jit.errors import KernelError, Location, UsageError, located
 from rngd_jit.language import Context, HbmTensor
 from rngd_jit.runtime import Kernel, device
 from rngd_jit.runtime.scope import forget_annotations
@@ -21,7 +22,7 @@ from rngd_jit.rust.crate import Crate, DeviceFunction, crate_of
 from rngd_jit.rust.expressions import Evaluator
 from rngd_jit.rust.names import Item
 from rngd_jit.rust.statements import check_length
-from rngd_jit.rust.syntax import MAX_NESTING, LimitError, Node, split
+from rngd_jit.rust.syntax import MAX_NESTING, LimitError, Node, PanicError, split
 from rngd_jit.rust.types import generic_parameters
 from rngd_jit.rust.values import Compound, Env, Function, Record, Type, argument, known, plain
 
@@ -48,8 +49,8 @@ def _crate(path: object, features: Sequence[str]) -> Crate:
 def device_functions(path: str | os.PathLike[str], features: Sequence[str]) -> list[str]:
     """The module path of every device function in the crate that a file belongs to."""
     crate = _crate(path, features)
-    if crate.problems:  # the list might be short
-        raise crate.problems[0]
+    if crate.gaps:  # the list might be short
+        raise crate.gaps[0]
     return list(crate.devices)
 
 
@@ -73,8 +74,10 @@ def _choose(crate: Crate, file: str, name: str) -> DeviceFunction:
         return crate.devices[found[0]]
     if found:
         raise UsageError(f"{name!r} could be any of {', '.join(found)}; give the module path")
-    if crate.problems:
-        raise crate.problems[0]
+    if gate := crate.gate(wanted.split("::")):
+        raise UsageError(gate)
+    if crate.gaps:
+        raise crate.gaps[0]
     listed = ", ".join(crate.devices) or "none"
     raise UsageError(f"the crate of {file} has no device function {name!r}; it has: {listed}")
 
@@ -108,6 +111,7 @@ def _kernel(function: DeviceFunction) -> Kernel:
     def body(ctx: Context, *arguments: Any) -> Any:
         values = [convert(each) for convert, each in zip(converters, arguments, strict=True)]
         with _bounded(location):
+            _check_assertions(item.scope.crate)
             return (
                 _result(Evaluator().invoke(Function(item, item.scope), [ctx, *values], env, None, node))
                 or None
@@ -120,8 +124,20 @@ def _kernel(function: DeviceFunction) -> Kernel:
     return device(**options)(body)
 
 
+def _check_assertions(crate: Crate) -> None:
+    """Those that the crate makes as it compiles. One that cannot be read is taken to be about the host."""
+    reader = Evaluator()
+    for item in crate.assertions:
+        try:
+            reader.evaluate(item.node.get("value") or item.node, Env(item.scope, {}))
+        except (PanicError, LimitError):
+            raise
+        except KernelError:
+            continue
+
+
 def _python_name(name: str, position: int) -> str:
-    if not name.isidentifier() or name in ("_", "_context"):
+    if not name.isidentifier() or re.fullmatch(r"_(\d*|context)", name):
         return f"_{position}"
     return name + "_" * keyword.iskeyword(name)
 

@@ -18,6 +18,11 @@ _Call = Callable[..., Any]
 _ADAPTORS: dict[str, _Call] = {"map": map, "filter": filter, "take_while": itertools.takewhile}
 
 
+def provides(path: tuple[str, ...]) -> bool:
+    """Whether a path names a constant of Rust's library that a kernel may use."""
+    return path[-2:-1] == ("consts",) and path[-1] in scalars.FLOAT_CONSTANTS
+
+
 def method(place: Place, name: Node, values: list[Any], call: _Call) -> Any:
     """Calls a method of the value at `place`."""
     receiver = plain(place)

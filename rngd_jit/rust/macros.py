@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
+import attrs
+
+from rngd_jit.rust.names import Item
 from rngd_jit.rust.syntax import LimitError, Node, RustError, Token, flatten, parse_tokens, split
 
 MAX_DEPTH = 32
@@ -36,15 +40,22 @@ _PARSED_BETWEEN = {
 }
 
 
+@attrs.frozen(eq=False)
+class Mark:
+    """Is on each token that one expansion takes from its macro. `earlier` is the mark that it had there."""
+
+    macro: Item
+    earlier: Mark | None
+
+
 class Expander:
     """Expands the macros of one crate, within one budget."""
 
     def __init__(self) -> None:
-        self._spent = self._serial = 0
+        self._spent = 0
 
-    def expand(self, definition: Node, call: Node, depth: int, hygienic: bool) -> list[Token]:
-        """With `hygienic`, the variables that the macro itself declares get names of their own."""
-        name = definition["name"].text
+    def expand(self, macro: Item, call: Node, depth: int) -> list[Token]:
+        name, definition = macro.name, macro.node
         if depth > MAX_DEPTH:
             raise LimitError(f"`{name}!` expands deeper than the limit of {MAX_DEPTH} macros", call.location)
         definition.check_syntax()
@@ -53,8 +64,8 @@ class Expander:
             if rule.kind == "macro_rule":
                 for end, captures in self._match(rule["left"].tokens, call.tokens, 0):
                     if end == len(call.tokens):
-                        template = rule["right"].tokens
-                        return self._write(template, captures, self._renames(template) if hygienic else {})
+                        mark = functools.cache(functools.partial(Mark, macro))
+                        return self._write(rule["right"].tokens, captures, mark)
         raise call.error(f"no rule of the macro `{name}!` matches these arguments")
 
     def _spend(self, tokens: int) -> None:
@@ -72,15 +83,17 @@ class Expander:
             return
         head, length = pattern[0], 1
         ways: list[tuple[int, _Captures]] = []
-        if head.text == "$" and pattern[1].text == "(":
+        if head.text == "$" and pattern[1:] and pattern[1].text == "(":
             separator, operator, length = _repetition(pattern)
             ways = self._repeat(pattern[1].inside, separator, operator, given, at)
         elif head.text == "$":
+            if len(pattern) < 4 or pattern[2].text != ":":
+                raise RustError("a macro's variable needs a kind, as in `$e:expr`", head.location)
             name, kind, length = pattern[1].text, pattern[3], 4
             if (end := self._fragment_end(kind, given, at)) is not None:
                 taken = tuple(given[at:end])
                 if kind.text == "expr" and len(taken) > 1:  # it stays one operand wherever it is put
-                    taken = (Token("(", taken[0].location, taken),)
+                    taken = (Token("(", taken[0].location, inside=taken),)
                 ways = [(end, {name: taken})]
         elif at < len(given) and given[at].text == head.text:
             inside = given[at].inside
@@ -127,17 +140,9 @@ class Expander:
                     return end
         return None
 
-    def _renames(self, template: Sequence[Token]) -> dict[str, str]:
-        self._serial += 1
-        declared, inside = [], False
-        words = [token.text for token in flatten(template)]
-        for before, word in zip(["", *words], words, strict=False):
-            inside = word in ("let", "for") or (inside and word not in ("=", ":", "in", ";", "{"))
-            if inside and before != "$" and re.fullmatch(r"(?!(let|for|mut|ref|_)$)[a-z_]\w*", word):
-                declared.append(word)
-        return {word: f"{word}__{self._serial}" for word in declared}
-
-    def _write(self, template: Sequence[Token], captures: _Captures, renames: dict[str, str]) -> list[Token]:
+    def _write(
+        self, template: Sequence[Token], captures: _Captures, mark: Callable[[Mark | None], Mark]
+    ) -> list[Token]:
         written: list[Token] = []
         at = 0
         while at < len(template):
@@ -147,7 +152,7 @@ class Expander:
                 separator, _, length = _repetition(template[at:])
                 for number, each in enumerate(_rounds(template[at + 1], captures)):
                     written += [separator] if number and separator else []
-                    written += self._write(template[at + 1].inside, each, renames)
+                    written += self._write(template[at + 1].inside, each, mark)
             elif token.text == "$" and following in captures:
                 captured, length = captures[following], 2
                 if isinstance(captured, list):
@@ -155,11 +160,8 @@ class Expander:
                 self._spend(sum(1 for _ in flatten(captured)))
                 written += captured
             elif (token.text, following) != ("$", "crate"):
-                is_field = (at and template[at - 1].text == ".") or (
-                    following == ":" and (not at or template[at - 1].text == ",")
-                )
-                text = token.text if is_field else renames.get(token.text, token.text)
-                written.append(Token(text, token.location, (*self._write(token.inside, captures, renames),)))
+                inside = (*self._write(token.inside, captures, mark),)
+                written.append(Token(token.text, token.location, mark(token.mark), inside))
             self._spend(1)
             at += length
         return written

@@ -50,11 +50,32 @@ class Item:
     """The enum of a variant."""
     value: Any = None
     """A constant or an axis, once it is worked out."""
+    rival: Item | None = None
+    """An earlier macro of the same name in the same module."""
 
 
 class Import(NamedTuple):
     path: tuple[str, ...]
     public: bool
+
+
+@attrs.define(eq=False)
+class Glob:
+    """A `use path::*` in `scope`. `link` finds its `source`."""
+
+    scope: Scope
+    path: tuple[str, ...]
+    public: bool
+    source: Any = None
+
+
+def link(globs: Sequence[Glob]) -> None:
+    """Finds what each glob imports from. One may bring in the name that another starts with."""
+    while globs:
+        for glob in globs:
+            glob.source = glob.scope.resolve("type", glob.path)
+        pending = [glob for glob in globs if not isinstance(glob.source, Scope | Item)]
+        globs = pending if len(pending) < len(globs) else []
 
 
 @attrs.define(eq=False)
@@ -68,7 +89,7 @@ class Scope:
     names: dict[tuple[str, str], Any] = attrs.Factory(dict)
     private: set[tuple[str, str]] = attrs.Factory(set)
     imports: dict[str, list[Import]] = attrs.Factory(dict)
-    globs: list[Import] = attrs.Factory(list)
+    globs: list[Glob] = attrs.Factory(list)
 
     def child(self) -> Scope:
         return Scope(self.crate, self)
@@ -96,7 +117,7 @@ class Scope:
         elif node.kind == "scoped_use_list":
             self.use(node["list"], public, prefix + segments(node.get("path")))
         elif node.kind == "use_wildcard":
-            self.globs.append(Import(prefix + segments(next(iter(node.children), None)), public))
+            self.globs.append(Glob(self, prefix + segments(next(iter(node.children), None)), public))
         else:
             renamed = node.kind == "use_as_clause"
             path = prefix + segments(node["path"] if renamed else node)
@@ -109,12 +130,15 @@ class Scope:
         """What a bare name means here; a `Builtin` if the crate does not say."""
         if name in ("crate", "self", "super") and space == "type":
             return self.crate.root if name == "crate" else self.module.member(space, name, self)
+        if name.startswith("::"):
+            return self.crate.external(name[2:]) or Builtin((name[2:],))
         for scope in self.outwards():
             if (found := scope.member(space, name, self, seen)) is not None:
                 return found
             if scope.path is not None and space != "macro":
                 break
-        return (space == "type" and self.crate.external(name)) or Builtin((name,))
+        found = self.crate.imported_macro(name) if space == "macro" else None
+        return found or (space == "type" and self.crate.external(name)) or Builtin((name,))
 
     def member(self, space: str, name: str, viewer: Scope, seen: set[Any] | None = None) -> Any:
         """What this scope alone declares or imports, and `viewer` may see; None if nothing."""
@@ -131,12 +155,8 @@ class Scope:
             if (public or inside) and (found := self.resolve(space, path, {*seen})) is not None:
                 return found
         for glob in self.globs:
-            if (glob.public or inside) and (self, glob) not in seen:
-                source = (
-                    self.resolve("type", glob.path, {*seen, (self, glob)})
-                    if glob.path[:1] != (name,)
-                    else None
-                )
+            if glob.public or inside:
+                source = glob.source
                 if isinstance(source, Scope | Item) and (found := _step(source, space, name, self, seen)):
                     return found
                 if isinstance(source, Builtin) and self.crate.has_builtin((*source.path, name)):
@@ -168,4 +188,11 @@ def variant(enum: Item, name: str) -> Item | None:
 
 
 def segments(path: Node | None) -> tuple[str, ...]:
-    return tuple(filter(None, "".join(path.text.replace("r#", "").split()).split("::"))) if path else ()
+    """A path's names. The first keeps a leading `::`, and a macro's `$crate` names the macro's own crate."""
+    if path is None:
+        return ()
+    text = "".join(path.text.replace("r#", "").split())
+    first, *rest = text.removeprefix("::").split("::")
+    if first == "crate" and path.mark and (home := path.mark.macro.scope.crate).is_library:
+        return f"::{home.package.name}", *rest
+    return "::" * text.startswith("::") + first, *rest

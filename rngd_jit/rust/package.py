@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import os
 import tomllib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from rngd_jit.errors import ToolError, UsageError
-from rngd_jit.rust.syntax import Node, RustError, Token, parse_file, split
+from rngd_jit.rust.syntax import Node, RustError, Token, flatten, parse_file, split
 
 _MANIFEST = "Cargo.toml"
 # What holds when the vendor's compiler builds for the card. Every other option is unset.
-_SET_OPTIONS = {("furiosa_opt",), ("true",), ("unix",), ("backend", "npu"), ("target_os", "linux")}
+_SET_OPTIONS = {("furiosa_opt",), ("true",), ("unix",), ("backend", "npu")} | {
+    (f"target_{key}", value)
+    for key, value in {"os": "linux", "family": "unix", "endian": "little", "pointer_width": "64"}.items()
+}
 
 
 def _real(path: Path) -> Path:
@@ -45,10 +48,14 @@ def _table(table: Any, *keys: str) -> dict[str, Any]:
     return table if isinstance(table, dict) else {}
 
 
+def _texts(listed: Any) -> list[str]:
+    return list(map(str, listed)) if isinstance(listed, list) else []
+
+
 class Package:
     """The package that holds `path`. With no manifest it is the nearest `src` folder, or the file's own."""
 
-    def __init__(self, path: Path, features: Iterable[str], defaults: bool = True) -> None:
+    def __init__(self, path: Path, boundary: Path | None = None) -> None:
         start = path if path.is_dir() else path.parent
         folders = [start, *start.parents]
         found = next(((each, got) for each in folders if (got := _manifest(each)) is not None), None)
@@ -66,51 +73,82 @@ class Package:
                 start,
             )
             self.folder = self._source
-        self._workspace, self.boundary = {}, self.folder
-        for folder in (self.folder, *self.folder.parents) if self._manifest else ():
-            if "workspace" in (manifest := _manifest(folder) or {}):
-                self._workspace, self.boundary = _table(manifest, "workspace"), folder
-                break
+        self._workspace, self.boundary = self._find_workspace()
+        self.boundary = boundary or self.boundary
         name = _table(self._manifest, "lib").get("name") or _table(self._manifest, "package").get("name", "")
         self.name = str(name).replace("-", "_")
         self.library = self.folder / str(_table(self._manifest, "lib").get("path", self._source / "lib.rs"))
-        self.features = self._enabled(list(features), defaults)
+        self.features: set[str] = set()
+        self.dependencies: dict[str, Package] = {}
+        """The packages of its workspace that it uses, by the names that its code knows them by."""
+        self.unread: set[str] = set()
+        """The names of its other dependencies."""
 
-    def _enabled(self, asked: list[str], defaults: bool) -> set[str]:
+    def _find_workspace(self) -> tuple[dict[str, Any], Path]:
+        for folder in (self.folder, *self.folder.parents) if self._manifest else ():
+            if "workspace" in (manifest := _manifest(folder) or {}):
+                workspace = _table(manifest, "workspace")
+                excluded = _texts(workspace.get("exclude"))
+                if not any(self.folder.is_relative_to(folder / each) for each in excluded):
+                    return workspace, folder
+        return {}, self.folder
+
+    def _entries(self) -> dict[str, Any]:
+        tables = [self._manifest, *_table(self._manifest, "target").values()]
+        return {key: entry for table in tables for key, entry in _table(table, "dependencies").items()}
+
+    def choose_features(self, asked: Sequence[str]) -> None:
+        """As Cargo does, gives each package that is reached every feature that any of its users asks for."""
         declared = _table(self._manifest, "features")
-        known = {*declared, *_table(self._manifest, "dependencies")}
         for name in asked:
-            if self._manifest and name not in known and "/" not in name:
+            if self._manifest and name not in {*declared, *self._entries()} and "/" not in name:
                 listed = ", ".join(declared) or "none"
                 raise UsageError(f"{self.folder / _MANIFEST} has no feature {name!r}; its features: {listed}")
-        enabled: set[str] = set()
-        asked += ["default"] * defaults
+        self._enable([*asked, "default"], {self.folder: self})
+
+    def _enable(self, asked: list[str], reached: dict[Path, Package]) -> None:
         while asked:
-            if (name := asked.pop()) not in enabled:
-                enabled.add(name)
-                asked += map(str, implied) if isinstance(implied := declared.get(name), list) else []
-        return enabled
+            if (name := asked.pop()) not in self.features:
+                self.features.add(name)
+                asked += _texts(_table(self._manifest, "features").get(name))
+        passed = [each.removeprefix("dep:").partition("/") for each in self.features]
+        for key, written in self._entries().items():
+            own, name = _table(written), key.replace("-", "_")
+            shared = _table(self._workspace, "dependencies", key) if own.get("workspace") else {}
+            entry = shared | own
+            if entry.get("optional") and all(to != key for to, _, _ in passed):
+                continue
+            folder = Path(
+                os.path.normpath((self.boundary if shared else self.folder) / str(entry.get("path")))
+            )
+            if name.startswith(("furiosa_opt", "furiosa_mapping")):  # the language stands in for the SDK
+                continue
+            if "path" not in entry or not self.holds(folder) or not (folder / _MANIFEST).is_file():
+                self.unread.add(name)
+                continue
+            wanted = [*_texts(shared.get("features")), *_texts(own.get("features"))]
+            wanted += [feature for to, _, feature in passed if to.removesuffix("?") == key and feature]
+            wanted += ["default"] if entry.get("default-features", True) else []
+            if is_new := folder not in reached:
+                reached[folder] = Package(folder, self.boundary)
+            package = reached[folder]
+            self.dependencies[name if "package" in entry else package.name] = package
+            if is_new or not package.features.issuperset(wanted):
+                package._enable(wanted, reached)
 
     def roots(self) -> Iterator[Path]:
         """The files that are, or may be, the root of a crate."""
-        binaries = self._manifest.get("bin")
-        named = [_table(each).get("path") for each in binaries] if isinstance(binaries, list) else []
+        targets = [self._manifest.get(kind) for kind in ("bin", "example", "test", "bench")]
+        named = [
+            _table(each).get("path") for listed in targets if isinstance(listed, list) for each in listed
+        ]
         paths = [self.library, self._source / "main.rs", *(self.folder / str(each) for each in named if each)]
-        paths += sorted([*self._source.glob("bin/*.rs"), *self._source.glob("bin/*/main.rs")])
+        for folder in (
+            self._source / "bin",
+            *(self.folder / each for each in ("examples", "tests", "benches")),
+        ):
+            paths += sorted([*folder.glob("*.rs"), *folder.glob("*/main.rs")])
         return (path for path in dict.fromkeys(paths) if path.is_file() and self.holds(path))
-
-    def dependency(self, name: str) -> Package | None:
-        """The package of this workspace that the code knows by a name."""
-        for key, entry in _table(self._manifest, "dependencies").items():
-            if key.replace("-", "_") == name:
-                own, shared = _table(entry), _table(self._workspace, "dependencies", key)
-                base, entry = (self.boundary, shared | own) if own.get("workspace") else (self.folder, own)
-                folder = Path(os.path.normpath(base / str(entry.get("path"))))
-                if "path" in entry and self.holds(folder) and (folder / _MANIFEST).is_file():
-                    passed = [each.replace("?", "").partition("/") for each in self.features]
-                    features = [*entry.get("features", ()), *(f for to, _, f in passed if to == key and f)]
-                    return Package(folder, features, entry.get("default-features", True))
-        return None
 
     def holds(self, path: Path) -> bool:
         return _real(path).is_relative_to(_real(self.boundary))
@@ -137,8 +175,13 @@ class Package:
             f"cannot read the condition `cfg({' '.join(words)})`", predicate[0].location if words else None
         )
 
-    def configured(self, parent: Node) -> Iterator[tuple[Node, dict[str, Sequence[Token]]]]:
-        """The children that `cfg` keeps, each with its attributes: what follows each one's name."""
+    def configured(
+        self, parent: Node, removed: list[tuple[Node, str]] | None = None
+    ) -> Iterator[tuple[Node, dict[str, Sequence[Token]]]]:
+        """The children that `cfg` keeps, each with its attributes: what follows each one's name.
+
+        The others go into `removed`, each with the text of its attributes.
+        """
         pending: list[Sequence[Token]] = []
         for node in parent.children:
             if node.kind == "inner_attribute_item" and self._attributes([node.tokens]) is None:
@@ -149,6 +192,11 @@ class Package:
                 own = [part.tokens for part in node.parts[:4] if part.kind == "attribute_item"]
                 if (attributes := self._attributes([*pending, *own])) is not None:
                     yield node, attributes
+                elif removed is not None:
+                    conditions = (each for each in pending if each and each[0].text.startswith("cfg"))
+                    removed.append(
+                        (node, "".join(token.text for each in conditions for token in flatten(each)))
+                    )
                 pending = []
 
     def _attributes(self, pending: list[Sequence[Token]]) -> dict[str, Sequence[Token]] | None:

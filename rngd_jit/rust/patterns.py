@@ -63,7 +63,7 @@ def matches(pattern: Node, value: Any, env: Env, evaluate: _Evaluate) -> bool:
         case "_":
             return True
         case "identifier" | "self" if not _is_constant(pattern.text, env):
-            env.variables[pattern.text] = cell(value)
+            env.variables[pattern.variable] = cell(value)
             return True
         case "mut_pattern" | "ref_pattern" if "mut" not in pattern.text.split()[1:2]:
             return matches(children[-1], value, env, evaluate)
@@ -78,12 +78,14 @@ def matches(pattern: Node, value: Any, env: Env, evaluate: _Evaluate) -> bool:
         case "tuple_pattern" | "slice_pattern" if isinstance(held, list | tuple):
             return _sequence(children, value, len(held), env, evaluate)
         case "tuple_struct_pattern" if isinstance(held, Record):
-            return _is_named(pattern, held) and _sequence(
+            return _is_named(pattern, held, env) and _sequence(
                 children[1:], value, len(held.fields), env, evaluate
             )
         case "struct_pattern" if isinstance(held, Record):
             fields = [each for each in children if each.kind == "field_pattern"]
-            return _is_named(pattern, held) and all(_field(each, value, env, evaluate) for each in fields)
+            return _is_named(pattern, held, env) and all(
+                _field(each, value, env, evaluate) for each in fields
+            )
         case "range_pattern" if isinstance(held, Scalar):
             ends = [(">=", pattern.get("left")), ("<" if pattern.first("..") else "<=", pattern.get("right"))]
             return all(scalars.binary(sign, held, evaluate(end, env), pattern) for sign, end in ends if end)
@@ -93,25 +95,28 @@ def matches(pattern: Node, value: Any, env: Env, evaluate: _Evaluate) -> bool:
 
 
 def _is_constant(name: str, env: Env) -> bool:
-    if not name[0].isupper():
-        return False
     found = env.scope.find("value", name)
     if isinstance(found, Builtin):
-        return name == "None" or len(found.path) > 1
-    return isinstance(found, Item) and found.kind != "function_item"
+        return name == "None" or (name[0].isupper() and len(found.path) > 1)
+    return isinstance(found, Item) and found.kind in ("const_item", "enum_variant", "struct_item")
 
 
-def _is_named(pattern: Node, record: Record) -> bool:
-    is_struct = isinstance(record.type.head, Item) and record.type.head.kind == "struct_item"
-    return is_struct or (pattern["type"].get("name") or pattern["type"]).text == record.name
+def _is_named(pattern: Node, record: Record, env: Env) -> bool:
+    if isinstance(record.type.head, Item) and record.type.head.kind == "struct_item":
+        return True
+    name = pattern["type"].get("name") or pattern["type"]
+    found = env.scope.find("value", name.text) if name is pattern["type"] else None  # `use` may rename it
+    return (found.name if isinstance(found, Item) else name.text) == record.name
 
 
 def _field(pattern: Node, record: Any, env: Env, evaluate: _Evaluate) -> bool:
-    name = pattern["name"].text
-    value = part(record, name, pattern)
+    name = pattern["name"]
+    value = part(record, name.text, pattern)
     if inner := pattern.get("pattern"):
         return matches(inner, value, env, evaluate)
-    env.variables[name] = cell(value)
+    if pattern.first("ref") and pattern.first("mutable_specifier"):
+        raise pattern.unsupported(f"the pattern `{pattern.brief}`")
+    env.variables[name.variable] = cell(value)
     return True
 
 

@@ -16,8 +16,8 @@ class Places(Statements):
 
     def place(self, node: Node, env: Env, expected: Type = None) -> Place:
         """Where an expression's value is kept; a temporary if it is kept nowhere."""
-        if node.kind in ("identifier", "self") and node.text in env.variables:
-            return env.variables[node.text]
+        if node.kind in ("identifier", "self") and (variable := env.find(node)):
+            return variable
         with self.nested(node):
             if node.kind == "unary_expression" and node.parts[0].kind == "*":
                 return patterns.innermost(self.place(node.children[0], env))

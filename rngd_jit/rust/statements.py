@@ -9,6 +9,7 @@ from typing import Any
 
 from rngd_jit.rust import patterns
 from rngd_jit.rust.crate import DECLARATIONS
+from rngd_jit.rust.names import Item
 from rngd_jit.rust.syntax import LimitError, Node
 from rngd_jit.rust.types import Types
 from rngd_jit.rust.values import Env, Type, cell, conform
@@ -20,7 +21,7 @@ MAX_ROUNDS = 16_384
 class Jump(Exception):
     """A `break`, `continue` or `return` on its way out."""
 
-    def __init__(self, node: Node, label: str | None, value: Any) -> None:
+    def __init__(self, node: Node, label: object, value: Any) -> None:
         self.node, self.label, self.value = node, label, value
 
 
@@ -57,7 +58,7 @@ class Statements(Types):
         try:
             return self.run(node, env.inner(), expected)[0]
         except Jump as jump:
-            if label and jump.label == label.text:
+            if label and jump.label == label.variable:
                 return jump.value
             raise
 
@@ -72,19 +73,31 @@ class Statements(Types):
         for node, _ in crate.package.configured(block):
             inner = node.children[0] if node.kind == "expression_statement" else node
             is_axes = inner.kind == "macro_invocation" and inner["macro"].text.endswith("axes")
-            if node.kind in DECLARATIONS or (is_axes and self.expansion(inner, env.scope, "block") == "axes"):
+            if node.kind == "macro_definition":  # it holds from here on, and in the block's functions
+                statements.append(node)
+                items += [] if isinstance(env.scope.find("macro", node["name"].text), Item) else [node]
+            elif node.kind in DECLARATIONS or (
+                is_axes and self.expansion(inner, env.scope, "block") == "axes"
+            ):
                 items.append(node)
             elif node.kind != "label":
                 statements.append(node)
         if items:
             env = env._replace(scope=env.scope.child())
             crate.declare_block(items, env.scope)
+            for node in items:
+                if node.kind in ("function_item", "const_item"):
+                    env.variables.pop(node["name"].variable, None)
         result: Any = ()
         for at, node in enumerate(statements):
             is_tail = at == len(statements) - 1 and node.parts[-1:] != [node.first(";")]
             inner = node.children[0] if node.kind == "expression_statement" else node
             if node.kind == "let_declaration":
                 self._let(node, statements[at + 1 :], env, expected)
+            elif node.kind == "macro_definition":
+                env = env._replace(scope=env.scope.child())
+                crate.declare_block([node], env.scope)
+                env.variables[node] = dict(env.variables)
             elif is_tail:
                 result = self.evaluate(inner, env, expected)
             elif inner.kind == "macro_invocation" and isinstance(
@@ -99,7 +112,7 @@ class Statements(Types):
     def _let(self, node: Node, later: list[Node], env: Env, expected: Type) -> None:
         pattern, declared = node["pattern"], self.type(node.get("type"), env.scope)
         if (given := node.get("value")) is None:
-            for name in (each.text for each in pattern.walk() if each.kind == "identifier"):
+            for name in (each.variable for each in pattern.walk() if each.kind == "identifier"):
                 env.variables[name] = cell(Unassigned(declared if pattern.kind == "identifier" else None))
             return
         value = self.evaluate(given, env, self.type_of_let(node, later, env, expected))
@@ -151,7 +164,10 @@ class Statements(Types):
             try:
                 self.evaluate(node["body"], inner)
             except Jump as jump:
-                if jump.node.kind == "return_expression" or jump.label not in (None, label and label.text):
+                if jump.node.kind == "return_expression" or jump.label not in (
+                    None,
+                    label and label.variable,
+                ):
                     raise
                 if jump.node.kind == "break_expression":
                     return jump.value
@@ -162,6 +178,6 @@ class Statements(Types):
     def _break_expression(self, node: Node, env: Env, expected: Type) -> Any:
         label, given = node.first("label"), [each for each in node.children if each.kind != "label"]
         wanted = env.returns if node.kind == "return_expression" else None
-        raise Jump(node, label.text if label else None, self.evaluate(given[0], env, wanted) if given else ())
+        raise Jump(node, label and label.variable, self.evaluate(given[0], env, wanted) if given else ())
 
     _continue_expression = _return_expression = _break_expression

@@ -6,12 +6,15 @@ import bisect
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import tree_sitter
 import tree_sitter_rust
 
 from rngd_jit.errors import KernelError, Location
+
+if TYPE_CHECKING:
+    from rngd_jit.rust.macros import Mark
 
 MAX_NESTING = 128
 """Of brackets, modules, and expressions or types that are being evaluated."""
@@ -38,11 +41,19 @@ class NotInferredError(RustError):
     """A generic parameter is used before anything has given it a value."""
 
 
-class Node:
-    """A node of the syntax tree. `place` gives the source line of a byte."""
+class PanicError(RustError):
+    """An assertion has failed."""
 
-    def __init__(self, raw: tree_sitter.Node, place: Callable[[int], Location], parent: Node | None) -> None:
-        self._raw, self._place, self.parent = raw, place, parent
+
+_Origin = Callable[[int], tuple[Location, "Mark | None"]]
+"""Gives a byte's source line, and the expansion of a macro that wrote it."""
+
+
+class Node:
+    """A node of the syntax tree."""
+
+    def __init__(self, raw: tree_sitter.Node, origin: _Origin, parent: Node | None) -> None:
+        self._raw, self._origin, self.parent = raw, origin, parent
         self.kind = raw.type
         self.role: str | None = None
         """The field of its parent that it fills."""
@@ -53,7 +64,16 @@ class Node:
 
     @cached_property
     def location(self) -> Location:
-        return self._place(self._raw.start_byte)
+        return self._origin(self._raw.start_byte)[0]
+
+    @cached_property
+    def mark(self) -> Mark | None:
+        return self._origin(self._raw.start_byte)[1]
+
+    @cached_property
+    def variable(self) -> tuple[str, Mark | None]:
+        """What tells this variable or label from others. A macro's own are not its caller's."""
+        return self.text, self.mark
 
     @cached_property
     def parts(self) -> list[Node]:
@@ -61,7 +81,7 @@ class Node:
         parts = []
         for at, raw in enumerate(self._raw.children):
             if not raw.type.endswith("_comment"):
-                parts.append(Node(raw, self._place, self))
+                parts.append(Node(raw, self._origin, self))
                 parts[-1].role = self._raw.field_name_for_child(at)
         return parts
 
@@ -72,7 +92,7 @@ class Node:
     @cached_property
     def tokens(self) -> tuple[Token, ...]:
         """What lies between the brackets of a macro's call or definition."""
-        return _lex(self.text, self._raw.start_byte, self._place)[-1].inside
+        return _lex(self.text, self._raw.start_byte, self._origin)[-1].inside
 
     def get(self, role: str) -> Node | None:
         return next((part for part in self.parts if part.role == role), None)
@@ -123,10 +143,11 @@ class Token(NamedTuple):
 
     text: str
     location: Location
+    mark: Mark | None = None
     inside: tuple[Token, ...] = ()
 
 
-def _lex(text: str, byte: int, place: Callable[[int], Location]) -> list[Token]:
+def _lex(text: str, byte: int, origin: _Origin) -> list[Token]:
     levels: list[list[Token]] = [[]]
     at = 0
     while found := _TOKEN.match(text, at):
@@ -142,11 +163,11 @@ def _lex(text: str, byte: int, place: Callable[[int], Location]) -> list[Token]:
             inside = tuple(levels.pop())
             levels[-1][-1] = levels[-1][-1]._replace(inside=inside)
         elif not word.isspace() and not word.startswith("//"):
-            levels[-1].append(Token(word, place(byte)))
+            levels[-1].append(Token(word, *origin(byte)))
             if word in _CLOSERS:
                 levels.append([])
                 if len(levels) > MAX_NESTING:
-                    raise LimitError(f"brackets nest deeper than the limit of {MAX_NESTING}", place(byte))
+                    raise LimitError(f"brackets nest deeper than the limit of {MAX_NESTING}", origin(byte)[0])
         at, byte = at + len(word), byte + len(word.encode())
     return levels[0]
 
@@ -171,7 +192,8 @@ def split(tokens: Sequence[Token], separator: str = ",") -> list[list[Token]]:
     return runs if runs[-1] else runs[:-1]
 
 
-def _parse(pieces: list[bytes], locate: Callable[[int], Location]) -> Node:
+def _parse(pieces: list[bytes], locate: _Origin) -> Node:
+    """`locate` takes the number of a piece."""
     starts = [0]
     for piece in pieces[:-1]:
         starts.append(starts[-1] + len(piece))
@@ -183,13 +205,17 @@ def _parse(pieces: list[bytes], locate: Callable[[int], Location]) -> Node:
 def parse_file(text: str, file: str) -> Node:
     # The grammar takes the `<` of `0..<m![A]>::SIZE` for a comparison, unless the end is in brackets.
     text = re.sub(r"(\.\.=? *)(<(?:[^<>\n]|<[^<>\n]*>)*>::\w+)", r"\1(\2)", text)
-    return _parse(text.encode().splitlines(keepends=True), lambda line: Location(file, line + 1))
+    # Nor has it the empty bound of `where [(); N]:`.
+    text = re.sub(r"(?<=\]):(?=\s*[,{])", ": Sized", text)
+    return _parse(text.encode().splitlines(keepends=True), lambda line: (Location(file, line + 1), None))
 
 
 def parse_tokens(tokens: Sequence[Token], location: Location, before: str = "", after: str = "") -> Node:
     """Parses tokens between two pieces of text, which are said to be at `location`."""
     flat = [Token(before, location), *flatten(tokens), Token(after, location)]
-    return _parse([token.text.encode() + b" " for token in flat], lambda at: flat[at].location)
+    return _parse(
+        [token.text.encode() + b" " for token in flat], lambda at: (flat[at].location, flat[at].mark)
+    )
 
 
 _FRAMES = {

@@ -71,7 +71,10 @@ class Types(abc.ABC):
             found = scope.resolve("macro", path)
             if not isinstance(found, Item):
                 return (found.path if isinstance(found, Builtin) else path)[-1]
-            tokens = scope.crate.macros.expand(found.node, call, 0, hygienic=kind == "block")
+            if found.rival:
+                lines = f"{found.rival.node.location} and {found.node.location}"
+                raise call.unsupported(f"the macro `{found.name}!`, which is defined at both {lines},")
+            tokens = scope.crate.macros.expand(found, call, 0)
             self._fragments[call, kind] = fragment(tokens, kind, call.location)
         return self._fragments[call, kind]
 
@@ -170,15 +173,10 @@ class Types(abc.ABC):
         raise self.unknown("type", found, node, scope)
 
     def unknown(self, what: str, found: Builtin, node: Node, scope: Scope) -> RustError:
-        problems = scope.crate.problems
-        cause = (
-            f". Part of the crate was not read: {problems[0].location}: {problems[0].message}"
-            if problems
-            else ""
-        )
-        return node.error(
-            f"the {what} `{'::'.join(found.path)}` is neither defined here nor supported in a kernel{cause}"
-        )
+        path = segments(node.get("type") or node)
+        cause = scope.crate.explain({*path, *found.path})
+        name = "::".join(path if len(path) > len(found.path) else found.path)
+        return node.error(f"the {what} `{name}` is neither defined here nor supported in a kernel{cause}")
 
     def instantiate(
         self, item: Node, outer: Scope, given: Sequence[Type], node: Node, defaults: bool = False
@@ -224,8 +222,10 @@ class Types(abc.ABC):
 
     def lookup(self, node: Node, scope: Scope, space: str) -> Any:
         """What a path names: an item, a module, a `Builtin`, a type, or an associated value."""
-        if node.kind in ("identifier", "type_identifier", "primitive_type", "self", "super", "crate"):
+        if node.kind in ("identifier", "type_identifier", "primitive_type", "self", "super"):
             return scope.find(space, node.text)
+        if node.kind == "crate" or (node.kind.startswith("scoped_") and not node.get("path")):
+            return scope.resolve(space, segments(node))
         if node.kind not in ("scoped_identifier", "scoped_type_identifier"):
             raise node.unsupported()
         name, holder = node["name"].text, self.holder(node, scope)
@@ -278,10 +278,9 @@ class Types(abc.ABC):
 
     def member(self, owner: Type, name: str, node: Node, scope: Scope) -> Any:
         """The function, constant or type that an `impl` gives a type; None if none does."""
-        head = owner.head if isinstance(owner, Compound) else None
-        crates = dict.fromkeys([scope.crate, *([head.scope.crate] if isinstance(head, Item) else [])])
+        crates = dict.fromkeys([scope.crate, *scope.crate.libraries.values()])
         found = []
-        for impl in (impl for crate in crates for impl in crate.impls) if owner is not None else ():
+        for impl in [impl for crate in crates for impl in crate.impls] if owner is not None else ():
             trait_path = impl.node.get("trait")
             trait = trait_path and impl.scope.resolve("type", segments(trait_path.get("type") or trait_path))
             for source in (impl, trait) if isinstance(trait, Item) else (impl,):
@@ -301,6 +300,8 @@ class Types(abc.ABC):
                         )[0]
                     inner.define("type", "Self", owner)
                     found.append(Item(declared.kind, name, declared, inner))
+                    if not trait_path:  # a type's own member hides a trait's
+                        return found[-1]
                 break
         if len(found) > 1:
             raise node.unsupported(f"a choice among {len(found)} implementations of `{name}`")

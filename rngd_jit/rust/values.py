@@ -68,11 +68,20 @@ class Env(NamedTuple):
     """What an expression can see, and the type that its function returns."""
 
     scope: Scope
-    variables: dict[str, Place]
+    variables: dict[Any, Any]
+    """The `Place` of each `Node.variable`; and for each local macro's definition, the variables around it."""
     returns: Type = None
 
     def inner(self) -> Env:
         return self._replace(variables=dict(self.variables))
+
+    def find(self, name: Node) -> Place | None:
+        """The variable that a node names. A name in a macro means what it did where the macro is defined."""
+        variables, mark = self.variables, name.mark
+        while mark and (name.text, mark) not in variables:
+            variables, mark = variables.get(mark.macro.node, {}), mark.earlier
+        found: Place | None = variables.get((name.text, mark))
+        return found
 
 
 class Run(list[Any]):

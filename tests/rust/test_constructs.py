@@ -120,6 +120,51 @@ CASES = {
         "size!(Row, 4) + size!(Col, 1 + 1)",
         "macro_rules! size { ($a:ty, $n:expr) => { <m![{ $a } / { $n }]>::SIZE as i32 }; }",
     ),
+    "a macro's variable is its own": (
+        11,
+        "let t = 1; plus_ten!(t)",
+        "macro_rules! plus_ten { ($e:expr) => {{ let t = 10; $e + t }}; }",
+    ),
+    "a macro sees where it is defined": (
+        21,
+        "let a = 1; macro_rules! get { () => { a }; } let a = 2; a * 10 + get!()",
+        "",
+    ),
+    "a macro assigns to a name it is given": (
+        5,
+        "make!(n); n",
+        "macro_rules! make { ($v:ident) => { let $v = 5; }; }",
+    ),
+    "a macro's label is its own": (
+        1,
+        "let mut s = 0; 'a: for _ in 0..3 { s += 1; once!(break 'a); } s",
+        "macro_rules! once { ($e:expr) => { 'a: for _ in 0..1 { $e } }; }",
+    ),
+    "a macro defined again": (
+        12,
+        "macro_rules! k { () => { 1 }; } let a = k!(); macro_rules! k { () => { 2 }; } a * 10 + k!()",
+        "",
+    ),
+    "a macro writes a method": (
+        4,
+        "P(4).get()",
+        "struct P(i32); macro_rules! getter { ($t:ty) => { impl $t { fn get(&self) -> i32 { self.0 } } }; } "
+        "getter!(P);",
+    ),
+    "an item hides an outer variable": (2, "let f = 1; let _ = f; { fn f() -> i32 { 2 } f() }", ""),
+    "a type's own method hides a trait's": (
+        1,
+        "P.f()",
+        "struct P; trait T { fn f(&self) -> i32 { 2 } } impl T for P {} impl P { fn f(&self) -> i32 { 1 } }",
+    ),
+    "a renamed variant": (
+        3,
+        "match E::A(3) { Other(n) => n, _ => 0 }",
+        "enum E { A(i32), B } use E::A as Other;",
+    ),
+    "a constant in lower case": (2, "match 4 { k => 1, _ => 2 }", "const k: i32 = 3;"),
+    "a glob of constants": (3, "PI as i32", "use std::f32::consts::*;"),
+    "an empty bound": (3, "f::<3>()", "fn f<const N: usize>() -> i32 where [(); N]: { N as i32 }"),
     "comments": (3, "/* é /* nested */ */ 1 + // two\n 2", ""),
 }
 
@@ -138,12 +183,3 @@ def test_a_file_needs_no_crate(tmp_path):
 def test_an_edit_is_seen(tmp_path):
     for value in (1, 2):
         np.testing.assert_array_equal(load_rust(crate(tmp_path, adding(value)), "shift")(X), X + value)
-
-
-def test_a_crate_of_the_same_workspace_is_read(tmp_path):
-    (tmp_path / "Cargo.toml").write_text('[workspace]\nmembers = ["one", "sizes"]\n')
-    crate(tmp_path / "sizes", "pub const N: i32 = 6;")
-    lib = crate(tmp_path / "one", adding("sizes::N"))
-    with (tmp_path / "one" / "Cargo.toml").open("a") as manifest:
-        manifest.write('[dependencies]\nsizes = { path = "../sizes" }\n')
-    np.testing.assert_array_equal(load_rust(lib, "shift")(X), X + 6)

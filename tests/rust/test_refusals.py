@@ -63,6 +63,20 @@ def test_a_fault_in_a_helper_names_the_helpers_line(tmp_path):
     refused_here(tmp_path, "f()", f"fn f() -> i32 {{ missing }} {HERE}", "missing")
 
 
+def test_a_fault_in_a_helper_names_the_calls_that_led_to_it(tmp_path):
+    lib = crate(tmp_path, adding("outer()", "fn f() -> i32 { missing }\nfn outer() -> i32 { f() + 0 }"))
+    calls = [f"  called from {lib}:{line_of(lib, text)}" for text in ("f() + 0", "  outer()")]
+    assert str(refused(lib, "missing")).splitlines()[2:] == calls
+
+
+@pytest.mark.parametrize(
+    "items",
+    ['const _: () = assert!(Col::SIZE == 9, "too narrow");', '#[cfg(unix)] compile_error!("too narrow");'],
+)
+def test_what_stops_the_crate_from_compiling_stops_the_kernel(tmp_path, items):
+    refused_here(tmp_path, "1", f"{items} {HERE}", "too narrow")
+
+
 def test_a_type_that_nothing_fixes_is_not_guessed(tmp_path):
     refused_here(tmp_path, f"let _unused = x.to_dm(&mut ctx.tdma); {HERE}\n1", "", "to_dm")
 

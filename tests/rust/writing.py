@@ -35,10 +35,10 @@ pub fn shift(ctx: &mut Context, x: &Stored) -> Stored {{
 """
 
 
-def crate(folder, lib, **modules):
-    """Gives the path of its lib.rs."""
+def crate(folder, lib, manifest="", **modules):
+    """Gives the path of its lib.rs. The package is named after the folder, and `manifest` ends its own."""
     (folder / "src").mkdir(parents=True, exist_ok=True)
-    (folder / "Cargo.toml").write_text('[package]\nname = "mine"\nversion = "0.1.0"\n')
+    (folder / "Cargo.toml").write_text(f'[package]\nname = "{folder.name}"\nversion = "0.1.0"\n{manifest}')
     for name, text in {"lib": lib, **modules}.items():
         (folder / "src" / f"{name}.rs").write_text(text, encoding="utf-8")
     return folder / "src" / "lib.rs"
