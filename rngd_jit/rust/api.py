@@ -104,6 +104,13 @@ def tensor_type(name: str, arguments: Sequence[Type]) -> Compound | None:
     return None
 
 
+def read_arguments(name: str) -> list[bool] | None:
+    """For each argument of a stream or of an opaque type, whether it matters. None for any other type."""
+    if name in _STREAM_TYPES:
+        return [slot != "_" for slot in _STREAM_TYPES[name].split()]
+    return [] if is_opaque_type(name) else None
+
+
 def constant(path: tuple[str, ...]) -> Any:
     """A variant or function such as `FxpBinaryOp::AddFxp`; None if the language has none."""
     if path[-1] == "Stash":
@@ -128,7 +135,7 @@ def _is_ours(value: object) -> bool:
 def _lowered(value: Any) -> Any:
     value = plain(value)
     if isinstance(value, Scalar):
-        return value.number
+        return value.read_as("f32" if isinstance(value.number, float) else "i32")
     if isinstance(value, Record) and value.type.head == "Option":
         return _lowered(value.fields.get("0"))
     if type(value) is tuple:

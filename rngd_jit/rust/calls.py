@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from rngd_jit.errors import KernelError, add_caller
-from rngd_jit.language.tensors import Tensor
+from rngd_jit.errors import KernelError, add_caller, located, warn
 from rngd_jit.rust import api, library, scalars
-from rngd_jit.rust.names import Builtin, Item, Scope
+from rngd_jit.rust.names import Item, Scope
 from rngd_jit.rust.places import Places
 from rngd_jit.rust.scalars import Scalar
 from rngd_jit.rust.statements import Jump
@@ -19,6 +18,7 @@ from rngd_jit.rust.values import (
     Compound,
     Env,
     Function,
+    Provided,
     Record,
     Type,
     argument,
@@ -34,10 +34,18 @@ from rngd_jit.rust.values import (
 
 _STEP_COST = 4
 """A call of the language takes far longer than other steps, so it counts for more against the limit."""
+_ALIASING = (
+    "this address was given to an earlier tensor, but addresses are ignored: `from_addr` makes a new tensor "
+    "that holds nothing. To read the earlier one, use `reshape` or a view of it"
+)
 
 
 class Calls(Places):
     """The part of the evaluator that calls."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._addresses: dict[tuple[type, int], Node] = {}
 
     def operands(self, listed: Node, env: Env) -> list[Node]:
         return [node for node, _ in env.scope.crate.package.configured(listed)]
@@ -48,22 +56,43 @@ class Calls(Places):
         callee = callee["function"] if callee.kind == "generic_function" else callee
         if callee.kind == "field_expression":
             return self._method(callee, given, operands, env, expected)
-        if len(given) == 1 and callee.text.endswith("size_of"):
-            is_rusts = isinstance(self.lookup(callee, env.scope, "value"), Builtin)
-            if is_rusts and isinstance(kind := known(given[0]), str) and kind in scalars.DTYPES:
-                return Scalar(scalars.DTYPES[kind].nbytes(1), "usize")
         if callee.kind == "scoped_identifier":
             owner, name = self.holder(callee, env.scope), callee["name"].text
             is_tensor = isinstance(owner, Compound) and owner.head in SLOTS
             if is_tensor and not self.member(owner, name, callee, env.scope):
-                return api.tensor_function(owner, name, expected, callee)
-            if isinstance(owner, Builtin) and (*owner.path[-1:], name) == ("array", "from_fn"):
-                return self._from_fn(operands, env, given[1] if given[1:] else None, expected, node)
+                made = api.tensor_function(owner, name, expected, callee)
+                if operands and self._is_placed_again(made, self.value(operands[-1], env), node):
+                    with located(node.location):
+                        warn(_ALIASING)
+                return made
         function = self.value(callee, env)
         if isinstance(function, Function):
             return self.invoke(Function(function.item, function.scope, given), operands, env, expected, node)
-        hint = argument(expected, 0) if function is option else "f32" if api.has_steps(function) else None
-        return self.apply(function, [self.evaluate(each, env, hint) for each in operands], env, callee)
+        name = function.name if isinstance(function, Provided) else ""
+        if name == "from_fn":
+            return self._from_fn(operands, env, given[1] if given[1:] else None, expected, node)
+        if name == "size_of" and len(given) == 1:
+            return scalars.size_of(known(given[0]), node)
+        hint = argument(expected, 0) if name == "Some" else "f32" if api.has_steps(function) else None
+        hints = [hint] * len(operands)
+        if isinstance(function, Closure):
+            hints = [*self.closure_types(function), *hints]
+        values = [self.evaluate(each, env, hint) for each, hint in zip(operands, hints, strict=False)]
+        return self.apply(function, values, env, callee, expected)
+
+    def closure_types(self, closure: Closure) -> list[Type]:
+        """Of its parameters, where they are written."""
+        return [
+            self.type(each["type"], closure.env.scope) if each.kind == "parameter" else None
+            for each in closure.node["parameters"].children
+        ]
+
+    def _is_placed_again(self, tensor: Any, address: Any, node: Node) -> bool:
+        """Notes where a call asks for a tensor, and says whether another has named that address."""
+        return (
+            isinstance(address, Scalar)
+            and self._addresses.setdefault((type(tensor), address.number), node) is not node
+        )
 
     def _from_fn(self, operands: list[Node], env: Env, length: Type, expected: Type, node: Node) -> Any:
         count = known(length) or argument(expected, "length")
@@ -84,14 +113,13 @@ class Calls(Places):
             returns = filled(self.type(function.node.get("return_type"), scope), expected)
             inner = function.env.inner()._replace(returns=returns)
             _check_count(len(parameters), len(values), node)
-            for each, value in zip(parameters, values, strict=True):
-                is_typed = each.kind == "parameter"
-                value = conform(value, self.type(each["type"], scope), node) if is_typed else value
-                self.bind(each["pattern"] if is_typed else each, value, inner)
+            for each, kind, value in zip(parameters, self.closure_types(function), values, strict=True):
+                self.bind(
+                    each["pattern"] if each.kind == "parameter" else each, conform(value, kind, node), inner
+                )
             return self._body(function.node["body"], inner)
-        if function is option or getattr(function, "__module__", "") in (scalars.__name__, __name__):
-            _check_count(1, len(values), node)
-            return function(values[0] if function is option else plain(values[0]))
+        if isinstance(function, Provided):
+            return library.function(function, values, node)
         if not callable(function):
             raise node.error(f"`{node.brief}` is not a function")
         return api.call(function, values, {}, node)
@@ -121,6 +149,8 @@ class Calls(Places):
                 )
             values.append(conform(operand, self.type(parameter.get("type"), scope), node))
         unify(self.type(result, scope), expected)
+        for parameter, value in zip(parameters, values, strict=True) if scope.names else ():
+            conform(value, self.type(parameter.get("type"), scope), node)  # now that every generic is known
         inner = Env(scope, {}, self.type(result, scope))
         for parameter, value in zip(parameters, values, strict=True):
             if parameter.kind == "self_parameter":
@@ -195,7 +225,8 @@ class Calls(Places):
         self, callee: Node, given: Sequence[Type], operands: list[Node], env: Env, expected: Type
     ) -> Any:
         node, source = callee["field"], callee["value"]
-        hint = expected if node.text in api.VIEWS else None
+        hint = expected if node.text in (*api.VIEWS, "clone") else None
+        hint = Compound("Option", {0: expected}) if node.text in ("unwrap", "expect") else hint
         is_chained = source.kind == "call_expression"
         place = cell(self.evaluate(source, env, hint)) if is_chained else self.place(source, env, hint)
         receiver = plain(place)
@@ -205,15 +236,20 @@ class Calls(Places):
             if member and member.kind == "function_item":
                 function = Function(member, member.scope, tuple(given))
                 return self.invoke(function, [place, *operands], env, expected, node)
-        if node.text == "clone" and not isinstance(receiver, Tensor):
+        if node.text == "clone":  # no tensor that the SDK lets be cloned owns its data
             return receiver
+        if node.text == "try_into" and isinstance(receiver, Scalar):
+            return option(*scalars.fitted(receiver, argument(expected, 0), node))
         if node.text == "into" and not operands:
             return scalars.converted(receiver, known(expected), node)
         if is_step:
             self.spend(_STEP_COST, node)
             # The vector engine's floats are f32, and so is the arithmetic on literals that makes them.
             values = [self.evaluate(each, env, "f32") for each in operands]
-            return api.step(receiver, node, given, values, expected)
+            result = api.step(receiver, node, given, values, expected)
+            if node.text.endswith("_at") and values:
+                self._is_placed_again(result, values[-1], node)
+            return result
         values = [self.value(each, env) for each in operands]
         if isinstance(receiver, Scalar):
             return scalars.method(node.text, receiver, values, node)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from rngd_jit.rust import api, patterns, scalars
+from rngd_jit.rust import api, library, patterns, scalars
 from rngd_jit.rust.calls import Calls
 from rngd_jit.rust.inference import Inference
 from rngd_jit.rust.names import Builtin, Item, Scope
 from rngd_jit.rust.scalars import Scalar
-from rngd_jit.rust.statements import Unassigned, check_length
-from rngd_jit.rust.syntax import Node, NotInferredError, PanicError, Token
+from rngd_jit.rust.statements import Unassigned
+from rngd_jit.rust.syntax import Node, NotInferredError, PanicError, Token, split
 from rngd_jit.rust.values import (
     Closure,
     Compound,
@@ -22,10 +22,12 @@ from rngd_jit.rust.values import (
     Type,
     Variable,
     argument,
+    cell,
+    check_length,
     conform,
     known,
-    option,
     plain,
+    ranged,
     type_of,
 )
 
@@ -78,7 +80,7 @@ class Evaluator(Calls):
         if isinstance(found, Variable):
             if found.value is None:
                 raise NotInferredError(f"cannot infer `{found.name}`; give it in `::<...>`", node.location)
-            return Scalar(found.value) if type(found.value) is int else found.value
+            return Scalar(found.value, found.kind) if type(found.value) is int else found.value
         if isinstance(found, Builtin):
             return self._provided(found, node, env)
         if isinstance(found, Scope):
@@ -104,11 +106,7 @@ class Evaluator(Calls):
         path, value = found.path, None
         if not found.is_foreign:
             value = api.constant(path)
-            kinds = [each for each in path[:-1] if each in scalars.KINDS]
-            if value is None and kinds:
-                value = scalars.associated(kinds[-1], path[-1], node)
-            elif value is None:
-                value = {"Some": option, "None": option(), "PhantomData": ()}.get(path[-1])
+            value = library.lookup(path, node) if value is None else value
         if value is None:
             raise self.unknown("name", found, node, env.scope)
         return value
@@ -129,12 +127,30 @@ class Evaluator(Calls):
         expected = None if sign in scalars.COMPARISONS else expected
         left = self.value(node["left"], env, expected)
         right = self.value(node["right"], env, None if sign in ("<<", ">>") else type_of(left))
+        return self._operate(sign, left, right, env, node)
+
+    def _operate(self, sign: str, left: Any, right: Any, env: Env, node: Node) -> Any:
+        if isinstance(left, Record) and self.member(left.type, "eq", node, env.scope):
+            raise node.unsupported(f"`{sign}` on a type with a `PartialEq` of its own")
         return scalars.binary(sign, left, right, node)
 
     def _type_cast_expression(self, node: Node, env: Env, expected: Type) -> Any:
-        return scalars.cast(
-            self.value(node["value"], env), known(self.type(node["type"], env.scope)) or expected, node
-        )
+        value = self.value(node["value"], env)
+        if (
+            isinstance(value, Record)
+            and isinstance(enum := value.type.head, Item)
+            and enum.kind == "enum_item"
+        ):
+            value = self._discriminant(enum, value.name)
+        return scalars.cast(value, known(self.type(node["type"], env.scope)) or expected, node)
+
+    def _discriminant(self, enum: Item, name: str) -> Scalar:
+        env, number = Env(enum.scope, {}), -1
+        for each in self.operands(enum.node["body"], env):
+            number = self.integer(given, env) if (given := each.get("value")) else number + 1
+            if each["name"].text == name:
+                break
+        return Scalar(number)
 
     def _reference_expression(self, node: Node, env: Env, expected: Type) -> Any:
         if node.first("mutable_specifier"):
@@ -160,6 +176,8 @@ class Evaluator(Calls):
         return ()
 
     def _target(self, node: Node, env: Env) -> Place:
+        if node.text == "_":
+            return cell(Unassigned(None))
         is_variable = node.kind == "identifier" and env.find(node)
         if not is_variable and node.kind not in ("field_expression", "index_expression", "unary_expression"):
             raise node.unsupported(f"assigning to `{node.brief}`")
@@ -179,8 +197,12 @@ class Evaluator(Calls):
         wanted = argument(expected, 0)
         if length := node.get("length"):
             count = check_length(self.integer(length, env), node)
-            self.spend(count // 16, node)
-            return [self.evaluate(node.children[0], env, wanted)] * count
+            element = inner = self.evaluate(node.children[0], env, wanted)
+            cells = count
+            while isinstance(inner, list) and inner:
+                cells, inner = cells * len(inner), inner[0]
+            self.spend(cells // 16, node)
+            return [element] * count
         items: list[Any] = []
         for each in self.operands(node, env):
             items.append(self.evaluate(each, env, type_of(items[0]) if items and wanted is None else wanted))
@@ -188,11 +210,16 @@ class Evaluator(Calls):
 
     def _range_expression(self, node: Node, env: Env, expected: Type) -> Any:
         start, stop, kind = self.bounds(node, env)
-        self.spend(check_length(max(stop - start, 0), node) // 16, node)
-        return Run(Scalar(number, kind) for number in range(start, stop))
+        numbers = ranged(range(start, stop), kind)
+        self.spend(len(numbers) // 16 if isinstance(numbers, Run) else 0, node)
+        return numbers
 
     def _closure_expression(self, node: Node, env: Env, expected: Type) -> Any:
-        return Closure(node, env.inner())
+        inner = env.inner()
+        for each in node.walk() if node.first("move") else ():
+            if each.kind == "identifier" and each.variable in env.variables:
+                inner.variables[each.variable] = cell(env.variables[each.variable].get())
+        return Closure(node, inner)
 
     def _struct_expression(self, node: Node, env: Env, expected: Type) -> Any:
         name, operands = node["name"], dict[str, Any]()
@@ -219,14 +246,15 @@ class Evaluator(Calls):
         name = expanded.removeprefix("debug_")
         if name == "cfg":
             return env.scope.crate.package.satisfies(node.tokens)
+        if name == "matches":
+            return self.evaluate(self.parsed(_as_match(node), "expr", node), env)
         if name in _ASSERTIONS:
             operands = self.parsed([Token("[", node.location, inside=node.tokens)], "expr", node).children
             if len(operands) <= bool(sign := _ASSERTIONS[name]):
                 raise node.error(f"`{expanded}!` has too few arguments")
             if sign:
-                passed = scalars.binary(
-                    sign, self.value(operands[0], env), self.value(operands[1], env), node
-                )
+                left, right = (self.value(each, env) for each in operands[:2])
+                passed = self._operate(sign, left, right, env, node)
             if passed if sign else self.holds(operands[0], env):
                 return ()
         elif name not in _PANICS:
@@ -234,3 +262,12 @@ class Evaluator(Calls):
         said = [token.text for token in node.tokens if token.text.startswith('"')]
         what = "the crate does not compile" if name == "compile_error" else "the kernel panics"
         raise PanicError(f"{what} at `{expanded}!`" + (f": {said[0]}" if said else ""), node.location)
+
+
+def _as_match(call: Node) -> list[Token]:
+    """The `match` that a call of `matches!` stands for."""
+    if len(runs := split(call.tokens)) != 2:
+        raise call.error("`matches!` takes a value and a pattern")
+    keyword, *arms = (Token(word, call.location) for word in ("match", "=>", "true", ",", "_", "=>", "false"))
+    value = Token("(", call.location, inside=(*runs[0],))
+    return [keyword, value, Token("{", call.location, inside=(*runs[1], *arms))]

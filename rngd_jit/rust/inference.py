@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from rngd_jit.errors import KernelError
-from rngd_jit.rust import api
+from rngd_jit.rust import api, patterns
 from rngd_jit.rust.calls import Calls
-from rngd_jit.rust.names import Item
+from rngd_jit.rust.names import Builtin, Item
+from rngd_jit.rust.statements import Unassigned
 from rngd_jit.rust.syntax import LimitError, Node
-from rngd_jit.rust.values import Compound, Env, Type, argument, filled, known, type_of, unify
+from rngd_jit.rust.values import Closure, Compound, Env, Type, argument, filled, known, plain, type_of, unify
 
 
 class _Rest(NamedTuple):
@@ -80,13 +81,22 @@ class Inference:
             return expected if node is later[-1] and node.kind != "let_declaration" else None
         match parent.kind:
             case "let_declaration" if node.role == "value":
-                after = later[later.index(parent) + 1 :] if parent in later else []
+                block = parent.parent
+                if parent in later or block is None:
+                    after = later[later.index(parent) + 1 :]
+                else:
+                    after, expected = (
+                        block.children[block.children.index(parent) + 1 :],
+                        self._asked(block, rest),
+                    )
                 with self._reader.nested(node):
                     return self.type_of_let(parent, after, env, expected)
             case "return_expression":
                 return env.returns
-            case "assignment_expression" if node.role == "right" and (left := env.find(parent["left"])):
-                return type_of(left)
+            case "assignment_expression" if node.role == "right":
+                return _held(parent["left"], env)
+            case "match_arm" if node.role == "value" and parent.parent and parent.parent.parent:
+                return self._asked(parent.parent.parent, rest)
             case "tuple_expression" | "array_expression":
                 key = parent.children.index(node) if parent.kind == "tuple_expression" else 0
                 return argument(self._asked(parent, rest), key)
@@ -109,16 +119,32 @@ class Inference:
         return None
 
     def _of_argument(self, position: int, call: Node, rest: _Rest) -> Type:
-        reader, scope, callee = self._reader, rest.env.scope, call["function"]
-        item = reader.lookup(
-            callee["function"] if callee.kind == "generic_function" else callee, scope, "value"
-        )
-        if not isinstance(item, Item) or item.kind != "function_item":
+        reader, env, callee = self._reader, rest.env, call["function"]
+        given = reader.generics(callee, env.scope)
+        callee = callee["function"] if callee.kind == "generic_function" else callee
+        operands = call["arguments"].children
+        if callee.kind == "field_expression":
+            found = reader.member(_held(callee["value"], env), callee["field"].text, callee, env.scope)
+            operands, position = [callee["value"], *operands], position + 1
+        else:
+            found = plain(env.find(callee)) or reader.lookup(callee, env.scope, "value")
+        if isinstance(found, Closure):
+            return dict(enumerate(reader.closure_types(found))).get(position)
+        if found == Builtin(("Some",)):
+            return argument(self._asked(call, rest), 0)
+        if isinstance(found, Item) and found.kind in ("struct_item", "enum_variant"):
+            kind, fields, scope = reader.field_types(found, given, call)
+            unify(kind, self._asked(call, rest))
+            return reader.type(fields.get(str(position)), scope)
+        if not isinstance(found, Item) or found.kind != "function_item":
             return None
-        inner = reader.instantiate(item.node, item.scope, reader.generics(callee, scope), call)[0]
-        unify(reader.type(item.node.get("return_type"), inner), self._asked(call, rest))
-        parameters = item.node["parameters"].children
-        return reader.type(parameters[position].get("type"), inner) if position < len(parameters) else None
+        inner = reader.instantiate(found.node, found.scope, given, call)[0]
+        unify(reader.type(found.node.get("return_type"), inner), self._asked(call, rest))
+        wanted = [reader.type(each.get("type"), inner) for each in found.node["parameters"].children]
+        for at, (kind, operand) in enumerate(zip(wanted, operands, strict=False)):
+            if at != position and not _is_declared_again(operand, rest):
+                unify(kind, _held(operand, env))
+        return dict(enumerate(wanted)).get(position)
 
     def _of_field(self, name: str, literal: Node, rest: _Rest) -> Type:
         kind = known(self._reader.type(literal["name"], rest.env.scope))
@@ -126,6 +152,27 @@ class Inference:
             return None
         _, fields, scope = self._reader.field_types(kind.head, list(kind.arguments.values()), literal)
         return self._reader.type(fields.get(name), scope)
+
+
+def _held(node: Node, env: Env) -> Type:
+    """The type of a variable that exists already, or of a part or view of one. Nothing is evaluated."""
+    if node.kind == "reference_expression" or (node.kind == "unary_expression" and node.first("*")):
+        return _held(node.children[-1], env)
+    if node.kind == "call_expression" and (step := node["function"].get("field")) and step.text in api.VIEWS:
+        return _held(node["function"]["value"], env)
+    if node.kind == "index_expression":
+        return argument(_held(node.children[0], env), 0)
+    if node.kind == "field_expression" and (holder := env.find(node["value"])):
+        return type_of(patterns.part(plain(holder), node["field"].text, node))
+    value = plain(env.find(node))
+    return value.kind if isinstance(value, Unassigned) else type_of(value)
+
+
+def _is_declared_again(operand: Node, rest: _Rest) -> bool:
+    """Whether a name in an operand may mean a later variable than the one that exists now."""
+    names = {each.text for each in operand.walk() if each.kind == "identifier"}
+    patterns = (each for statement in rest.statements for each in statement.walk() if each.role == "pattern")
+    return any(each.text in names for pattern in patterns for each in pattern.walk())
 
 
 def _may_need_type(value: Node) -> bool:

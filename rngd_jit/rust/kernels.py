@@ -21,10 +21,9 @@ from rngd_jit.rust import api
 from rngd_jit.rust.crate import Crate, DeviceFunction, crate_of
 from rngd_jit.rust.expressions import Evaluator
 from rngd_jit.rust.names import Item
-from rngd_jit.rust.statements import check_length
 from rngd_jit.rust.syntax import MAX_NESTING, LimitError, Node, PanicError, split
 from rngd_jit.rust.types import generic_parameters
-from rngd_jit.rust.values import Compound, Env, Function, Record, Type, argument, known, plain
+from rngd_jit.rust.values import Compound, Env, Function, Record, Type, argument, check_length, known, plain
 
 _Convert = Callable[[Any], Any]
 

@@ -1,4 +1,4 @@
-"""The methods that Rust's own library gives arrays, iterators and `Option`."""
+"""What Rust's own library gives: a few functions, and the methods of arrays, iterators and `Option`."""
 
 from __future__ import annotations
 
@@ -11,16 +11,67 @@ from typing import Any
 from rngd_jit.rust import patterns, scalars
 from rngd_jit.rust.scalars import Scalar
 from rngd_jit.rust.syntax import Node
-from rngd_jit.rust.values import Place, Record, Run, option, plain
+from rngd_jit.rust.values import LongRange, Place, Provided, Record, Run, option, plain, ranged
 
 _Call = Callable[..., Any]
 """Calls a closure or a function with arguments."""
 _ADAPTORS: dict[str, _Call] = {"map": map, "filter": filter, "take_while": itertools.takewhile}
+_FUNCTIONS = {
+    "mem": ("drop", "forget", "swap", "replace", "size_of"),
+    "cmp": ("min", "max"),
+    "array": ("from_fn",),
+}
+_PRELUDE = {
+    "Some": Provided("Option", "Some"),
+    "None": option(),
+    "PhantomData": (),
+    "drop": Provided("mem", "drop"),
+    "size_of": Provided("mem", "size_of"),
+}
 
 
 def provides(path: tuple[str, ...]) -> bool:
-    """Whether a path names a constant of Rust's library that a kernel may use."""
-    return path[-2:-1] == ("consts",) and path[-1] in scalars.FLOAT_CONSTANTS
+    """Whether a path ends in one of the library's modules, and a name of it that a kernel may use."""
+    *_, module, name = "", *path
+    return name in (scalars.FLOAT_CONSTANTS if module == "consts" else _FUNCTIONS.get(module, ()))
+
+
+def lookup(path: tuple[str, ...], node: Node) -> Any:
+    """The constant or function at a path; None if there is none."""
+    name = path[-1]
+    if kinds := [each for each in path[:-1] if each in scalars.KINDS]:
+        return Provided(kinds[-1], name) if name.islower() else scalars.constant(kinds[-1], name, node)
+    return Provided(*path[-2:]) if provides(path) else _PRELUDE.get(name)
+
+
+def function(called: Provided, values: list[Any], node: Node) -> Any:
+    owner, name = called.owner, called.name
+    match name, values if owner in ("mem", "Option") else list(map(plain, values)):
+        case "Some", [value]:
+            return option(value)
+        case "drop" | "forget", [_]:
+            return ()
+        case "swap", [Place() as one, Place() as other]:
+            held = one.get(), other.get()
+            one.set(held[1])
+            other.set(held[0])
+            return ()
+        case "replace", [Place() as place, new]:
+            old = place.get()
+            place.set(new)
+            return old
+        case "from" | "from_f32" | "from_f64" | "from_i32", [value]:
+            return scalars.cast(value, owner, node)
+        case "from_bits", [bits]:
+            return scalars.from_bits(bits, owner, node)
+        case "try_from", [Scalar() as value]:
+            return option(*scalars.fitted(value, owner, node))
+        case "zero" | "one" | "default", []:
+            return scalars.cast(name == "one", owner, node)
+        case _, [Scalar() as first, *others] if owner != "mem":
+            kind = first.kind or (owner if owner in scalars.KINDS else None)
+            return scalars.method(name, scalars.typed(first, kind, node) if kind else first, others, node)
+    raise node.unsupported(f"the function `{owner}::{name}` with these arguments")
 
 
 def method(place: Place, name: Node, values: list[Any], call: _Call) -> Any:
@@ -28,6 +79,8 @@ def method(place: Place, name: Node, values: list[Any], call: _Call) -> Any:
     receiver = plain(place)
     if type(receiver) is list:
         return _of_array(patterns.innermost(place), name, values, call)
+    if isinstance(receiver, LongRange):
+        return _of_long_range(receiver, name, values, call)
     if isinstance(receiver, Run | Iterator):
         return _of_iterator(receiver, name, values, call)
     if isinstance(receiver, Record) and receiver.type.head == "Option":
@@ -55,6 +108,18 @@ def _of_array(place: Place, name: Node, values: list[Any], call: _Call) -> Any:
         case "map", [function]:
             return [call(function, each) for each in items]
     return _of_iterator(Run(items), name, values, call)
+
+
+def _of_long_range(long: LongRange, name: Node, values: list[Any], call: _Call) -> Any:
+    match name.text, values:
+        case "contains", [Scalar(int(number))]:
+            return number in long.numbers
+        case "rev", []:
+            return ranged(long.numbers[::-1], long.kind)
+        case "step_by" | "skip" | "take", [Scalar(int(count))] if count > 0:
+            cuts = {"step_by": slice(None, None, count), "skip": slice(count, None), "take": slice(count)}
+            return ranged(long.numbers[cuts[name.text]], long.kind)
+    return _of_iterator(patterns.elements(long, name), name, values, call)
 
 
 def _of_iterator(items: Iterable[Any], name: Node, values: list[Any], call: _Call) -> Any:
@@ -109,9 +174,9 @@ def _of_option(place: Place, name: Node, values: list[Any], call: _Call) -> Any:
     receiver = place.get()
     held = list(receiver.fields.values())
     match name.text, values:
-        case "is_some" | "is_none", []:
-            return bool(held) == (name.text == "is_some")
-        case "as_ref" | "copied" | "cloned", []:
+        case "is_some" | "is_none" | "is_ok", []:  # `try_into` gives an Option here
+            return bool(held) != (name.text == "is_none")
+        case "as_ref" | "copied" | "cloned" | "ok", []:
             return receiver
         case "as_mut", []:
             return option(*(patterns.part(place, key, name) for key in receiver.fields))

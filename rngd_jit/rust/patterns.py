@@ -11,7 +11,7 @@ from rngd_jit.rust import scalars
 from rngd_jit.rust.names import Builtin, Item
 from rngd_jit.rust.scalars import Scalar
 from rngd_jit.rust.syntax import Node
-from rngd_jit.rust.values import Env, Place, Record, Run, cell, plain
+from rngd_jit.rust.values import MAX_ROUNDS, Env, LongRange, Place, Record, Run, cell, check_length, plain
 
 _Evaluate = Callable[[Node, Env], Any]
 
@@ -45,6 +45,8 @@ def elements(value: Any, node: Node) -> Iterable[Any]:
     """What an array, a range or an iterator yields. A `&mut` array yields places."""
     if isinstance(held := plain(value), Iterator | Run):
         return held
+    if isinstance(held, LongRange):
+        check_length(MAX_ROUNDS + 1, node)
     if not isinstance(held, list):
         raise node.unsupported(f"iterating over `{node.brief}`")
     return Run(part(value, at, node) for at in range(len(held))) if isinstance(value, Place) else held

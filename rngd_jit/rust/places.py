@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from rngd_jit.rust import api, patterns
 from rngd_jit.rust.scalars import Scalar
 from rngd_jit.rust.statements import Statements
@@ -35,20 +33,23 @@ class Places(Statements):
                         holder, key if isinstance(key, str) else self.integer(key, env), node
                     )
                     return found
-                return cell(self.select(plain(holder), node, env))
+                return self._select(patterns.innermost(holder), node, env)
         return cell(self.evaluate(node, env, expected))
 
-    def select(self, holder: Any, node: Node, env: Env) -> Any:
+    def _select(self, place: Place, node: Node, env: Env) -> Place:
         """A queue of the context, or a run of an array's elements."""
-        key = node.children[1]
+        holder, key = place.get(), node.children[1]
         if node.kind == "field_expression" and api.has_steps(holder) and key.text in api.QUEUES:
-            return api.queue(holder, key)
+            return cell(api.queue(holder, key))
         if not isinstance(holder, list) or key.kind != "range_expression":
             raise node.unsupported()
         start, stop = self.bounds(key, env, len(holder))[:2]
         if not 0 <= start <= stop <= len(holder):
             raise node.error(f"the range {start}..{stop} is out of bounds: the length is {len(holder)}")
-        return holder[start:stop]
+        return Place(
+            lambda: place.get()[start:stop],
+            lambda new: place.set([*place.get()[:start], *new, *place.get()[stop:]]),
+        )
 
     def bounds(self, node: Node, env: Env, length: int | None = None) -> tuple[int, int, str | None]:
         """A range's start, its end, and the type of its numbers."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import operator
 import re
@@ -12,13 +13,14 @@ import attrs
 import numpy as np
 
 from rngd_jit import dtypes
-from rngd_jit.rust.syntax import Node
+from rngd_jit.rust.syntax import Node, RustError
 
 DTYPES = {each.name: each for each in vars(dtypes).values() if isinstance(each, dtypes.DType)}
 _BITS = {f"{sign}{bits}": bits for sign in "iu" for bits in (8, 16, 32, 64, 128)}
 _BITS |= {"usize": 64, "isize": 64, "i4": 4, "i5": 5, "i9": 9}
 _FLOATS = {"f64", *(name for name, each in DTYPES.items() if each.is_float)}
 KINDS = {*_BITS, *_FLOATS, "bool"}
+_RUSTS_INTEGERS = [kind for kind, bits in _BITS.items() if bits % 8 == 0]
 
 
 @attrs.frozen
@@ -27,6 +29,11 @@ class Scalar:
 
     number: Any
     kind: str | None = attrs.field(default=None, eq=False)
+    readings: dict[str, Any] = attrs.field(factory=dict, eq=False)
+    """While it has no type: its value in each type whose rounding or width would have changed it."""
+
+    def read_as(self, kind: str | None) -> Any:
+        return self.readings.get(kind or "", self.number)
 
 
 def _limits(kind: str) -> tuple[int, int]:
@@ -70,7 +77,19 @@ def typed(value: Scalar, kind: str | None, node: Node) -> Scalar:
     """A number that had no type yet, as one of `kind`."""
     if kind is not None and not _suits(value.number, kind):
         raise node.error(f"expected {kind}, but got the number {value.number}")
-    return _make(value.number, kind, node)
+    return _make(value.read_as(kind), kind, node)
+
+
+def _with_readings(result: Any, sign: str, operands: list[Scalar], redo: Callable[[str], Any]) -> Any:
+    """Rust may learn a literal's type long after the arithmetic on it, so that is done in each type."""
+    if not isinstance(result, Scalar) or result.kind is not None:
+        return result
+    is_wide = sign in ("<<", "!") or any(each.readings for each in operands)
+    readings = {}
+    for kind in ["f32"] if isinstance(result.number, float) else _RUSTS_INTEGERS * is_wide:
+        with contextlib.suppress(RustError):  # then it is not of this type
+            readings[kind] = redo(kind).number
+    return Scalar(result.number, None, {kind: got for kind, got in readings.items() if got != result.number})
 
 
 def literal(node: Node, expected: object, sign: int = 1) -> Scalar:
@@ -105,8 +124,8 @@ _ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
     **_BITWISE,
 }
 _METHODS: dict[str, Callable[..., Any]] = {
-    "min": min,
-    "max": max,
+    "min": lambda a, b: float(np.fmin(a, b)) if isinstance(a, float) else min(a, b),
+    "max": lambda a, b: float(np.fmax(a, b)) if isinstance(a, float) else max(a, b),
     "abs": abs,
     "clamp": lambda a, low, high: min(max(a, low), high),
     "abs_diff": lambda a, b: abs(a - b),
@@ -118,13 +137,22 @@ _METHODS: dict[str, Callable[..., Any]] = {
     "next_power_of_two": lambda a: 1 << max(a - 1, 0).bit_length(),
     "is_power_of_two": lambda a: a.bit_count() == 1,
     "isqrt": math.isqrt,
+    "is_finite": math.isfinite,
+    "is_nan": math.isnan,
     "recip": lambda a: _quotient(1.0, a),
     "sqrt": math.sqrt,
     "exp": math.exp,
+    "exp2": math.exp2,
     "ln": math.log,
+    "log10": math.log10,
+    "sin": math.sin,
+    "cos": math.cos,
+    "tanh": math.tanh,
     "log2": math.log2,
     "powi": math.pow,
     "powf": math.pow,
+    "round": lambda a: math.copysign(abs(a) // 1 + (abs(a) % 1 >= 0.5), a),
+    "trunc": lambda a: math.copysign(abs(a) // 1, a),
     "floor": lambda a: float(math.floor(a)),
     "ceil": lambda a: float(math.ceil(a)),
 }
@@ -136,6 +164,13 @@ _COUNTS: dict[str, Callable[[int], int]] = {
 
 
 def binary(sign: str, left: Any, right: Any, node: Node) -> Any:
+    def redo(kind: str) -> Any:
+        return _binary(sign, typed(left, kind, node), right, node)
+
+    return _with_readings(_binary(sign, left, right, node), sign, [left, right], redo)
+
+
+def _binary(sign: str, left: Any, right: Any, node: Node) -> Any:
     if not (isinstance(left, Scalar) and isinstance(right, Scalar)):
         if sign in ("==", "!=") or (isinstance(left, bool) and isinstance(right, bool) and sign in _BITWISE):
             return (COMPARISONS | _BITWISE)[sign](left, right)
@@ -151,6 +186,7 @@ def binary(sign: str, left: Any, right: Any, node: Node) -> Any:
         raise node.error(
             f"`{sign}` needs two numbers of one type, not {' and '.join(kinds)}; cast one with `as`"
         )
+    a, b = left.read_as(kind), right.read_as(kind)
     if kind in _FLOATS:
         a, b = _make(a, kind, node).number, _make(b, kind, node).number
     if sign in COMPARISONS:
@@ -164,6 +200,13 @@ def binary(sign: str, left: Any, right: Any, node: Node) -> Any:
 
 
 def unary(sign: str, value: Any, node: Node) -> Any:
+    def redo(kind: str) -> Any:
+        return _unary(sign, typed(value, kind, node), node)
+
+    return _with_readings(_unary(sign, value, node), sign, [value], redo)
+
+
+def _unary(sign: str, value: Any, node: Node) -> Any:
     if sign == "!" and isinstance(value, bool):
         return not value
     if isinstance(value, Scalar) and sign == "-":
@@ -176,7 +219,14 @@ def unary(sign: str, value: Any, node: Node) -> Any:
 def cast(value: Any, kind: object, node: Node) -> Scalar:
     if not isinstance(value, Scalar | bool) or not isinstance(kind, str) or kind == "bool":
         raise node.unsupported(f"the cast `{node.brief}`")
-    number = int(value) if isinstance(value, bool) else value.number
+    if isinstance(value, bool):
+        return _cast(int(value), kind, node)
+    if "i32" in value.readings and _cast(value.read_as("i32"), kind, node) != _cast(value.number, kind, node):
+        raise node.error(f"`{node.brief}` depends on the type of a literal; give it a suffix, as in `1u32`")
+    return _cast(value.number, kind, node)
+
+
+def _cast(number: Any, kind: str, node: Node) -> Scalar:
     if kind in _FLOATS:
         return _make(number, kind, node)
     if isinstance(number, float):
@@ -193,12 +243,20 @@ def converted(value: Any, kind: object, node: Node) -> Any:
     return value if is_operand and kind == "f32" else cast(value, kind, node)
 
 
+def fitted(value: Scalar, kind: object, node: Node) -> list[Scalar]:
+    """`try_into()`: the integer as one of `kind`, if it is in that type's range."""
+    if not isinstance(value.number, int) or not _suits(value.number, kind):
+        raise node.error(f"cannot infer the integer type that `{node.brief}` makes; give it with `let`")
+    low, high = _limits(str(kind))
+    return [Scalar(value.number, str(kind))] * (low <= value.number <= high)
+
+
 def method(name: str, value: Scalar, arguments: list[Any], node: Node) -> Any:
     kind, number = value.kind, value.number
     mode, _, verb = name.partition("_")
     sign = {"add": "+", "sub": "-", "mul": "*"}.get(verb)
     try:
-        others = [each.number for each in arguments]
+        others = [each.read_as(kind) for each in arguments]
         if name in _METHODS:
             result = _METHODS[name](number, *others)
             return result if isinstance(result, bool) else _make(result, kind, node)
@@ -217,22 +275,26 @@ def method(name: str, value: Scalar, arguments: list[Any], node: Node) -> Any:
     raise node.unsupported(f"the method `{name}` of the number {number}")
 
 
-def associated(kind: str, name: str, node: Node) -> Any:
-    """A constant such as `i32::MAX`, or a function such as `bf16::from_f32`; None if there is none."""
-    if name in ("from", "from_f32", "from_f64", "from_i32"):
-        return lambda value: cast(value, kind, node)
-    if name == "from_bits" and (held := DTYPES.get(kind)) and held.is_float:
+def size_of(kind: object, node: Node) -> Scalar:
+    if kind not in list(KINDS):
+        raise node.unsupported("`size_of` anything but a number")
+    bits = DTYPES[kind].bits if kind in DTYPES else _BITS.get(str(kind), 64 if kind == "f64" else 8)
+    return Scalar(-(-bits // 8), "usize")
 
-        def decode(bits: Any) -> Scalar:
-            code = cast(bits, "u32", node).number % (1 << held.bits)
-            return Scalar(float(np.array(code, f"u{held.nbytes(1)}").view(held.numpy)), kind)
 
-        return decode
+def from_bits(bits: Any, kind: str, node: Node) -> Scalar:
+    if not (held := DTYPES.get(kind)) or not held.is_float:
+        raise node.unsupported(f"`{kind}::from_bits`")
+    code = cast(bits, "u32", node).number % (1 << held.bits)
+    return Scalar(float(np.array(code, f"u{held.nbytes(1)}").view(held.numpy)), kind)
+
+
+def constant(kind: str, name: str, node: Node) -> Scalar | None:
+    """One such as `i32::MAX`, if there is one."""
+    if name == "BITS" and kind in (*_BITS, *DTYPES):  # Rust's is a u32, and the SDK's a usize
+        return Scalar(_BITS.get(kind) or DTYPES[kind].bits)
     if kind in _BITS:
-        low, high = _limits(kind)
-        return {"MIN": Scalar(low, kind), "MAX": Scalar(high, kind), "BITS": Scalar(_BITS[kind], "u32")}.get(
-            name
-        )
+        return Scalar(_limits(kind)[name == "MAX"], kind) if name in ("MIN", "MAX") else None
     constants = {"INFINITY": math.inf, "NEG_INFINITY": -math.inf, "NAN": math.nan, "ZERO": 0.0, "ONE": 1.0}
     if kind in ("f32", "f64"):
         info = np.finfo(np.float32 if kind == "f32" else np.float64)

@@ -11,11 +11,8 @@ from rngd_jit.rust import patterns
 from rngd_jit.rust.crate import DECLARATIONS
 from rngd_jit.rust.names import Item
 from rngd_jit.rust.syntax import LimitError, Node
-from rngd_jit.rust.types import Types
-from rngd_jit.rust.values import Env, Type, cell, conform
-
-MAX_ROUNDS = 16_384
-"""Of one loop; also the length of an array or a range."""
+from rngd_jit.rust.types import MAX_STEPS, Types
+from rngd_jit.rust.values import Env, Type, cell, check_length, conform
 
 
 class Jump(Exception):
@@ -32,14 +29,11 @@ class Unassigned:
         self.kind = kind
 
 
-def check_length(count: int, node: Node) -> int:
-    if count > MAX_ROUNDS:
-        raise LimitError(f"a loop, range or array runs past the limit of {MAX_ROUNDS:,}", node.location)
-    return count
-
-
 class Statements(Types):
     """The part of the evaluator that directs the flow."""
+
+    _rounds = 1
+    """Of the `for` loops that are under way, multiplied."""
 
     @abc.abstractmethod
     def evaluate(self, node: Node, env: Env, expected: Type = None) -> Any:
@@ -150,13 +144,27 @@ class Statements(Types):
         raise node.error("no arm of this `match` fits the value")
 
     def _for_expression(self, node: Node, env: Env, expected: Type) -> Any:
-        is_for, label = node.kind == "for_expression", node.first("label")
-        rounds: Iterable[Any] = itertools.count()
-        if is_for:
-            rounds = patterns.elements(self.evaluate(node["value"], env), node["value"])
+        rounds = patterns.elements(self.evaluate(node["value"], env), node["value"])
+        around = self._rounds
+        self._rounds *= len(rounds) if isinstance(rounds, list) else 1
+        try:
+            if self._rounds > MAX_STEPS:  # better than to find out a step at a time
+                message = f"nested loops unroll to {self._rounds:,} rounds, past the limit of {MAX_STEPS:,}"
+                raise LimitError(message, node.location)
+            return self._loop(node, env, rounds)
+        finally:
+            self._rounds = around
+
+    def _while_expression(self, node: Node, env: Env, expected: Type) -> Any:
+        return self._loop(node, env, itertools.count())
+
+    _loop_expression = _while_expression
+
+    def _loop(self, node: Node, env: Env, rounds: Iterable[Any]) -> Any:
+        label = node.first("label")
         for count, each in enumerate(rounds):
             inner = env.inner()
-            if is_for:
+            if node.kind == "for_expression":
                 self.bind(node["pattern"], each, inner)
             elif node.kind == "while_expression" and not self.holds(node["condition"], inner):
                 break
@@ -172,8 +180,6 @@ class Statements(Types):
                 if jump.node.kind == "break_expression":
                     return jump.value
         return ()
-
-    _while_expression = _loop_expression = _for_expression
 
     def _break_expression(self, node: Node, env: Env, expected: Type) -> Any:
         label, given = node.first("label"), [each for each in node.children if each.kind != "label"]

@@ -9,7 +9,7 @@ from typing import Any
 
 from rngd_jit.errors import located
 from rngd_jit.mapping import Axis, Mapping
-from rngd_jit.rust import api, mappings, scalars
+from rngd_jit.rust import api, library, mappings, scalars
 from rngd_jit.rust.mappings import Notation
 from rngd_jit.rust.names import Builtin, Item, Scope, segments, variant
 from rngd_jit.rust.scalars import Scalar
@@ -22,7 +22,18 @@ from rngd_jit.rust.syntax import (
     Token,
     fragment,
 )
-from rngd_jit.rust.values import SLOTS, Compound, Env, Function, Type, Variable, conform, known, unify
+from rngd_jit.rust.values import (
+    SLOTS,
+    Compound,
+    Env,
+    Function,
+    Type,
+    Unfinished,
+    Variable,
+    conform,
+    known,
+    unify,
+)
 
 MAX_STEPS = 500_000
 """Expressions and types evaluated for one kernel, with its loops unrolled."""
@@ -99,12 +110,12 @@ class Types(abc.ABC):
                 return Compound("tuple", {"length": len(members), **dict(enumerate(members))})
             case "array_type":
                 length = node.get("length")
-                count = length and self._constant(length, scope)
+                count = length and self.const_argument(length, scope)
                 return Compound("array", {0: self.type(node["element"], scope), "length": count})
             case "abstract_type" | "function_type" | "never_type":
                 return None
             case "block" | "integer_literal" | "boolean_literal":
-                return self._constant(node, scope)
+                return self.const_argument(node, scope)
             case "macro_invocation":
                 expanded = self.expansion(node, scope, "ty")
                 if isinstance(expanded, Node):
@@ -118,25 +129,24 @@ class Types(abc.ABC):
                 return self.type(node["type"], scope)
         if node.text == "_":
             return None
-        given = self.generics(node, scope)
-        return self._named(
-            self.lookup(node["type"] if node.kind in _GENERIC else node, scope, "type"), given, node, scope
-        )
+        found = self.lookup(node["type"] if node.kind in _GENERIC else node, scope, "type")
+        wanted = api.read_arguments(found.path[-1]) if isinstance(found, Builtin) else None
+        return self._named(found, self.generics(node, scope, wanted), node, scope)
 
-    def _constant(self, node: Node, scope: Scope) -> Type:
+    def const_argument(self, node: Node, scope: Scope) -> Type:
+        """A constant in a type. A bare generic stays one, so that it can be inferred."""
         inner = node.children[0] if node.kind == "block" and len(node.children) == 1 else node
         if inner.kind == "identifier" and isinstance(found := scope.find("value", inner.text), Variable):
             return found
         return _as_argument(self.value(node, Env(scope, {})))
 
-    def generics(self, node: Node, scope: Scope) -> tuple[Type, ...]:
-        """What is in a node's `<...>`, without lifetimes."""
-        listed = node.get("type_arguments")
-        return (
-            (*(self.type(each, scope) for each in listed.children if each.kind != "lifetime"),)
-            if listed
-            else ()
-        )
+    def generics(self, node: Node, scope: Scope, wanted: list[bool] | None = None) -> tuple[Type, ...]:
+        """What is in a node's `<...>`, without lifetimes. `wanted` says which to read, if not all."""
+        if not (listed := node.get("type_arguments")):
+            return ()
+        given = [each for each in listed.children if each.kind != "lifetime"]
+        pairs = zip(given, [True] * len(given) if wanted is None else wanted, strict=False)
+        return (*(self.type(each, scope) if is_wanted else None for each, is_wanted in pairs),)
 
     def _named(self, found: Any, given: Sequence[Type], node: Node, scope: Scope) -> Type:
         if isinstance(found, Builtin):
@@ -188,13 +198,14 @@ class Types(abc.ABC):
             raise node.error(f"`{node.brief}` takes {len(declared)} type arguments, not {len(given)}")
         for at, each in enumerate(declared):
             variable = Variable(each["name"].text, known(given[at]) if at < len(given) else None)
-            if at < len(given) and isinstance(given[at], Variable) and defaults:
+            if at < len(given) and isinstance(given[at], Variable | Unfinished) and defaults:
                 variable = given[at]  # so that what is learnt through an alias reaches the caller's generic
             elif at >= len(given) and defaults:
                 variable.value = known(self.type(each.get("default_type") or each.get("value"), scope))
             scope.define("type", each["name"].text, variable)
             if each.kind == "const_parameter":
                 scope.define("value", each["name"].text, variable)
+                variable.kind = each["type"].text if each["type"].text in scalars.KINDS else None
             variables.append(variable)
         return scope, variables
 
@@ -272,8 +283,8 @@ class Types(abc.ABC):
             return member
         if isinstance(owner, str) and name == "consts":
             return owner
-        if isinstance(owner, str) and (number := scalars.associated(owner, name, node)) is not None:
-            return number
+        if isinstance(owner, str) and (provided := library.lookup((owner, name), node)) is not None:
+            return provided
         raise node.unsupported(f"the associated item `{node.brief}`")
 
     def member(self, owner: Type, name: str, node: Node, scope: Scope) -> Any:

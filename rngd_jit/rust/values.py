@@ -13,13 +13,16 @@ import attrs
 from rngd_jit.errors import MappingError
 from rngd_jit.language import DmTensor, HbmTensor, TrfTensor, VrfTensor
 from rngd_jit.language.stream import TuTensor
-from rngd_jit.mapping import Mapping
+from rngd_jit.mapping import Mapping, last_operation, m
 from rngd_jit.rust.names import Item, Scope
 from rngd_jit.rust.scalars import Scalar, typed
-from rngd_jit.rust.syntax import Node
+from rngd_jit.rust.syntax import LimitError, Node
+
+MAX_ROUNDS = 16_384
+"""Of one loop; also the length of an array."""
 
 Type = Any
-"""A scalar's name, a `Mapping`, a constant, a `Compound`, a `Variable`, or None for one not known."""
+"""A scalar's name, a `Mapping`, a constant, a `Compound`, `Variable` or `Unfinished`; None if not known."""
 
 _STREAM = ("dtype", "chip", "cluster", "slice", "time", "packet")
 SLOTS: dict[type, tuple[str, ...]] = {
@@ -46,6 +49,16 @@ class Variable:
 
     name: str
     value: Type = None
+    kind: str | None = None
+    """The type of a constant."""
+
+
+class Unfinished(NamedTuple):
+    """A mapping with a generic among its operands that has no value yet. `sign` is as in `last_operation`."""
+
+    sign: str
+    operands: tuple[Type, ...]
+    make: Callable[..., Mapping]
 
 
 @attrs.frozen
@@ -55,6 +68,9 @@ class Record:
     type: Compound = attrs.field(eq=False)
     name: str
     fields: dict[str, Any]
+
+    def __repr__(self) -> str:
+        return f"a `{self.name}`"
 
 
 class Place(NamedTuple):
@@ -89,9 +105,28 @@ class Run(list[Any]):
 
 
 @attrs.frozen
+class LongRange:
+    """A range that is too long to loop over, until `step_by` or the like shortens it."""
+
+    numbers: range
+    kind: str | None
+
+
+@attrs.frozen
+class Provided:
+    """A function of Rust's library. `owner` is its module, or a type of number."""
+
+    owner: str
+    name: str
+
+
+@attrs.frozen
 class Closure:
     node: Node
     env: Env
+
+    def __repr__(self) -> str:
+        return "a closure"
 
 
 @attrs.frozen
@@ -101,6 +136,19 @@ class Function:
     item: Item
     scope: Scope
     given: tuple[Type, ...] = ()
+
+    def __repr__(self) -> str:
+        return f"the function `{self.item.name}`"
+
+
+def check_length(count: int, node: Node) -> int:
+    if count > MAX_ROUNDS:
+        raise LimitError(f"a loop, range or array runs past the limit of {MAX_ROUNDS:,}", node.location)
+    return count
+
+
+def ranged(numbers: range, kind: str | None) -> Run | LongRange:
+    return LongRange(numbers, kind) if numbers[MAX_ROUNDS:] else Run(Scalar(each, kind) for each in numbers)
 
 
 def cell(value: Any) -> Place:
@@ -121,6 +169,9 @@ def option(*value: Any) -> Record:
 
 
 def known(kind: Type) -> Type:
+    if isinstance(kind, Unfinished):
+        operands = list(map(known, kind.operands))
+        return None if any(each is None for each in operands) else kind.make(*operands)
     return kind.value if isinstance(kind, Variable) else kind
 
 
@@ -153,7 +204,8 @@ def describe(kind: Type) -> str:
     kind = known(kind)
     if isinstance(kind, Compound):
         name = getattr(kind.head, "__name__", None) or getattr(kind.head, "name", kind.head)
-        return f"{name}<{', '.join(map(describe, kind.arguments.values()))}>"
+        arguments = ", ".join(map(describe, kind.arguments.values()))
+        return f"{name}<{arguments}>" if arguments else str(name)
     return f"m![{kind}]" if isinstance(kind, Mapping) else "_" if kind is None else str(kind)
 
 
@@ -162,6 +214,12 @@ def unify(declared: Type, actual: Type) -> bool:
     actual = known(actual)
     if isinstance(declared, Variable) and declared.value is None:
         declared.value = actual
+    elif isinstance(declared, Unfinished) and isinstance(actual, Mapping) and known(declared) is None:
+        sign, *operands = last_operation(actual) or (None, actual)
+        if sign == "," and len(operands) > 2:  # the SDK's pairs nest to the right
+            operands[1:] = [m[tuple(operands[1:])]]
+        for pair in zip(declared.operands, operands, strict=False) if sign == declared.sign else ():
+            unify(*pair)
     declared = known(declared)
     if declared is None or actual is None or declared is actual:
         return True
@@ -175,6 +233,10 @@ def conform(value: Any, declared: Type, node: Node) -> Any:
     """The value, once it is checked against the type written for it."""
     if isinstance(value, Scalar) and value.kind is None and isinstance(known(declared), str):
         return typed(value, known(declared), node)
+    if type(value) is tuple and known(declared):
+        value = (*(conform(each, argument(declared, at), node) for at, each in enumerate(value)),)
+    elif type(value) is list and value and isinstance(value[0], Scalar) and value[0].kind is None:
+        value = [conform(each, argument(declared, 0), node) for each in value]
     if not unify(declared, actual := type_of(value)):
         message = f"this is declared {describe(declared)}, but it is {describe(actual)}"
         is_tensor = isinstance(actual, Compound) and actual.head in SLOTS

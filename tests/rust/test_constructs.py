@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rngd_jit import load_rust
+from rngd_jit import KernelWarning, load_rust
 from tests.rust.writing import X, adding, crate
 
 # What a block comes to, the block, and the items that it needs.
@@ -39,7 +39,7 @@ CASES = {
     "arrays": (2 + 9 + 3, "let mut a = [2; 3]; a[1] = 9; a[0] + a[1] + a.len() as i32", ""),
     "arrays are copied": (1, "let a = [1, 2]; let mut b = a; b[0] = 5; a[0]", ""),
     "for": (6, "let mut s = 0; for i in 0..4 { s += i; } s", ""),
-    "for, stepping back": (630, "let mut s = 0; for i in (0..=6).step_by(3).rev() { s = s * 10 + i; } s", ""),
+    "for, stepping back": (630, "let mut s = 0; for i in (0..7).step_by(3).rev() { s = s * 10 + i; } s", ""),
     "for over an array": (
         5 + 12,
         "let mut s = 0; for (i, v) in [4, 5, 6].iter().enumerate() { s += i as i32 * *v; } s",
@@ -165,6 +165,63 @@ CASES = {
     "a constant in lower case": (2, "match 4 { k => 1, _ => 2 }", "const k: i32 = 3;"),
     "a glob of constants": (3, "PI as i32", "use std::f32::consts::*;"),
     "an empty bound": (3, "f::<3>()", "fn f<const N: usize>() -> i32 where [(); N]: { N as i32 }"),
+    "arithmetic on literals takes the type learnt later": (
+        0,
+        "let big = 16777216.0 + 1.0 + 1.0; let narrow: f32 = big; narrow as i32 - 16777216",
+        "",
+    ),
+    "and so does a shift": (240, "let all = !0; let high = all << 4; let byte: u8 = high; byte as i32", ""),
+    "and a tuple's member": (128, "let n = 3; let t: (u8, u8) = (n, n); (t.0 << 7) as i32", ""),
+    "a const generic has its type": (250, "f::<5>()", "fn f<const N: u8>() -> i32 { !N as i32 }"),
+    "max passes over NaN": (2, "f32::NAN.max(2.0) as i32", ""),
+    "rounding": (-3 * 10 + 2, "((-2.5f32).round() * 10.0 + 2.9f32.trunc()) as i32", ""),
+    "a method called by its path": (2 + 3, "usize::min(2, 9) as i32 + f32::sqrt(9.0) as i32", ""),
+    "cmp": (24, "min(2, 9) * 10 + std::cmp::max(3, 4)", "use std::cmp::*;"),
+    "mem": (
+        921,
+        "let (mut a, mut b) = (1, 2); std::mem::swap(&mut a, &mut b); "
+        "let c = std::mem::replace(&mut a, 9); drop(c); a * 100 + c * 10 + b",
+        "",
+    ),
+    "size_of": (8 + 2, "(size_of::<usize>() + std::mem::size_of::<i16>()) as i32", ""),
+    "a scalar's bits": (16 + 1, "f::<bf16>() + i32::one()", "fn f<D: Scalar>() -> i32 { D::BITS as i32 }"),
+    "try_into": (
+        7,
+        "let n: u8 = 7usize.try_into().unwrap(); if u8::try_from(256).is_ok() { 0 } else { n as i32 }",
+        "",
+    ),
+    "an enum's number": (6, "E::A as i32 + E::C as i32", "enum E { A, B = 5, C }"),
+    "matches": (1, "matches!(Some(3), Some(n) if n > 2) as i32 + matches!(8, 1 | 2) as i32", ""),
+    "a long range, stepped": (38, "(0..151_936).step_by(4096).count() as i32", ""),
+    "a long range's members": (1, "(1..=65_536).contains(&256) as i32", ""),
+    "from_fn": (4, "let a: [usize; 3] = from_fn(|i| i * i); a[2] as i32", "use std::array::from_fn;"),
+    "a slice is a place": (
+        7,
+        "let mut a = [0; 4]; set(&mut a[2..]); a[3]",
+        "fn set(s: &mut [i32]) { s[1] = 7; }",
+    ),
+    "move copies": (12, "let mut n = 1; let f = move || n; n = 2; f() * 10 + n", ""),
+    "assigning to nothing": (2, "let a; _ = 1; (a, _) = (2, 3); a", ""),
+    "generics inside a mapping": (
+        256 * 8,
+        "sizes(x)",
+        "fn sizes<A: AxisName, B: M>(_: &HbmTensor<i32, m![1], m![A, { B }]>) -> i32 "
+        "{ (A::SIZE * B::SIZE) as i32 }",
+    ),
+    "a constant inside a mapping, through an alias": (
+        2,
+        "room(&held)",
+        "type In<C> = DmTensor<i32, m![1], C, m![Row], m![Col]>; "
+        "fn room<const N: usize>(_: &In<m![1 # { N }]>) -> i32 { N as i32 }",
+    ),
+    "a stream's type in full": (
+        1,
+        "let _: VectorBranchTensor<'_, { Tu::Main }, i32, m![1], m![1 # 2], m![Row], m![1], m![Col], i32, "
+        "Fresh, { stage::VeOrder::IntraFirst }> = ctx.main.begin(held.view().clone())"
+        ".fetch::<m![1], m![Col]>().collect::<m![1], m![Col]>()"
+        ".vector_init().vector_intra_slice_tag(TagMode::Zero); 1",
+        "",
+    ),
     "comments": (3, "/* é /* nested */ */ 1 + // two\n 2", ""),
 }
 
@@ -173,6 +230,36 @@ CASES = {
 def test_a_construct_has_rusts_meaning(tmp_path, name):
     value, body, items = CASES[name]
     np.testing.assert_array_equal(load_rust(crate(tmp_path, adding(body, items)), "shift")(X), X + value)
+
+
+@pytest.mark.parametrize(
+    ("use", "items"),
+    [
+        ("{ let u = t; add(ctx, &u, 0); }", ""),
+        ("let _: Held = match 1 { _ => t };", ""),
+        ("let _: Option<Held> = Some(t);", ""),
+        ("W(t);", "struct W(Held);"),
+        ("f(&t);", ""),
+        ("w.take(t);", "impl P { fn take(&self, _: Held) {} }"),
+        ("w.kept = t;", ""),
+        ("late = t;", ""),
+        ("alike(&held, &t);", "fn alike<T>(_: &T, _: &T) {}"),
+    ],
+)
+def test_a_type_is_inferred_from_a_later_use(tmp_path, use, items):
+    before = "let mut w = P { kept: x.to_dm(&mut ctx.tdma) }; let late: Held; let f = |_: &Held| ();"
+    body = f"{before} let t = x.to_dm(&mut ctx.tdma); {use} 1"
+    lib = crate(tmp_path, adding(body, "struct P { kept: Held } " + items))
+    np.testing.assert_array_equal(load_rust(lib, "shift")(X), X + 1)
+
+
+def test_a_second_name_for_an_address_is_warned_of(tmp_path):
+    again = "for _ in 0..2 { let _ = unsafe { Held::from_addr(0x100) }; } 1"
+    load_rust(crate(tmp_path, adding(again)), "shift").trace()
+    with pytest.warns(KernelWarning, match="addresses are ignored"):
+        load_rust(
+            crate(tmp_path, adding("let _: Held = x.to_dm_at(&mut ctx.tdma, 0x100);" + again)), "shift"
+        ).trace()
 
 
 def test_a_file_needs_no_crate(tmp_path):

@@ -51,6 +51,16 @@ def test_a_broken_rule_names_its_rust_line(tmp_path, body, match, kind):
         ("[1, 2][2]", "2"),
         ('assert!(Col::SIZE == 9, "nine columns"); 1', "nine columns"),
         ("let = ; 1", "parsed"),
+        ("struct P; ctx.main.begin(P); 1", "not a `P`"),
+        ("ctx.main.begin(|| 1); 1", "not a closure"),
+        ("ctx.main.begin(add); 1", "not the function `add`"),
+        ("let top = 1 << 31; top as i64 as i32", "suffix"),
+        ("struct P { a: i32 } let P { ref mut a } = P { a: 1 }; 1", "ref mut"),
+        (
+            "struct P; impl PartialEq for P { fn eq(&self, _: &P) -> bool { false } } (P == P) as i32",
+            "PartialEq",
+        ),
+        ("fn f<A: M>(_: &HbmTensor<i32, m![1], m![{ A }, { A }]>) {} f(x); 1", "Row"),
         ("add(ctx, &held); 1", "3"),
         ("let _: DmTensor<i8, m![1], m![1 # 2], m![Row], m![Col]> = held; 1", "i8"),
     ],
@@ -92,6 +102,7 @@ def test_a_type_that_nothing_fixes_is_not_guessed(tmp_path):
         ("grow!(1)", "macro_rules! grow { ($($x:tt)*) => { grow!($($x)* $($x)*) }; }"),
         ("for _ in 0..u64::MAX {} 1", ""),
         ("loop {}", ""),
+        ("let a = [[[0; 9999]; 9999]; 9999]; (a == [[[0; 9999]; 9999]; 9999]) as i32", ""),
         ("(" * 5000 + "1" + ")" * 5000, ""),
         ("<m![" + "[" * 5000 + "Col" + "]" * 5000 + "]>::SIZE as i32", ""),
         ("[0; 1 << 40][0]", ""),
@@ -102,6 +113,12 @@ def test_a_type_that_nothing_fixes_is_not_guessed(tmp_path):
 def test_a_runaway_meets_a_limit(tmp_path, body, items):
     error = refused(crate(tmp_path, adding(body, items)), "limit|itself|overflow|more than|deep")
     assert error.location.file.endswith("lib.rs")
+
+
+def test_nested_loops_are_refused_before_they_run(tmp_path):
+    refused_here(
+        tmp_path, f"for _ in 0..999 {{ for _ in 0..999 {{ panic!() }} }} 1 {HERE}", "", "998,001 rounds"
+    )
 
 
 @pytest.mark.parametrize("way", ["relative", "absolute", "link"])
