@@ -112,7 +112,7 @@ class Report:
         if largest := counts["transformer"]:
             lines.append(
                 f"Transformer: {largest['name']}, the largest with {largest['instructions']:,} "
-                f"instructions, is read and estimated in {largest['seconds']:.2f} s once its files are parsed."
+                f"instructions, is read and estimated in {largest['seconds']:.2f} s from parsed files."
             )
         sections = [paragraphs(lines, " " * 6), str(self.values)]
         exceptions = {"Legal, but refused": legal["failed"]} | {
