@@ -36,7 +36,7 @@ _SPACES = {
     "trait_item": ("type",),
     "macro_definition": ("macro",),
 }
-_HOLDERS = ("mod_item", "macro_invocation", "expression_statement")
+_HOLDERS = ("ERROR", "mod_item", "macro_invocation", "expression_statement")
 DECLARATIONS = {*_SPACES, "use_declaration", "mod_item", "impl_item", "extern_crate_declaration"}
 
 _Attributes = dict[str, Sequence[Token]]
@@ -151,7 +151,7 @@ class Crate:
             raise
         except KernelError as error:
             self.problems.append(node.error(error.message) if isinstance(error, ToolError) else error)
-            if _may_hide_kernel(node) or node.kind in _HOLDERS:
+            if _may_hide_kernel(node) or node.kind in _HOLDERS or "device" in attributes:
                 self.gaps.append(self.problems[-1])
 
     def _declare(self, node: Node, attributes: _Attributes, scope: Scope, site: _Site) -> None:

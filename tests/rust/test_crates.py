@@ -94,6 +94,12 @@ def test_a_list_that_may_be_short_is_refused(tmp_path):
         device_functions(crate(tmp_path, "paste! { #[device(chip = 1)] fn f(ctx: &mut Context) {} }"))
 
 
+def test_a_kernel_lost_to_a_syntax_error_says_so(tmp_path):
+    coloured = "".join(f"\x1b[32m{line}\x1b[0m\n" for line in adding("1").splitlines())
+    with pytest.raises(KernelError, match="parsed"):
+        added(crate(tmp_path, coloured))
+
+
 def test_parameters_keep_distinct_names(tmp_path):
     source = adding("1").replace("x: &Stored)", "x: &Stored, _: &Stored, _1: &Stored)")
     np.testing.assert_array_equal(load_rust(crate(tmp_path, source), "shift")(X, X, X), X + 1)
