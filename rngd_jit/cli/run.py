@@ -83,7 +83,7 @@ def check(
 ) -> None:
     """Check every static rule, and then run in check mode to look for undefined values in the outputs.
 
-    A Rust file with no name, such as src/lib.rs, checks every device function in it and in its modules.
+    A Rust file with no name, such as src/lib.rs, checks every device function in its crate.
     """
     from rngd_jit.cli.progress import Tally
     from rngd_jit.tools import checking, crates, loading, running

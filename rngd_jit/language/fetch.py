@@ -25,7 +25,7 @@ from rngd_jit.language.fetch_adapter import (
 )
 from rngd_jit.language.stream import Stream, TuTensor
 from rngd_jit.language.switch import CanApplySwitch
-from rngd_jit.mapping import Axis, Mapping, MappingLike, Nest, as_mapping, digits
+from rngd_jit.mapping import Axis, Mapping, MappingLike, Nest, as_mapping, digits, padding_advice
 from rngd_jit.mapping.notation import notation
 from rngd_jit.mapping.terms import symbols
 
@@ -86,7 +86,7 @@ def _read_size(stream: Stream, nest: Nest) -> int:
     if packet.size % unit:
         raise ConstraintError(
             f"{rule}, but the packet {packet!r} is {in_bytes(dtype, packet.size)}; use "
-            f"pad({packet!r}, {round_up(packet.size, unit)})"
+            + padding_advice(packet, round_up(packet.size, unit))
         )
     if run % unit:
         raise ConstraintError(

@@ -11,7 +11,7 @@ from rngd_jit.errors import ConstraintError
 from rngd_jit.isa.memory import View
 from rngd_jit.language import views
 from rngd_jit.language.shuffle import Units
-from rngd_jit.mapping import Mapping, MappingLike, as_mapping, m, pad
+from rngd_jit.mapping import Mapping, MappingLike, as_mapping, m, pad, padding_advice
 from rngd_jit.mapping.terms import same_cells
 
 
@@ -103,7 +103,7 @@ def space(topology: Topology, chip: MappingLike | None, cluster: MappingLike, sl
 def _sized(given: MappingLike, size: int, name: str, units: str, topology: Topology) -> Mapping:
     mapping = as_mapping(given)
     if mapping.size != size:
-        advice = f"use pad({mapping!r}, {size})" if mapping.size < size else "move the rest to Element"
+        advice = f"use {padding_advice(mapping, size)}" if mapping.size < size else "move the rest to Element"
         raise ConstraintError(
             f"the {name} mapping {mapping!r} has {mapping.size} positions, but the number of {units} is "
             f"{size} with {topology}; {advice}"

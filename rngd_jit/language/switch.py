@@ -29,7 +29,18 @@ from rngd_jit.language.switch_config import (
     RegularConfig,
     SwitchConfig,
 )
-from rngd_jit.mapping import Level, Mapping, MappingLike, Nest, Padding, as_mapping, digits, live_mask, walk
+from rngd_jit.mapping import (
+    Level,
+    Mapping,
+    MappingLike,
+    Nest,
+    Padding,
+    as_mapping,
+    digits,
+    live_mask,
+    padding_advice,
+    walk,
+)
 from rngd_jit.mapping.notation import notation
 from rngd_jit.mapping.terms import Terms, cached, has_padding
 
@@ -92,7 +103,7 @@ def _check_input(stream: Stream) -> None:
         raise ConstraintError(
             f"a switched packet is a multiple of {chip.DM_WORD_BYTES} B, but {stream.packet!r} "
             f"is {in_bytes(stream.dtype, stream.packet.size)}; fetch "
-            f"pad({stream.packet!r}, {round_up(stream.packet.size, stream.word)})"
+            + padding_advice(stream.packet, round_up(stream.packet.size, stream.word))
         )
 
 

@@ -82,7 +82,7 @@ def _check_packets(stream: Stream, packet: Mapping | None, width: int) -> None:
     if packet.size != stream.flit:
         raise ConstraintError(
             f"the packet of transpose is a flit of {stream.flit} {stream.dtype} elements, but {packet!r} has "
-            f"{packet.size}; use pad(rows, {stream.flit}) with at most {stream.word} rows"
+            f"{packet.size}; pad at most {stream.word} rows to {stream.flit}"
         )
     if (rows := live_length(packet.terms)) > stream.word:
         raise ConstraintError(

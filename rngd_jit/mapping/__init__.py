@@ -9,6 +9,7 @@ from rngd_jit.mapping.expression import (
     last_operation,
     m,
     pad,
+    padding_advice,
     resize,
 )
 from rngd_jit.mapping.nest import Bound, Loop, Nest
@@ -32,6 +33,7 @@ __all__ = [
     "live_mask",
     "m",
     "pad",
+    "padding_advice",
     "resize",
     "spread",
     "walk",

@@ -197,6 +197,11 @@ def pad(mapping: MappingLike, size: int, kind: Padding = Padding.Top) -> Mapping
     return mapping._derive(algebra.padded(mapping.terms, size, kind), f"#{kind.value}", size)
 
 
+def padding_advice(mapping: Mapping, size: int) -> str:
+    """A padded mapping for a message, as each of Python and Rust writes it."""
+    return f"pad({mapping!r}, {size}), in Rust m![{pad(mapping, size)}]"
+
+
 def resize(mapping: MappingLike, size: int) -> Mapping:
     """The vendor's `mapping = size`: keeps the first `size` positions."""
     mapping, size = as_mapping(mapping), _count(size, "a resized size")

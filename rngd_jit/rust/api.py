@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import inspect
 from collections.abc import Callable, Sequence
@@ -126,6 +127,12 @@ def constant(path: tuple[str, ...]) -> Any:
     return found if _is_ours(found) else None
 
 
+def variants(path: tuple[str, ...]) -> list[str]:
+    """Those of the SDK's enum that a path names; none if it names anything else."""
+    owner = getattr(language, path[-1], None) if path else None
+    return list(owner.__members__) if isinstance(owner, enum.EnumType) else []
+
+
 def _is_ours(value: object) -> bool:
     return str(getattr(value, "__module__", "")).startswith(
         ("rngd_jit.language", "rngd_jit.isa", older.__name__)
@@ -151,6 +158,9 @@ def _signature(function: Callable[..., Any]) -> inspect.Signature:
 def call(function: Callable[..., Any], values: Sequence[Any], named: dict[str, Any], node: Node) -> Any:
     """Calls the language with Rust's values."""
     values, named = list(map(_lowered, values)), {key: _lowered(value) for key, value in named.items()}
+    taken = [at for at, name in enumerate(_signature(function).parameters) if name in named]
+    if taken and (extra := len(values) - taken[0]) > 0:
+        raise node.error(f"`{node.brief}` is given {extra} more argument{'s' * (extra > 1)} than it takes")
     try:
         _signature(function).bind(*values, **named)
     except TypeError as error:

@@ -77,7 +77,7 @@ def _choose(crate: Crate, file: str, name: str) -> DeviceFunction:
         raise UsageError(gate)
     if crate.gaps:
         raise crate.gaps[0]
-    listed = ", ".join(crate.devices) or "none"
+    listed = ", ".join(crate.devices) or "none. A kernel has the attribute `#[device(chip = 1)]`"
     raise UsageError(f"the crate of {file} has no device function {name!r}; it has: {listed}")
 
 

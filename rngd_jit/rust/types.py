@@ -184,6 +184,8 @@ class Types(abc.ABC):
 
     def unknown(self, what: str, found: Builtin, node: Node, scope: Scope) -> RustError:
         path = segments(node.get("type") or node)
+        if variants := api.variants(found.path[:-1]):
+            return node.error(f"`{found.path[-2]}` has no `{found.path[-1]}`; it has {', '.join(variants)}")
         cause = scope.crate.explain({*path, *found.path})
         name = "::".join(path if len(path) > len(found.path) else found.path)
         return node.error(f"the {what} `{name}` is neither defined here nor supported in a kernel{cause}")

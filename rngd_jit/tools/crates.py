@@ -22,7 +22,7 @@ def split(spec: str) -> tuple[Path, str] | None:
 
 
 def functions(path: Path, features: Sequence[str] = ()) -> list[str]:
-    """The device functions that can be named with `path`."""
+    """The device functions of the crate that holds `path`."""
     _check_readable(path)
     return device_functions(path, features)
 

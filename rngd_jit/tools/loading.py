@@ -8,6 +8,7 @@ import hashlib
 import importlib
 import inspect
 import linecache
+import re
 import sys
 import sysconfig
 import traceback
@@ -70,7 +71,7 @@ def parse_grid(settings: Sequence[str]) -> dict[str, list[object]]:
             grid[name] = []
         if not grid[name]:
             raise UsageError(
-                f"--set {setting}: a value is a Python literal (256, 0.5, True, (2, 4), 'some text'), "
+                f"the setting {setting}: a value is a Python literal (256, 0.5, True, (2, 4), 'some text'), "
                 "a dtype (i8, bf16) or a single word"
             )
     return grid
@@ -81,6 +82,8 @@ def _value(node: ast.expr) -> object:
         case ast.Name(id=word):
             # As text, `false` would be true.
             return {**_DTYPES, "true": True, "false": False}.get(word, word)
+        case ast.BinOp() if re.fullmatch(r"[^\W\d]\w*(-\w+)+", word := ast.unparse(node).replace(" ", "")):
+            return word
         case ast.Tuple(elts=items):
             return tuple(map(_value, items))
         case ast.List(elts=items):
@@ -101,6 +104,8 @@ def text_of(spec: str) -> bytes | None:
     if not source.endswith(".py") and all(part.isidentifier() for part in source.split(".")):
         return None
     path = Path(source).expanduser()
+    if path.is_dir():
+        raise UsageError(f"{path} is a folder; name a file in it, such as src/lib.rs or kernel.py:name")
     if not path.is_file():
         raise UsageError(f"there is no file {source!r}. A kernel is named as {_FORM}")
     if path.suffix != ".py":

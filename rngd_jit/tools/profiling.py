@@ -11,7 +11,7 @@ from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rngd_jit import chip
-from rngd_jit.errors import ArgumentError, Location, UsageError
+from rngd_jit.errors import ArgumentError, Location, ToolError
 from rngd_jit.isa.instructions import Pass, Transfer
 from rngd_jit.isa.memory import Buffer, Memory
 from rngd_jit.isa.program import Program
@@ -153,7 +153,7 @@ class Profile:
     def plot(self) -> Picture:
         """A matplotlib figure of the timeline, the memory in use and the roofline."""
         if find_spec("matplotlib") is None:
-            raise UsageError("a plot needs matplotlib: pip install 'rngd-jit[plot]'")
+            raise ToolError("a plot needs matplotlib: pip install 'rngd-jit[plot]'")
         from rngd_jit.tools.profile_plot import figure
 
         return figure(self)

@@ -57,7 +57,7 @@ def test_a_refusal_changes_no_file(program, extra, status, message):
 def test_a_plot_without_matplotlib_names_the_extra(program, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     status, _, err = program("profile", KERNEL, *OUTPUTS, "--plot", "p.png")
-    assert (status, files()) == (2, {})
+    assert (status, files()) == (1, {})
     assert "rngd-jit[plot]" in err
 
 

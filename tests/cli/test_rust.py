@@ -4,6 +4,7 @@ import sys
 import numpy as np
 import pytest
 
+from rngd_jit.tools.loading import parse_grid
 from tests.cli.calling import COPY, call, refusal, report
 from tests.rust.writing import LIB, X, adding, crate
 
@@ -70,3 +71,7 @@ def test_check_goes_on_after_a_refusal(tmp_path):
 
 def test_check_does_not_pass_a_crate_without_kernels(tmp_path):
     assert "no #[device] function" in refusal(2, "check", crate(tmp_path, "fn main() {}"))
+
+
+def test_a_setting_may_have_hyphens_as_features_do():
+    assert parse_grid(["features=twice,all-extras,k-64"]) == {"features": ["twice", "all-extras", "k-64"]}

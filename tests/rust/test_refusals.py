@@ -32,7 +32,11 @@ def refused_here(tmp_path, body, items, match, kind=KernelError):
             "the time of collect",
             MappingError,
         ),
-        ("x.to_dm::<m![1 # 2], m![Row / 2], m![Row % 2, Col]>(&mut ctx.tdma);", "128", ConstraintError),
+        (
+            "x.to_dm::<m![1 # 2], m![Row / 2], m![Row % 2, Col]>(&mut ctx.tdma);",
+            "in Rust m![Row / 2 # 256]",
+            ConstraintError,
+        ),
     ],
 )
 def test_a_broken_rule_names_its_rust_line(tmp_path, body, match, kind):
@@ -54,6 +58,8 @@ def test_a_broken_rule_names_its_rust_line(tmp_path, body, match, kind):
         ("struct P; ctx.main.begin(P); 1", "not a `P`"),
         ("ctx.main.begin(|| 1); 1", "not a closure"),
         ("ctx.main.begin(add); 1", "not the function `add`"),
+        ("let _ = FxpBinaryOp::Add; 1", "it has AddFxp, AddFxpSat"),
+        ("let _: Held = x.to_dm(&mut ctx.tdma, 0); 1", "1 more argument than"),
         ("let top = 1 << 31; top as i64 as i32", "suffix"),
         ("struct P { a: i32 } let P { ref mut a } = P { a: 1 }; 1", "ref mut"),
         (

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-SAMPLE = Path(__file__).with_name("sample")
+SAMPLE = Path(__file__).parents[2] / "examples" / "rust"
 LIB = SAMPLE / "src" / "lib.rs"
 X = np.random.default_rng(0).integers(-1000, 1000, (256, 8), dtype=np.int32)
 
