@@ -81,7 +81,7 @@ _STREAMS = (
     "VectorFpToFxp VectorClip"
 )
 _OPAQUE_TYPES = (
-    "Device TuContext DmaContext Address PaddingKind Fresh Occupied CurrentBackend Cpu Npu Emulation "
+    "TuContext DmaContext Address PaddingKind Fresh Occupied CurrentBackend Cpu Npu Emulation "
     "NoStash WithStash VeOperandBuilder str PhantomData Range RangeInclusive"
 )
 _SPACE = "chip cluster slice"

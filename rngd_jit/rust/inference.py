@@ -8,10 +8,26 @@ from typing import NamedTuple
 from rngd_jit.errors import KernelError
 from rngd_jit.rust import api, patterns
 from rngd_jit.rust.calls import Calls
-from rngd_jit.rust.names import Builtin, Item
+from rngd_jit.rust.names import Builtin, Item, segments
 from rngd_jit.rust.statements import Unassigned
 from rngd_jit.rust.syntax import LimitError, Node
-from rngd_jit.rust.values import Closure, Compound, Env, Type, argument, filled, known, plain, type_of, unify
+from rngd_jit.rust.types import generic_parameters
+from rngd_jit.rust.values import (
+    Closure,
+    Compound,
+    Env,
+    Type,
+    argument,
+    filled,
+    is_whole,
+    known,
+    plain,
+    type_of,
+    unify,
+)
+
+_MAX_LINKS = 16
+"""How many `let`s in a row a hint is followed through."""
 
 
 class _Rest(NamedTuple):
@@ -20,6 +36,9 @@ class _Rest(NamedTuple):
     statements: list[Node]
     env: Env
     expected: Type
+    answers: dict[Node, Type]
+    """For the later `let`s that this question has led to."""
+    links: int = 0
 
 
 class Inference:
@@ -30,12 +49,38 @@ class Inference:
         self._mentions: dict[Node, dict[str, list[Node]]] = {}
 
     def type_of_let(self, let: Node, later: list[Node], env: Env, expected: Type) -> Type:
-        written = let.get("type")
-        declared = self._reader.type(written, env.scope)
-        is_whole = written and declared is not None and all(each.text != "_" for each in written.walk())
-        if is_whole or not _may_need_type(let["value"]):
-            return declared
-        return filled(declared, self._of_pattern(let["pattern"], _Rest(later, env, expected)))
+        return self._of_let(let, _Rest(later, env, expected, {}))
+
+    def _of_let(self, let: Node, rest: _Rest) -> Type:
+        if let not in rest.answers:
+            kind = self._reader.type(let.get("type"), rest.env.scope)
+            is_asked = rest.links or self._may_need_type(let["value"], rest.env)
+            if is_asked and not is_whole(kind) and rest.links < _MAX_LINKS:
+                kind = filled(kind, self._of_pattern(let["pattern"], rest))
+            rest.answers[let] = kind
+        return rest.answers[let]
+
+    def _may_need_type(self, value: Node, env: Env) -> bool:
+        """False of a call whose type arguments are all written or fixed by its arguments: most calls."""
+        if (callee := value.get("function")) is None:
+            return True
+        if listed := callee.get("type_arguments"):
+            return any(each.text == "_" for each in listed.walk())
+        found = env.scope.resolve("value", segments(callee)) if callee.kind.endswith("identifier") else None
+        if not isinstance(found, Item) or found.kind != "function_item" or env.find(callee):
+            return True
+        generics = {each["name"].text for each in generic_parameters(found.node)}
+        operands = value["arguments"].children
+        are_typed = all(env.find(_base(each)) and not _is_call(each) for each in operands)
+        return bool(generics) and not (are_typed and generics <= self._names(found.node["parameters"]).keys())
+
+    def _names(self, holder: Node) -> dict[str, list[Node]]:
+        if holder not in self._mentions:
+            self._mentions[holder] = {}
+            for each in holder.walk():
+                if each.kind in ("identifier", "type_identifier"):
+                    self._mentions[holder].setdefault(each.text, []).append(each)
+        return self._mentions[holder]
 
     def _of_pattern(self, pattern: Node, rest: _Rest) -> Type:
         if pattern.kind == "mut_pattern":
@@ -51,24 +96,19 @@ class Inference:
                 raise
             except KernelError:  # it is reported when the evaluation gets there
                 continue
+            if is_whole(found):
+                break
         return found
 
     def _uses(self, name: str, statements: list[Node]) -> Iterator[Node]:
         """The mentions of a variable, up to where its name is declared again."""
         for statement in statements:
-            if statement not in self._mentions:
-                self._mentions[statement] = {}
-                for each in statement.walk():
-                    if each.kind == "identifier":
-                        self._mentions[statement].setdefault(each.text, []).append(each)
-            if not (mentions := self._mentions[statement].get(name)):
+            if not (mentions := self._names(statement).get(name)):
                 continue
             pattern = statement.get("pattern") if statement.kind == "let_declaration" else None
             own = [each for each in mentions if pattern and each in pattern.walk()]
             for use in (each for each in mentions if each not in own):
-                if use.role == "pattern" or (
-                    use.parent and use.parent.kind.endswith(("_pattern", "_parameters"))
-                ):
+                if _is_declaration(use):
                     return
                 yield use
             if own:
@@ -76,7 +116,7 @@ class Inference:
 
     def _asked(self, node: Node, rest: _Rest) -> Type:
         """The type that an expression's surroundings ask of it."""
-        (later, env, expected), parent = rest, node.parent
+        later, env, expected, parent = rest.statements, rest.env, rest.expected, node.parent
         if parent is None or node in later:
             return expected if node is later[-1] and node.kind != "let_declaration" else None
         match parent.kind:
@@ -89,8 +129,7 @@ class Inference:
                         block.children[block.children.index(parent) + 1 :],
                         self._asked(block, rest),
                     )
-                with self._reader.nested(node):
-                    return self.type_of_let(parent, after, env, expected)
+                return self._of_let(parent, _Rest(after, env, expected, rest.answers, rest.links + 1))
             case "return_expression":
                 return env.returns
             case "assignment_expression" if node.role == "right":
@@ -139,12 +178,22 @@ class Inference:
         if not isinstance(found, Item) or found.kind != "function_item":
             return None
         inner = reader.instantiate(found.node, found.scope, given, call)[0]
-        unify(reader.type(found.node.get("return_type"), inner), self._asked(call, rest))
-        wanted = [reader.type(each.get("type"), inner) for each in found.node["parameters"].children]
-        for at, (kind, operand) in enumerate(zip(wanted, operands, strict=False)):
-            if at != position and not _is_declared_again(operand, rest):
-                unify(kind, _held(operand, env))
-        return dict(enumerate(wanted)).get(position)
+        parameters = found.node["parameters"].children
+        if position >= len(parameters):
+            return None
+        wanted = reader.type(parameters[position].get("type"), inner)
+        if inner.names and not is_whole(wanted):
+            for at, (parameter, operand) in enumerate(zip(parameters, operands, strict=False)):
+                if at != position and not self._is_declared_again(_base(operand), rest):
+                    unify(reader.type(parameter.get("type"), inner), _held(operand, env))
+        if inner.names and not is_whole(wanted):
+            unify(reader.type(found.node.get("return_type"), inner), self._asked(call, rest))
+        return wanted
+
+    def _is_declared_again(self, name: Node, rest: _Rest) -> bool:
+        """Whether a name may mean a later variable than the one that exists now."""
+        mentions = (each for later in rest.statements for each in self._names(later).get(name.text, ()))
+        return any(map(_is_declaration, mentions))
 
     def _of_field(self, name: str, literal: Node, rest: _Rest) -> Type:
         kind = known(self._reader.type(literal["name"], rest.env.scope))
@@ -168,15 +217,20 @@ def _held(node: Node, env: Env) -> Type:
     return value.kind if isinstance(value, Unassigned) else type_of(value)
 
 
-def _is_declared_again(operand: Node, rest: _Rest) -> bool:
-    """Whether a name in an operand may mean a later variable than the one that exists now."""
-    names = {each.text for each in operand.walk() if each.kind == "identifier"}
-    patterns = (each for statement in rest.statements for each in statement.walk() if each.role == "pattern")
-    return any(each.text in names for pattern in patterns for each in pattern.walk())
+def _base(node: Node) -> Node:
+    """The variable that an argument borrows, or is a part or a view of."""
+    while inner := node.get("value") or node.get("function"):
+        node = inner
+    return _base(node.children[0]) if node.kind in ("index_expression", "unary_expression") else node
 
 
-def _may_need_type(value: Node) -> bool:
-    """False of a method call whose type arguments are all written, which is most of them."""
-    callee = value.get("function")
-    listed = callee.get("type_arguments") if callee else None
-    return listed is None or any(each.text == "_" for each in listed.children)
+def _is_call(node: Node) -> bool:
+    """Whether it holds a call other than of a view."""
+    callees = (each["function"] for each in node.walk() if each.kind == "call_expression")
+    return any((callee.get("field") or callee).text not in api.VIEWS for callee in callees)
+
+
+def _is_declaration(name: Node) -> bool:
+    return name.role == "pattern" or bool(
+        name.parent and name.parent.kind.endswith(("_pattern", "_parameters"))
+    )

@@ -23,7 +23,18 @@ from rngd_jit.rust.expressions import Evaluator
 from rngd_jit.rust.names import Item
 from rngd_jit.rust.syntax import MAX_NESTING, LimitError, Node, PanicError, split
 from rngd_jit.rust.types import generic_parameters
-from rngd_jit.rust.values import Compound, Env, Function, Record, Type, argument, check_length, known, plain
+from rngd_jit.rust.values import (
+    CONTEXT,
+    Compound,
+    Env,
+    Function,
+    Record,
+    Type,
+    argument,
+    check_length,
+    known,
+    plain,
+)
 
 _Convert = Callable[[Any], Any]
 
@@ -95,7 +106,7 @@ def _kernel(function: DeviceFunction) -> Kernel:
             raise node.unsupported(f"the option `{' '.join(token.text for token in run)}` of `#[device]`")
         options[run[0].text] = reader.integer(reader.parsed(run[2:], "expr", node), env)
     declared = reader.operands(node["parameters"], env)
-    if not declared or reader.type(declared[0].get("type"), item.scope) is not None:
+    if not declared or reader.type(declared[0].get("type"), item.scope) != CONTEXT:
         raise node.error("a device function's first parameter is its `&mut Context` or `&mut Device`")
     parameters, converters = [inspect.Parameter("_context", inspect.Parameter.POSITIONAL_ONLY)], []
     for at, each in enumerate(declared[1:]):

@@ -16,6 +16,8 @@ from rngd_jit.rust.values import LongRange, Place, Provided, Record, Run, option
 _Call = Callable[..., Any]
 """Calls a closure or a function with arguments."""
 _ADAPTORS: dict[str, _Call] = {"map": map, "filter": filter, "take_while": itertools.takewhile}
+_ADVANCING = ("next", "by_ref", "position", "all", "any")
+"""These leave the rest of the iterator for later."""
 _FUNCTIONS = {
     "mem": ("drop", "forget", "swap", "replace", "size_of"),
     "cmp": ("min", "max"),
@@ -68,6 +70,8 @@ def function(called: Provided, values: list[Any], node: Node) -> Any:
             return option(*scalars.fitted(value, owner, node))
         case "zero" | "one" | "default", []:
             return scalars.cast(name == "one", owner, node)
+        case "size_in_bytes_from_length", [Scalar(int(length))] if owner in scalars.DTYPES:
+            return Scalar(scalars.DTYPES[owner].nbytes(length), "usize")
         case _, [Scalar() as first, *others] if owner != "mem":
             kind = first.kind or (owner if owner in scalars.KINDS else None)
             return scalars.method(name, scalars.typed(first, kind, node) if kind else first, others, node)
@@ -81,7 +85,11 @@ def method(place: Place, name: Node, values: list[Any], call: _Call) -> Any:
         return _of_array(patterns.innermost(place), name, values, call)
     if isinstance(receiver, LongRange):
         return _of_long_range(receiver, name, values, call)
+    if isinstance(receiver, bool) and name.text in ("then", "then_some") and len(values) == 1:
+        return option(*(call(each) if name.text == "then" else each for each in values if receiver))
     if isinstance(receiver, Run | Iterator):
+        if name.text in _ADVANCING:
+            receiver = patterns.elements(place, name)
         return _of_iterator(receiver, name, values, call)
     if isinstance(receiver, Record) and receiver.type.head == "Option":
         return _of_option(patterns.innermost(place), name, values, call)
@@ -105,6 +113,13 @@ def _of_array(place: Place, name: Node, values: list[Any], call: _Call) -> Any:
             ends[0].set(items[other])
             ends[1].set(items[one])
             return ()
+        case "chunks" | "windows", [Scalar(int(size))] if size > 0:
+            is_chunks = name.text == "chunks"
+            starts = range(0, len(items), size) if is_chunks else range(len(items) - size + 1)
+            return Run(items[at : at + size] for at in starts)
+        case "fill", [value]:
+            place.set([value] * len(items))
+            return ()
         case "map", [function]:
             return [call(function, each) for each in items]
     return _of_iterator(Run(items), name, values, call)
@@ -126,8 +141,16 @@ def _of_iterator(items: Iterable[Any], name: Node, values: list[Any], call: _Cal
     """As in Rust, a closure runs only when its result is asked for."""
     keep: Callable[[Iterable[Any]], Iterable[Any]] = Run if isinstance(items, Run) else iter
     match name.text, values:
-        case "iter" | "into_iter", []:
+        case "iter" | "into_iter" | "by_ref", []:
             return items
+        case "next", []:
+            return option(*itertools.islice(items, 1))
+        case "position", [function]:
+            hits = (Scalar(at, "usize") for at, each in enumerate(items) if call(function, each))
+            return option(*itertools.islice(hits, 1))
+        case "min" | "max", []:
+            numbers = sorted(map(plain, items), key=lambda each: _number(each, name))
+            return option(*(numbers[:1] if name.text == "min" else numbers[-1:]))
         case "copied" | "cloned", []:
             return keep(map(plain, items))
         case "rev", [] if isinstance(items, Run):
@@ -168,6 +191,12 @@ def _of_iterator(items: Iterable[Any], name: Node, values: list[Any], call: _Cal
             numbers = list(map(plain, items)) or [Scalar(unit)]
             return functools.reduce(lambda total, each: scalars.binary(sign, total, each, name), numbers)
     raise name.unsupported(f"the method `{name.text}` of this array or iterator")
+
+
+def _number(value: Any, name: Node) -> Any:
+    if not isinstance(value, Scalar):
+        raise name.unsupported(f"`{name.text}` of anything but numbers")
+    return value.number
 
 
 def _of_option(place: Place, name: Node, values: list[Any], call: _Call) -> Any:

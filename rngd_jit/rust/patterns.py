@@ -7,7 +7,8 @@ from typing import Any
 
 import attrs
 
-from rngd_jit.rust import scalars
+from rngd_jit.language import Context
+from rngd_jit.rust import api, scalars
 from rngd_jit.rust.names import Builtin, Item
 from rngd_jit.rust.scalars import Scalar
 from rngd_jit.rust.syntax import Node
@@ -43,6 +44,8 @@ def part(holder: Any, key: str | int, node: Node) -> Any:
 
 def elements(value: Any, node: Node) -> Iterable[Any]:
     """What an array, a range or an iterator yields. A `&mut` array yields places."""
+    if isinstance(plain(value), Run) and isinstance(value, Place):  # what is taken from it is gone
+        innermost(value).set(iter(plain(value)))
     if isinstance(held := plain(value), Iterator | Run):
         return held
     if isinstance(held, LongRange):
@@ -83,11 +86,10 @@ def matches(pattern: Node, value: Any, env: Env, evaluate: _Evaluate) -> bool:
             return _is_named(pattern, held, env) and _sequence(
                 children[1:], value, len(held.fields), env, evaluate
             )
-        case "struct_pattern" if isinstance(held, Record):
+        case "struct_pattern" if isinstance(held, Record | Context):
             fields = [each for each in children if each.kind == "field_pattern"]
-            return _is_named(pattern, held, env) and all(
-                _field(each, value, env, evaluate) for each in fields
-            )
+            fits = isinstance(held, Context) or _is_named(pattern, held, env)
+            return fits and all(_field(each, value, env, evaluate) for each in fields)
         case "range_pattern" if isinstance(held, Scalar):
             ends = [(">=", pattern.get("left")), ("<" if pattern.first("..") else "<=", pattern.get("right"))]
             return all(scalars.binary(sign, held, evaluate(end, env), pattern) for sign, end in ends if end)
@@ -113,7 +115,8 @@ def _is_named(pattern: Node, record: Record, env: Env) -> bool:
 
 def _field(pattern: Node, record: Any, env: Env, evaluate: _Evaluate) -> bool:
     name = pattern["name"]
-    value = part(record, name.text, pattern)
+    is_queue = isinstance(plain(record), Context) and name.text in api.QUEUES
+    value = api.queue(plain(record), name) if is_queue else part(record, name.text, pattern)
     if inner := pattern.get("pattern"):
         return matches(inner, value, env, evaluate)
     if pattern.first("ref") and pattern.first("mutable_specifier"):

@@ -23,6 +23,7 @@ from rngd_jit.rust.syntax import (
     fragment,
 )
 from rngd_jit.rust.values import (
+    CONTEXT,
     SLOTS,
     Compound,
     Env,
@@ -176,6 +177,8 @@ class Types(abc.ABC):
                 return Compound(name, dict(enumerate(given)))
             if name in mappings.CONSTRUCTORS:
                 return mappings.constructed(name, given, node)
+            if name in ("Context", "Device"):
+                return CONTEXT
             if api.is_opaque_type(name):
                 return None
             if isinstance(constant := scope.find("value", name), Item) and constant.kind == "const_item":
@@ -292,7 +295,9 @@ class Types(abc.ABC):
     def member(self, owner: Type, name: str, node: Node, scope: Scope) -> Any:
         """The function, constant or type that an `impl` gives a type; None if none does."""
         crates = dict.fromkeys([scope.crate, *scope.crate.libraries.values()])
-        found = []
+        path = node.get("path")
+        named = path.children[0].get("alias") if path and path.kind == "bracketed_type" else None
+        found, own = [], None
         for impl in [impl for crate in crates for impl in crate.impls] if owner is not None else ():
             trait_path = impl.node.get("trait")
             trait = trait_path and impl.scope.resolve("type", segments(trait_path.get("type") or trait_path))
@@ -307,18 +312,38 @@ class Types(abc.ABC):
                 except RustError:  # an `impl` for a type that only the host knows
                     break
                 if target is not None and unify(target, owner):
+                    if named and not (trait_path and self._is_same_trait(named, scope, trait_path, inner)):
+                        break
                     if source is not impl and trait_path:
                         inner = self.instantiate(
                             source.node, source.scope, self.generics(trait_path, inner), node
                         )[0]
                     inner.define("type", "Self", owner)
                     found.append(Item(declared.kind, name, declared, inner))
-                    if not trait_path:  # a type's own member hides a trait's
-                        return found[-1]
+                    own = own if trait_path else found[-1]
                 break
+        if own and not _is_generic(node):  # it hides a trait's, unless the type is known only by its bounds
+            return own
         if len(found) > 1:
-            raise node.unsupported(f"a choice among {len(found)} implementations of `{name}`")
+            raise node.unsupported(
+                f"a choice among {len(found)} implementations of `{name}`, without `<T as Trait>::`,"
+            )
         return found[0] if found else None
+
+    def _is_same_trait(self, one: Node, here: Scope, other: Node, there: Scope) -> bool:
+        paths = ((one, here), (other, there))
+        names = [scope.resolve("type", segments(path.get("type") or path)) for path, scope in paths]
+        pairs = zip(self.generics(other, there), self.generics(one, here), strict=False)
+        return names[0] == names[1] and all(unify(*pair) for pair in pairs)
+
+
+def _is_generic(node: Node | None) -> bool:
+    """Whether a node is in a trait, or in an item with type parameters."""
+    while node and node.kind != "trait_item":
+        if any(each.kind == "type_parameter" for each in generic_parameters(node)):
+            return True
+        node = node.parent
+    return node is not None
 
 
 def generic_parameters(item: Node) -> list[Node]:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from rngd_jit.errors import MappingError
-from rngd_jit.language import DmTensor, HbmTensor, TrfTensor, VrfTensor
+from rngd_jit.language import Context, DmTensor, HbmTensor, TrfTensor, VrfTensor
 from rngd_jit.language.stream import TuTensor
 from rngd_jit.mapping import Mapping, last_operation, m
 from rngd_jit.rust.names import Item, Scope
@@ -37,10 +37,13 @@ SLOTS: dict[type, tuple[str, ...]] = {
 
 @attrs.frozen
 class Compound:
-    """A type with arguments. `head` is a key of `SLOTS`, a struct, an enum, "tuple", "array" or "Option"."""
+    """A type with arguments. `head` is the language's class, an item, "tuple", "array" or "Option"."""
 
     head: Any
     arguments: dict[Any, Type]
+
+
+CONTEXT = Compound(Context, {})
 
 
 @attrs.define(eq=False)
@@ -189,6 +192,8 @@ def type_of(value: Any) -> Type:
         return value.kind
     if isinstance(value, Record):
         return value.type
+    if isinstance(value, Context):
+        return CONTEXT
     if isinstance(value, list):
         return Compound("array", {0: type_of(value[0]) if value else None, "length": len(value)})
     if type(value) is tuple:
@@ -233,6 +238,8 @@ def conform(value: Any, declared: Type, node: Node) -> Any:
     """The value, once it is checked against the type written for it."""
     if isinstance(value, Scalar) and value.kind is None and isinstance(known(declared), str):
         return typed(value, known(declared), node)
+    if isinstance(value, Scalar) and isinstance(known(declared), Compound):
+        raise node.error(f"this is declared {describe(declared)}, but it is the number {value.number}")
     if type(value) is tuple and known(declared):
         value = (*(conform(each, argument(declared, at), node) for at, each in enumerate(value)),)
     elif type(value) is list and value and isinstance(value[0], Scalar) and value[0].kind is None:
@@ -242,6 +249,13 @@ def conform(value: Any, declared: Type, node: Node) -> Any:
         is_tensor = isinstance(actual, Compound) and actual.head in SLOTS
         raise MappingError(message, node.location) if is_tensor else node.error(message)
     return value
+
+
+def is_whole(kind: Type) -> bool:
+    """Whether no part of a type is left open."""
+    if isinstance(kind := known(kind), Compound):
+        return all(is_whole(kind.arguments.get(key)) for key in SLOTS.get(kind.head, kind.arguments))
+    return kind is not None
 
 
 def filled(kind: Type, other: Type) -> Type:

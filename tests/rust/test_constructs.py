@@ -222,6 +222,53 @@ CASES = {
         ".vector_init().vector_intra_slice_tag(TagMode::Zero); 1",
         "",
     ),
+    "a cloned iterator starts again": (
+        54,
+        "let r = (0..3).map(|i| i * 8); let mut s = 0; "
+        "for _ in 0..2 { for o in r.clone() { s += o + 1; } } s",
+        "",
+    ),
+    "a borrowed iterator goes on": (
+        23,
+        "let mut it = 0..5; for v in &mut it { if v == 1 { break; } } "
+        "it.next().unwrap() * 10 + it.next().unwrap()",
+        "",
+    ),
+    "zip writes through": (
+        6,
+        "let mut a = [1, 2]; for (w, v) in [3, 4].iter().zip(&mut a) { *v += w; } a[1]",
+        "",
+    ),
+    "searches": (
+        91,
+        "let a = [4, 9, 2]; a.iter().max().unwrap() * 10 + a.iter().position(|n| *n == 9).unwrap() as i32",
+        "",
+    ),
+    "chunks and windows": (
+        34,
+        "let mut a = [0; 5]; a.fill(1); (a.chunks(2).count() * 10 + a.windows(2).count()) as i32 * a[4]",
+        "",
+    ),
+    "then": (12, "true.then(|| 10).unwrap() + false.then_some(1).unwrap_or(2)", ""),
+    "a path names its trait": (
+        1234,
+        "<A as P<1>>::N * 1000 + <A as P<2>>::N * 100 + <A as Q>::N * 10 + A::N",
+        "struct A; trait P<const K: u8> { const N: i32; } trait Q { const N: i32 = 3; } impl Q for A {} "
+        "impl P<1> for A { const N: i32 = 1; } impl P<2> for A { const N: i32 = 2; } "
+        "impl A { const N: i32 = 4; }",
+    ),
+    "into uses the crate's From": (
+        1,
+        "let k: K = 1.into(); match k { K::A => 1, _ => 2 }",
+        "enum K { A, B } impl From<i32> for K { fn from(v: i32) -> K { if v == 1 { K::A } else { K::B } } }",
+    ),
+    "the context's fields": (1, "let Context { tdma, .. } = ctx; let _: Held = x.to_dm(tdma); 1", ""),
+    "a trait on the context": (
+        5,
+        "ctx.five()",
+        "trait Ext { fn five(&mut self) -> i32 { 5 } } impl Ext for Context {}",
+    ),
+    "bytes for a length": (16, "bf16::size_in_bytes_from_length(8) as i32", ""),
     "comments": (3, "/* é /* nested */ */ 1 + // two\n 2", ""),
 }
 
@@ -251,6 +298,20 @@ def test_a_type_is_inferred_from_a_later_use(tmp_path, use, items):
     body = f"{before} let t = x.to_dm(&mut ctx.tdma); {use} 1"
     lib = crate(tmp_path, adding(body, "struct P { kept: Held } " + items))
     np.testing.assert_array_equal(load_rust(lib, "shift")(X), X + 1)
+
+
+@pytest.mark.parametrize(
+    "items",
+    [
+        "fn first(a: Held, _: &Held) -> Held { a }",
+        "fn first<T>(a: T, _: &T) -> T { a }",
+        "fn first<T: Into<U>, U>(a: T, _: &U) -> U { a.into() }",
+    ],
+)
+def test_inference_keeps_pace_with_a_long_run_of_lets(tmp_path, items):
+    layer = "let y = add(ctx, &held, 1); let held = first(add(ctx, &y, 1), &held);"
+    lib = crate(tmp_path, adding("0", items).replace("let value", layer * 150 + "let value"))
+    np.testing.assert_array_equal(load_rust(lib, "shift")(X), X + 300)
 
 
 def test_a_second_name_for_an_address_is_warned_of(tmp_path):

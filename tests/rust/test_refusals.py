@@ -60,6 +60,11 @@ def test_a_broken_rule_names_its_rust_line(tmp_path, body, match, kind):
         ("ctx.main.begin(add); 1", "not the function `add`"),
         ("let _ = FxpBinaryOp::Add; 1", "it has AddFxp, AddFxpSat"),
         ("let _: Held = x.to_dm(&mut ctx.tdma, 0); 1", "1 more argument than"),
+        (
+            "struct A; trait P { const N: i32 = 1; } impl P for A {} impl A { const N: i32 = 2; } "
+            "fn f<T: P>() -> i32 { T::N } f::<A>()",
+            "<T as Trait>",
+        ),
         ("let top = 1 << 31; top as i64 as i32", "suffix"),
         ("struct P { a: i32 } let P { ref mut a } = P { a: 1 }; 1", "ref mut"),
         (
