@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from rngd_jit.errors import KernelError, add_caller, located, warn
 from rngd_jit.rust import api, library, scalars
 from rngd_jit.rust.names import Item, Scope
-from rngd_jit.rust.patterns import elements, innermost
 from rngd_jit.rust.places import Places
 from rngd_jit.rust.scalars import Scalar
 from rngd_jit.rust.statements import Jump
@@ -238,12 +236,8 @@ class Calls(Places):
             if member and member.kind == "function_item":
                 function = Function(member, member.scope, tuple(given))
                 return self.invoke(function, [place, *operands], env, expected, node)
-        if node.text == "clone" and isinstance(receiver, Iterator):
-            kept, copy = itertools.tee(receiver)
-            innermost(place).set(kept)
-            return copy
-        if node.text == "clone":  # no tensor that the SDK lets be cloned owns its data
-            return receiver
+        if node.text == "clone":
+            return library.clone(place)
         if node.text == "try_into" and isinstance(receiver, Scalar):
             return option(*scalars.fitted(receiver, argument(expected, 0), node))
         if node.text == "into" and not operands:
@@ -260,12 +254,8 @@ class Calls(Places):
                 self._is_placed_again(result, values[-1], node)
             return result
         values = [self.evaluate(each, env) for each in operands]
-        if node.text in ("zip", "chain"):
-            values = [elements(each, node) for each in values]
-        values = list(map(plain, values))
-        if isinstance(receiver, Scalar):
-            return scalars.method(node.text, receiver, values, node)
-        self.spend(sum(len(each) for each in (receiver, *values) if isinstance(each, list)) // 16, node)
+        held = map(plain, (receiver, *values))
+        self.spend(sum(len(each) for each in held if isinstance(each, list)) // 16, node)
 
         def call(function: Any, *arguments: Any) -> Any:
             return self.apply(function, list(arguments), env, node, argument(expected, 0))

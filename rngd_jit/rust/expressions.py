@@ -28,6 +28,7 @@ from rngd_jit.rust.values import (
     known,
     plain,
     ranged,
+    tuple_type,
     type_of,
 )
 
@@ -167,7 +168,7 @@ class Evaluator(Calls):
         is_tuple = left.kind == "tuple_expression"
         places = [self._target(each, env) for each in (left.children if is_tuple else [left])]
         kinds = [old.kind if isinstance(old := each.get(), Unassigned) else type_of(old) for each in places]
-        kind = Compound("tuple", {"length": len(kinds), **dict(enumerate(kinds))}) if is_tuple else kinds[0]
+        kind = tuple_type(kinds) if is_tuple else kinds[0]
         value = conform(self.evaluate(node["right"], env, kind), kind, node)
         for at, place in enumerate(places):
             new = patterns.part(value, at, node) if is_tuple else value

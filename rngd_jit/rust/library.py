@@ -78,9 +78,23 @@ def function(called: Provided, values: list[Any], node: Node) -> Any:
     raise node.unsupported(f"the function `{owner}::{name}` with these arguments")
 
 
+def clone(place: Place) -> Any:
+    """Only a lazy iterator changes as it is used. No tensor that the SDK lets be cloned owns its data."""
+    if not isinstance(value := plain(place), Iterator):
+        return value
+    kept, copy = itertools.tee(value)
+    patterns.innermost(place).set(kept)
+    return copy
+
+
 def method(place: Place, name: Node, values: list[Any], call: _Call) -> Any:
     """Calls a method of the value at `place`."""
     receiver = plain(place)
+    values = [
+        patterns.elements(each, name) if name.text in ("zip", "chain") else plain(each) for each in values
+    ]
+    if isinstance(receiver, Scalar):
+        return scalars.method(name.text, receiver, values, name)
     if type(receiver) is list:
         return _of_array(patterns.innermost(place), name, values, call)
     if isinstance(receiver, LongRange):

@@ -33,6 +33,7 @@ from rngd_jit.rust.values import (
     Variable,
     conform,
     known,
+    tuple_type,
     unify,
 )
 
@@ -108,7 +109,7 @@ class Types(abc.ABC):
                 members = [self.type(each, scope) for each in node.children]
                 if len(members) == 1 and not node.first(","):
                     return members[0]
-                return Compound("tuple", {"length": len(members), **dict(enumerate(members))})
+                return tuple_type(members)
             case "array_type":
                 length = node.get("length")
                 count = length and self.const_argument(length, scope)

@@ -184,6 +184,10 @@ def argument(kind: Type, key: object) -> Type:
     return known(kind.arguments.get(key)) if isinstance(kind, Compound) else None
 
 
+def tuple_type(members: list[Type]) -> Compound:
+    return Compound("tuple", {"length": len(members), **dict(enumerate(members))})
+
+
 def type_of(value: Any) -> Type:
     value = plain(value)
     if isinstance(value, bool):
@@ -197,7 +201,7 @@ def type_of(value: Any) -> Type:
     if isinstance(value, list):
         return Compound("array", {0: type_of(value[0]) if value else None, "length": len(value)})
     if type(value) is tuple:
-        return Compound("tuple", {"length": len(value), **dict(enumerate(map(type_of, value)))})
+        return tuple_type(list(map(type_of, value)))
     for head, slots in SLOTS.items():
         if isinstance(value, head):
             held = {slot: getattr(value, slot) for slot in slots}
