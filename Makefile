@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: bench test lint peers
+.PHONY: bench test golden lint peers
 
 bench: .venv/ready
 	$(BIN)/rngd-jit bench
 
 test: .venv/ready
 	$(BIN)/pytest -q -n auto
+
+golden: .venv/ready
+	$(BIN)/pytest -q --rngd-update tests/golden tests/test_throughput.py
 
 lint: .venv/ready
 	$(BIN)/ruff check .
