@@ -4,7 +4,7 @@ import pytest
 
 from bench.measuring import bare_contraction, passes_alone, whole_launch
 from bench.peers import contraction_by_slice
-from rngd_kernels.cases import ContractionCase
+from rngd_bench.cases import ContractionCase
 
 
 @pytest.mark.parametrize("part", [passes_alone, whole_launch])

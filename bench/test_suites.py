@@ -5,8 +5,8 @@ import time
 import pytest
 
 from bench.measuring import BLAS_PAUSE_SECONDS, whole_launch
+from rngd_jit.reports.bench import as_record
 from rngd_jit.tools.bench import LAUNCHES, Measurement, installed_suites
-from rngd_jit.tools.bench_report import as_record
 
 
 @pytest.mark.parametrize(

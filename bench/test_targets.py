@@ -21,10 +21,10 @@ from bench.measuring import (
     whole_launch,
 )
 from bench.peers import contraction_by_slice, matmul_integer
+from rngd_bench.cases import ContractionCase, vector
+from rngd_bench.cases.gemm import gemm_case
 from rngd_jit import Device, FxpBinaryOp, HbmTensor, TagMode, axes, bf16, device, i8, i32, m, pad
 from rngd_jit.tools.bench import upload
-from rngd_kernels.cases import ContractionCase, vector
-from rngd_kernels.cases.gemm import gemm_case
 
 INT8 = ContractionCase(k=256, packet=64, reuse=1)
 CHAINS = [case for case in vector.suite() if case.parameters["ops"] == 6]

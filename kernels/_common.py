@@ -1,19 +1,19 @@
-"""What the kernels share: the chip's sizes, checks of a factory's arguments, and padding."""
+"""What the kernels share: short names for the chip's sizes, checks of a factory's arguments, and padding."""
 
 from collections.abc import Collection
 from numbers import Integral
 
-from rngd_jit import ArgumentError, Axis, Mapping, m, pad
+from rngd_jit import ArgumentError, Axis, Mapping, chip, m, pad
 
-LANES = 8
-FLIT = 32
-SLICES_PER_PE = 64
-SLICES_PER_CLUSTER = 256
-SLICES = 512
-DM_BYTES = 512 << 10
-TRF_BYTES = 64 << 10
-VRF_BYTES = 8 << 10
-HBM_BLOCK = 256
+LANES = chip.LANES
+FLIT = chip.FLIT_BYTES
+SLICES_PER_PE = chip.SLICES_PER_PE
+SLICES_PER_CLUSTER = chip.Topology().slices_per_cluster
+SLICES = chip.Topology().slices
+DM_BYTES = chip.DM_BYTES
+TRF_BYTES = chip.TRF_BYTES
+VRF_BYTES = chip.VRF_BYTES
+HBM_BLOCK = chip.HBM_BLOCK_BYTES
 """A write of less than this many bytes makes HBM read the rest of the block first."""
 
 

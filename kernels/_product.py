@@ -1,7 +1,5 @@
 """The instructions of a tiled matrix product, which `gemm`, `gemv` and `quantised_linear` share."""
 
-from collections.abc import Iterator
-
 from rngd_jit import (
     ClipBinaryOpF32,
     ClipBinaryOpI32,
@@ -23,9 +21,11 @@ from rngd_jit import (
     m,
     pad,
 )
+from rngd_jit.compiler.sketch import Rounds
 
 from ._common import FLIT, LANES
-from ._product_plan import PACKET, SUM_BYTES, WORD, Problem, plan_product, power_of_two
+from ._product_plan import PACKET, SUM_BYTES, WORD, Plan, Problem
+from ._tiling import power_of_two
 
 
 class Product:
@@ -35,8 +35,8 @@ class Product:
     factors with every cell live: the padding of `K` is zero, and that of `M` and `N` only reaches padding.
     """
 
-    def __init__(self, problem: Problem, dtype: DType) -> None:
-        self.problem, self.plan = problem, plan_product(problem)
+    def __init__(self, problem: Problem, dtype: DType, plan: Plan) -> None:
+        self.problem, self.dtype, self.plan = problem, dtype, plan
         self.sum_type = f32 if dtype.is_float else i32
         rows, columns, depth = self.plan
         M, N, K = axes(M=problem.m, N=problem.n, K=problem.k)
@@ -56,9 +56,10 @@ class Product:
         self.owners = m[rings, Nr, pad(1, self._parts.size)]
         """The slices that hold the sums, once the parts of `k` are reduced."""
 
-    def blocks(self) -> Iterator[tuple[int, int]]:
-        """The tiles of `n` and `k` that take their turn in the TRF."""
-        return ((n, k) for n in range(self.plan.n.tiles) for k in range(self.plan.k.tiles))
+    def operands(self) -> tuple[HbmTensor, HbmTensor]:
+        """A new `a` and `b`, for a sketch."""
+        b = m[self.K, self.N] if self.problem.transposes else m[self.N, self.K]
+        return HbmTensor.new(self.dtype, m[self.M, self.K]), HbmTensor.new(self.dtype, b)
 
     def load_block(self, ctx: Context, b: HbmTensor, n: int, k: int) -> TrfTensor:
         _, Nt, Kt = self._tiles
@@ -117,21 +118,21 @@ class Product:
         Mt, Nt, _ = self._tiles
         return result.reshape(m[self._m, self._n]).tile(row, Mt, 1).tile(n, Nt, 1)
 
-    def multiply(self, ctx: Context, a: HbmTensor, b: HbmTensor, layout: Mapping) -> HbmTensor:
+    def multiply(
+        self, ctx: Context, a: HbmTensor, b: HbmTensor, layout: Mapping, rounds: Rounds = range
+    ) -> HbmTensor:
         """The whole product, as a new tensor with `layout`. The scheduler overlaps one tile with the next."""
         result = HbmTensor.new(self.sum_type, layout)
-        for n, k in self.blocks():
-            block = self.load_block(ctx, b, n, k)
-            for row in range(self.plan.m.tiles):
-                sums, target = (
-                    self._totals(self.contract(ctx, a, block, row, k)),
-                    self.result_tile(result, row, n),
-                )
-                if k:
-                    sums = self._added(
-                        ctx, sums, target.to_dm(ctx.tdma, self.cluster, self.owners, sums.element)
-                    )
-                sums.to_hbm_view(ctx.tdma, target)
+        for n in rounds(self.plan.n.tiles):
+            for k in rounds(self.plan.k.tiles):
+                block = self.load_block(ctx, b, n, k)
+                for row in rounds(self.plan.m.tiles):
+                    sums = self._totals(self.contract(ctx, a, block, row, k))
+                    target = self.result_tile(result, row, n)
+                    if k:
+                        earlier = target.to_dm(ctx.tdma, self.cluster, self.owners, sums.element)
+                        sums = self._added(ctx, sums, earlier)
+                    sums.to_hbm_view(ctx.tdma, target)
         return result
 
     def _totals(self, partial: ContractTensor) -> DmTensor:

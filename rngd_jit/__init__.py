@@ -2,7 +2,12 @@
 
 import importlib as _importlib
 import importlib.util as _util
+import sys as _sys
 import typing as _typing
+
+from rngd_jit._moved import Importer as _Importer
+
+_sys.meta_path.insert(0, _Importer())
 
 if _typing.TYPE_CHECKING:
     from rngd_jit._public import *  # noqa: F403

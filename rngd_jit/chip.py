@@ -49,10 +49,12 @@ TRANSPOSE_BUFFER_COLUMNS = 16  # each of the transpose engine's two buffers
 FLIT_BYTES = 32
 SEQUENCER_LOOPS = 8
 SEQUENCER_STEPS = 65_536
+TABLE_BYTES = 512  # assumed: the fetch adapter holds one table, of 256 bf16
+BITMAP_BYTES = 8 << 10  # assumed: the switch holds one bitmap, with a bit for each two slices of a cluster
 SPM_INDEX_BYTES = 4 << 10  # a PE's room for the index of an unscaled gather
 
 
-@attrs.frozen
+@attrs.frozen(cache_hash=True)
 class Topology:
     """The shape of a device. Its slices are numbered through, chip by chip and cluster by cluster."""
 

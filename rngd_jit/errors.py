@@ -115,6 +115,37 @@ class KernelWarning(UserWarning):
     """A kernel is legal but doubtful."""
 
 
-def warn(message: str) -> None:
+_held: ContextVar[list[tuple[str, Location]] | None] = ContextVar("held_warnings", default=None)
+_said: ContextVar[set[tuple[str, Location]] | None] = ContextVar("said_warnings", default=None)
+
+
+def warn(message: str, location: Location | None = None) -> None:
     """Raises a `KernelWarning` at the user's line."""
-    warnings.warn_explicit(message, KernelWarning, *here())
+    warning, held, said = (message, location or here()), _held.get(), _said.get()
+    if held is not None:
+        held.append(warning)
+    elif said is None or warning not in said:
+        warnings.warn_explicit(message, KernelWarning, *warning[1])
+        if said is not None:
+            said.add(warning)
+
+
+@contextlib.contextmanager
+def warning_once() -> Iterator[None]:
+    """Drops a warning that a line has given already, in an earlier round of a loop."""
+    token = _said.set(set())
+    try:
+        yield
+    finally:
+        _said.reset(token)
+
+
+@contextlib.contextmanager
+def holding_warnings() -> Iterator[list[tuple[str, Location]]]:
+    """Collects the arguments of `warn` instead, for work that may yet be thrown away."""
+    held: list[tuple[str, Location]] = []
+    token = _held.set(held)
+    try:
+        yield held
+    finally:
+        _held.reset(token)

@@ -34,8 +34,8 @@ def bench(
     from rich.console import Console
 
     from rngd_jit.cli.progress import Steps
+    from rngd_jit.reports import bench as bench_report
     from rngd_jit.timing.report import WIDTH
-    from rngd_jit.tools import bench_report
     from rngd_jit.tools.bench import installed_suites, measure
 
     suites = installed_suites()

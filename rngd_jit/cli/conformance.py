@@ -23,8 +23,8 @@ def conformance(
 ) -> None:
     """Run the vendor's furiosa-opt-examples, and count those that run, are refused, or agree in value."""
     # Imported here so that --help does not wait for them.
+    from rngd_bench.conformance import Suite
     from rngd_jit.cli.progress import Tally
-    from rngd_jit.tools.conformance import Suite
 
     suite = Suite.at(checkout, features or ())
     with Tally(len(suite.names)) as tally:

@@ -41,7 +41,7 @@ def _json(document: dict[str, Any]) -> str:
 
 
 def _emit(text: str, output: Path | None) -> None:
-    from rngd_jit.tools.files import write_together
+    from rngd_jit.files import write_together
 
     if output:
         write_together([(output, f"{text}\n".encode())])
@@ -59,7 +59,7 @@ def disasm(
     as_json: options.Json = False,
 ) -> None:
     """List a kernel's instructions, one to a line, with their engines, addresses and loop nests."""
-    from rngd_jit.tools import disassembly
+    from rngd_jit.reports import disassembly
 
     loaded = _load(kernel, settings, features)
     fold = not output and sys.stdout.isatty() if wrap is None else wrap
@@ -73,14 +73,16 @@ def graph(
     settings: options.Settings = None,
     features: options.Features = None,
     model: options.Model = options.ModelName.silicon,
+    scalars: options.Scalars = None,
     output: Output = None,
     as_json: options.Json = False,
 ) -> None:
     """Print a kernel's dependency graph as DOT, with the critical path in red. Pipe it to `dot -Tsvg`."""
-    from rngd_jit.tools import dot
+    from rngd_jit.reports import dot
 
     loaded = _load(kernel, settings, features)
-    _emit(_json(dot.as_json(loaded, model.value)) if as_json else dot.graph(loaded, model.value), output)
+    asked = loaded, model.value, options.scalars(scalars)
+    _emit(_json(dot.as_json(*asked)) if as_json else dot.graph(*asked), output)
 
 
 def profile(
@@ -88,6 +90,7 @@ def profile(
     settings: options.Settings = None,
     features: options.Features = None,
     model: options.Model = options.ModelName.silicon,
+    scalars: options.Scalars = None,
     full: Full = False,
     trace: Trace = None,
     schedule: Schedule = None,
@@ -95,12 +98,12 @@ def profile(
     as_json: options.Json = False,
 ) -> None:
     """Show where a kernel's cycles go, and what would lift each limit. Nothing runs, so no data is needed."""
-    from rngd_jit.tools.files import write_together
+    from rngd_jit.files import write_together
     from rngd_jit.tools.profiling import Profile
 
     if plot and plot.suffix.lower() not in _PICTURES:
         raise UsageError(f"--plot draws PNG or SVG: end the name {plot.name!r} with {' or '.join(_PICTURES)}")
-    result = Profile(_load(kernel, settings, features), model.value)
+    result = Profile(_load(kernel, settings, features), model.value, options.scalars(scalars))
     files = [
         (path, f"{_json(document())}\n".encode())
         for path, document in ((trace, result.chrome_trace), (schedule, result.schedule))

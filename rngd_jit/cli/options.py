@@ -7,6 +7,8 @@ from typing import Annotated
 
 import typer
 
+from rngd_jit.errors import UsageError
+
 
 class ModelName(enum.StrEnum):
     silicon = enum.auto()
@@ -23,6 +25,10 @@ KernelSpec = Annotated[
         help="file.py:name, file.rs:name or package.module:name, of a kernel or a function that returns one.",
     ),
 ]
+Scalars = Annotated[
+    list[str] | None,
+    typer.Option("--scalar", metavar="NAME=NUMBER", help="The value of an HbmScalar parameter."),
+]
 Features = Annotated[
     list[str] | None, typer.Option(metavar="NAME,...", help="Cargo features to turn on, for Rust kernels.")
 ]
@@ -32,3 +38,14 @@ Settings = Annotated[
         "--set", metavar="NAME=VALUE", help="An argument of that function: a Python literal or a dtype."
     ),
 ]
+
+
+def scalars(given: list[str] | None) -> dict[str, int]:
+    values = {}
+    for text in given or ():
+        name, _, number = text.partition("=")
+        try:
+            values[name] = int(number)
+        except ValueError:
+            raise UsageError(f"--scalar takes NAME=NUMBER, such as live=3, not {text!r}") from None
+    return values

@@ -32,6 +32,7 @@ def run(
     settings: options.Settings = None,
     features: options.Features = None,
     inputs: Inputs = None,
+    scalars: options.Scalars = None,
     seed: Seed = None,
     output: Output = None,
     save_inputs: SavedInputs = None,
@@ -44,7 +45,8 @@ def run(
 ) -> None:
     """Run a kernel on arrays from files, or on random ones, and write or compare its outputs."""
     # Imported here so that --help does not wait for them.
-    from rngd_jit.tools import files, loading, running, tensor_files
+    from rngd_jit import files
+    from rngd_jit.tools import loading, running, tensor_files
 
     if (rtol or atol) and not expect:
         raise UsageError("--rtol and --atol are the tolerance of --expect, which is not given")
@@ -56,6 +58,7 @@ def run(
     result = running.run(
         loaded,
         inputs or (),
+        scalars=options.scalars(scalars),
         seed=seed,
         expect=expect or (),
         rtol=rtol,
@@ -75,6 +78,7 @@ def check(
     settings: options.Settings = None,
     features: options.Features = None,
     inputs: Inputs = None,
+    scalars: options.Scalars = None,
     seed: Seed = None,
     strict: Strict = False,
     model: options.Model = options.ModelName.silicon,
@@ -90,7 +94,15 @@ def check(
 
     def launch(spec: str) -> running.Result:
         loaded = loading.load_kernel(spec, settings or (), features or ())
-        return running.run(loaded, inputs or (), seed=seed, model=model.value, threads=threads, check=True)
+        return running.run(
+            loaded,
+            inputs or (),
+            scalars=options.scalars(scalars),
+            seed=seed,
+            model=model.value,
+            threads=threads,
+            check=True,
+        )
 
     rust = crates.split(kernel)
     if not rust or rust[1] or not (names := crates.functions(rust[0], features or ())):
@@ -99,8 +111,10 @@ def check(
         typer.echo(json.dumps(result.as_json() | {"warnings": doubts}, indent=2) if as_json else str(result))
         return
 
-    if inputs or settings:
-        raise UsageError(f"--input and --set are for one kernel: name it, as in {rust[0]}:{names[0]}")
+    if inputs or settings or scalars:
+        raise UsageError(
+            f"--input, --scalar and --set are for one kernel: name it, as in {rust[0]}:{names[0]}"
+        )
     verdicts = []
     with Tally(len(names)) as tally:
         for name in names:

@@ -47,8 +47,10 @@ def sweep(
 ) -> None:
     """Estimate a kernel at every combination of the --set lists, and rank them. No data is needed."""
     # Imported here so that --help does not wait for them.
+    from rngd_jit import files
     from rngd_jit.cli.progress import Tally
-    from rngd_jit.tools import files, loading, sweep_report, sweeping
+    from rngd_jit.reports import sweep as sweep_report
+    from rngd_jit.tools import loading, sweeping
 
     grid = loading.parse_grid(settings)
     if csv:

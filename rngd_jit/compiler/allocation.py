@@ -12,16 +12,17 @@ from rngd_jit.compiler.packing import first_fit, largest_first, search
 from rngd_jit.isa.instructions import Instruction
 from rngd_jit.isa.memory import Buffer, Memory
 
-HOST_CACHE_LINE_BYTES = 64
 TRF_ROW_BYTES = 2 * chip.FLIT_BYTES * chip.LANES
 """One 64 B packet for each lane."""
 
 ALIGNMENTS = {
-    # The hardware needs only a word; the emulator runs faster on whole cache lines.
-    Memory.DM: (HOST_CACHE_LINE_BYTES, chip.DM_WORD_BYTES),
+    Memory.DM: (chip.DM_WORD_BYTES,),
     # In halves, one can be loaded while the other is read.
     Memory.TRF: (chip.TRF_BYTES // 2, TRF_ROW_BYTES),
     Memory.VRF: (chip.FLIT_BYTES,),
+    # Each holds one configuration at a time.
+    Memory.TABLE: (chip.TABLE_BYTES,),
+    Memory.BITMAP: (chip.BITMAP_BYTES,),
 }
 """For each memory, from the alignment that is preferred to the one that is required."""
 
@@ -39,7 +40,7 @@ def allocate_quickly(*choices: Sequence[Lifetime]) -> dict[Buffer, int] | None:
     addresses: dict[Buffer, int] = {}
     for memory, alignments in ALIGNMENTS.items():
         attempts = (
-            pack([life for life in lives if life.buffer.memory is memory], memory.value, alignment)
+            pack([life for life in lives if life.buffer.memory is memory], memory.capacity, alignment)
             for lives in choices
             for alignment in alignments
             for pack in (first_fit, largest_first)
@@ -56,7 +57,7 @@ def excess(lives: Sequence[Lifetime]) -> float:
     total = 0.0
     for memory, alignment in (required | {Memory.HBM: chip.HBM_BLOCK_BYTES}).items():
         most, _ = peak([life for life in lives if life.buffer.memory is memory], alignment)
-        total += max(0, most - memory.value) / memory.value
+        total += max(0, most - memory.capacity) / memory.capacity
     return total
 
 
@@ -68,7 +69,7 @@ def check_hbm(lives: Sequence[Lifetime], order: Sequence[Instruction]) -> int:
 
 def _check_peak(memory: Memory, lives: list[Lifetime], alignment: int, order: Sequence[Instruction]) -> int:
     most, _ = peak(lives, alignment)
-    if most > memory.value:
+    if most > memory.capacity:
         raise capacity_error(memory, lives, alignment, order)
     return most
 
@@ -76,11 +77,11 @@ def _check_peak(memory: Memory, lives: list[Lifetime], alignment: int, order: Se
 def _place(memory: Memory, lives: list[Lifetime], order: Sequence[Instruction]) -> dict[Buffer, int]:
     required = ALIGNMENTS[memory][-1]
     _check_peak(memory, lives, required, order)
-    possible = [alignment for alignment in ALIGNMENTS[memory] if peak(lives, alignment)[0] <= memory.value]
+    possible = [alignment for alignment in ALIGNMENTS[memory] if peak(lives, alignment)[0] <= memory.capacity]
     for pack in (first_fit, search):
         for alignment in possible:
-            if (addresses := pack(lives, memory.value, alignment)) is not None:
+            if (addresses := pack(lives, memory.capacity, alignment)) is not None:
                 return addresses
-    if (addresses := beam_search(lives, memory.value, required)) is not None:
+    if (addresses := beam_search(lives, memory.capacity, required)) is not None:
         return addresses
     raise capacity_error(memory, lives, required, order)

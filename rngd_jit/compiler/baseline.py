@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator
 from rngd_jit.compiler.dependencies import Graph
 from rngd_jit.isa.instructions import Instruction
 from rngd_jit.isa.memory import Memory
-from rngd_jit.isa.program import Trace
+from rngd_jit.isa.trace import Trace
 
 Order = tuple[Instruction, ...]
+_FILLS_A_REGISTER = ("to_trf", "to_vrf", "setup")
 
 
 def candidates(trace: Trace, graph: Graph) -> Iterator[Order]:
@@ -20,7 +21,7 @@ def candidates(trace: Trace, graph: Graph) -> Iterator[Order]:
 
 
 def _only_stages(instruction: Instruction) -> bool:
-    return instruction.kind in ("load", "gather", "memset", "to_trf", "to_vrf")
+    return instruction.kind in ("load", "gather", "memset", *_FILLS_A_REGISTER)
 
 
 def _frees_the_chip(instruction: Instruction) -> bool:
@@ -29,7 +30,10 @@ def _frees_the_chip(instruction: Instruction) -> bool:
 
 def _on_demand(trace: Trace, graph: Graph, may_wait: Callable[[Instruction], bool]) -> Order:
     """Of an instruction's inputs, the one with the longest chain behind it is made first, and a register
-    file is filled last, so that as little as possible is held while the others are made."""
+    file is filled last, so that as little as possible is held while the others are made.
+
+    Work waits only for a reader in its own block, so none passes a barrier.
+    """
     instructions = trace.instructions
     needed = set().union(*graph)
     depths: list[int] = []
@@ -37,7 +41,7 @@ def _on_demand(trace: Trace, graph: Graph, may_wait: Callable[[Instruction], boo
         depths.append(1 + max((depths[number] for number in earlier), default=0))
 
     def urgency(number: int) -> tuple[bool, int, int]:
-        return instructions[number].kind not in ("to_trf", "to_vrf"), depths[number], -number
+        return instructions[number].kind not in _FILLS_A_REGISTER, depths[number], -number
 
     done: dict[int, Instruction] = {}
     for root in instructions:

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import heapq
 from collections.abc import Sequence
 
 import numpy as np
 
+from rngd_jit import chip
 from rngd_jit.compiler.lifetimes import Lifetime
 from rngd_jit.isa.memory import Buffer
+
+_MOST_TAKEN = 2 + chip.VRF_OPERANDS
+"""The buffers of one memory that an instruction can be the first to use."""
 
 
 class Budget:
@@ -28,6 +33,14 @@ class Budget:
         """What would be live at each position of the baseline, if it were followed from now on."""
         self._held = 0
         """What instructions that have begun are holding at this moment."""
+        self._spare = (
+            capacity - int(self._planned.max()) - sum(heapq.nlargest(_MOST_TAKEN, self._sizes.values()))
+        )
+
+    @property
+    def is_roomy(self) -> bool:
+        """Whether it is sure to allow any one instruction's buffers. That is much quicker than to ask."""
+        return self._held <= self._spare
 
     def allows(self, buffers: Sequence[Buffer], frontier: int) -> bool:
         """Whether new buffers may be taken now, when the baseline has been done up to `frontier`."""

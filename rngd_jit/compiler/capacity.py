@@ -26,12 +26,11 @@ def capacity_error(
         sizes.append(total - sum(sizes))
         rows.append(f"  {sizes[-1]:>9,} B  in {len(rest):,} more")
     needed = " + ".join(f"{size:,}" for size in sizes) + (f" = {total:,}" if len(sizes) > 1 else "")
-    room = f"{memory.value:,} B a {'chip' if memory is Memory.HBM else 'slice'}"
-    if total > memory.value:
+    room = f"{memory.capacity:,} B a {'chip' if memory is Memory.HBM else 'slice'}"
+    if total > memory.capacity:
         problem = f"{memory.name} is too small: {needed} B are live here, against {room}"
-        advice = (
-            f"Free {total - memory.value:,} B: use smaller tiles, or finish with one before the next is made."
-        )
+        over = total - memory.capacity
+        advice = f"Free {over:,} B: use smaller tiles, or finish with one before the next is made."
     else:
         problem = (
             f"{memory.name} is too fragmented: {needed} B are live here, of {room}, "

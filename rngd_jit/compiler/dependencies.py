@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import attrs
 
+from rngd_jit.isa.control import blocks
 from rngd_jit.isa.instructions import Instruction
 from rngd_jit.isa.memory import Buffer, View
 from rngd_jit.isa.overlap import overlapping
@@ -55,15 +56,19 @@ class _Region:
 
 
 def dependencies(instructions: Sequence[Instruction]) -> Graph:
-    """Down to tiles. Directly or through others, it orders every two instructions that conflict."""
-    regions = _regions(instructions)
+    """Down to tiles. Directly or through others, it orders every two instructions of a block that
+    conflict."""
     graph: Graph = []
-    for instruction in instructions:
-        touched = [(regions[view], False) for view in instruction.reads if view in regions]
-        touched += [(regions[view], True) for view in instruction.writes]
-        graph.append({earlier for region, writes in touched for earlier in region.conflicts(writes)})
-        for region, writes in touched:
-            region.record(instruction.number, writes)
+    for block in blocks(instructions):
+        inside = instructions[block.first : block.last]
+        regions = _regions(inside)
+        for instruction in inside:
+            touched = [(regions[view], False) for view in instruction.reads if view in regions]
+            touched += [(regions[view], True) for view in instruction.writes]
+            graph.append({earlier for region, writes in touched for earlier in region.conflicts(writes)})
+            for region, writes in touched:
+                region.record(instruction.number, writes)
+        graph.append(set())
     return graph
 
 
@@ -73,7 +78,7 @@ def _regions(instructions: Sequence[Instruction]) -> dict[View, _Region]:
     written = {view.buffer for instruction in instructions for view in instruction.writes}
     regions = {}
     for view in (v for i in instructions for v in i.reads + i.writes if v.buffer in written):
-        key = view.units, view.element.terms, view.offset
+        key = view.space.terms, view.first_unit, view.element.terms, view.start
         if key not in distinct[view.buffer]:
             distinct[view.buffer][key] = _Region(view)
         regions[view] = distinct[view.buffer][key]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rngd_jit.isa.instructions import Instruction
 from rngd_jit.isa.memory import Buffer
-from rngd_jit.isa.program import Trace
+from rngd_jit.isa.trace import Trace
 
 
 class Lifetime(NamedTuple):
@@ -26,24 +26,16 @@ def lifetimes(trace: Trace, order: Sequence[Instruction]) -> list[Lifetime]:
 
     A probe is no use: the machine copies each write as it happens, so probing changes no address or cycle.
     """
-    spans: dict[Buffer, tuple[int, int]] = {}
-    for buffer, position in _uses(trace, order):
-        first, last = spans.get(buffer, (position, position))
-        spans[buffer] = min(first, position), max(last, position)
-    lives = (Lifetime(buffer, *span) for buffer, span in spans.items())
-    return sorted(lives, key=lambda life: (life.first, life.buffer.number))
-
-
-def _uses(trace: Trace, order: Sequence[Instruction]) -> Iterator[tuple[Buffer, int]]:
-    end = len(order) - 1
-    for parameter in trace.parameters:
-        yield parameter.view.buffer, 0
-        yield parameter.view.buffer, end
+    firsts = {parameter.view.buffer: 0 for parameter in trace.parameters}
+    lasts: dict[Buffer, int] = {}
     for position, instruction in enumerate(order):
         for buffer in instruction.buffers:
-            yield buffer, position
-    for result in trace.results:
-        yield result.buffer, end
+            firsts.setdefault(buffer, position)
+            lasts[buffer] = position
+    for view in (*(parameter.view for parameter in trace.parameters), *trace.results):
+        lasts[view.buffer] = len(order) - 1
+    lives = (Lifetime(buffer, firsts.get(buffer, last), last) for buffer, last in lasts.items())
+    return sorted(lives, key=lambda life: (life.first, life.buffer.number))
 
 
 def sweep(lives: Sequence[Lifetime]) -> Iterator[tuple[Lifetime, bool]]:

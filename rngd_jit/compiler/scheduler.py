@@ -1,4 +1,7 @@
-"""A list scheduler over Main, Sub, the vector engine and the DMA queue, with the compiler model's costs."""
+"""A list scheduler over Main, Sub, the vector engine and the DMA queue, with the compiler model's costs.
+
+Each block is scheduled alone, with the buffers that outlive it held throughout.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,6 @@ import heapq
 from bisect import bisect_left
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Sequence
-from itertools import islice
 from typing import NamedTuple
 
 import attrs
@@ -16,14 +18,16 @@ from rngd_jit.compiler.baseline import Order
 from rngd_jit.compiler.budget import Budget
 from rngd_jit.compiler.dependencies import Graph
 from rngd_jit.compiler.lifetimes import Lifetime
+from rngd_jit.isa.control import blocks
 from rngd_jit.isa.instructions import Instruction
 from rngd_jit.isa.memory import Buffer, Memory
 from rngd_jit.timing import Cost
-from rngd_jit.timing.replay import handover
+from rngd_jit.timing.costs import handover
+from rngd_jit.timing.models import COMPILER
+from rngd_jit.timing.timeline import Timeline
 
 LOOKAHEAD = 16
 """How many of each queue's next instructions may compete. More would only fill memory sooner."""
-
 
 GOOD_ENOUGH = 1.02
 """A schedule within this factor of its busiest queue leaves a second attempt nothing to gain."""
@@ -31,7 +35,6 @@ GOOD_ENOUGH = 1.02
 
 class Schedule(NamedTuple):
     order: Order
-    cycles: int
     lives: list[Lifetime]
     """Of the buffers on the chip. Each lasts until its users have ended, so that to reuse an address between
     two lives makes nothing wait."""
@@ -41,11 +44,11 @@ class Schedule(NamedTuple):
 class _Task:
     instruction: Instruction
     position: int
-    """In the baseline."""
-    queues: tuple[str, ...]
-    cycles: int
+    """In the block's baseline."""
+    cost: Cost
     buffers: list[Buffer]
     unmet: int
+    """The tasks that it follows, and one more until it is among its queue's next."""
     followers: list[tuple[_Task, int]] = attrs.Factory(list)
     """With the cycles that each must leave after this one's end."""
     tail: int = 0
@@ -54,30 +57,49 @@ class _Task:
     begun: bool = False
 
 
+_Priority = Callable[[_Task], tuple[int, int]]
+
+
 def schedule(
     baseline: Order, lives: Sequence[Lifetime], graph: Graph, costs: Sequence[Cost], share: float
 ) -> Schedule:
     """`lives` are the baseline's, and `costs` are by number. Early work may fill `share` of each memory."""
+    waiting = deque(life for life in lives if life.buffer.memory in ALIGNMENTS)
+    found = {life.buffer: life for life in waiting}
+    order: list[Instruction] = []
+    live: list[Lifetime] = []
+    for first, last, _ in blocks(baseline):
+        live = [life for life in live if life.last >= first]
+        while waiting and waiting[0].first < last:
+            live.append(waiting.popleft())
+        if first < last:
+            inside = [Lifetime(life.buffer, life.first - first, life.last - first) for life in live]
+            best = _schedule_block(baseline[first:last], inside, graph, costs, share)
+            order += best.order
+            for buffer, begin, end in best.lives():
+                old = found[buffer]
+                found[buffer] = Lifetime(buffer, old.first if begin < 0 else first + begin, first + end)
+        order.append(baseline[last])
+    return Schedule(tuple(order), sorted(found.values(), key=lambda life: life.first))
 
-    def simulate(priority: Callable[[_Task], tuple[int, int]]) -> Schedule:
-        budgets = {
-            memory: Budget(
-                [life for life in lives if life.buffer.memory is memory],
-                len(baseline),
-                int(memory.value * share),
-                alignments[0],
-            )
-            for memory, alignments in ALIGNMENTS.items()
-        }
-        return _Simulation(_tasks(baseline, graph, costs), budgets, priority).run(sync=baseline[-1])
 
+def _schedule_block(
+    baseline: Order, lives: Sequence[Lifetime], graph: Graph, costs: Sequence[Cost], share: float
+) -> _Simulation:
+    """A life that starts below 0, or ends past the block, is one that another block shares."""
+
+    def simulate(priority: _Priority) -> _Simulation:
+        return _Simulation(_tasks(baseline, graph, costs, kept), lives, share, priority)
+
+    kept = {life.buffer for life in lives if life.last >= len(baseline)}
     busy: Counter[str] = Counter()
-    for cost in costs[:-1]:
-        busy.update(dict.fromkeys(cost.queues, cost.cycles))
+    for instruction in baseline:
+        for queue in costs[instruction.number].queues:
+            busy[queue] += costs[instruction.number].in_step.cycles
     first = simulate(_most_work_behind)
-    if first.cycles <= GOOD_ENOUGH * max(busy.values(), default=0):
+    if first.timeline.cycles <= GOOD_ENOUGH * max(busy.values()):
         return first
-    return min(first, simulate(_earliest), key=lambda found: found.cycles)
+    return min(first, simulate(_earliest), key=lambda found: found.timeline.cycles)
 
 
 def _most_work_behind(task: _Task) -> tuple[int, int]:
@@ -91,28 +113,27 @@ def _earliest(task: _Task) -> tuple[int, int]:
     return 0, task.position
 
 
-def _tasks(baseline: Order, graph: Graph, costs: Sequence[Cost]) -> list[_Task]:
+def _tasks(baseline: Order, graph: Graph, costs: Sequence[Cost], kept: set[Buffer]) -> list[_Task]:
     tasks: dict[int, _Task] = {}
-    for position, instruction in enumerate(baseline[:-1]):
-        cost, earlier = costs[instruction.number], graph[instruction.number]
-        buffers = [buffer for buffer in instruction.buffers if buffer.memory is not Memory.HBM]
-        task = tasks[instruction.number] = _Task(
-            instruction, position, cost.queues, cost.cycles, buffers, len(earlier)
-        )
+    for position, instruction in enumerate(baseline):
+        earlier = graph[instruction.number]
+        buffers = [buffer for buffer in instruction.buffers if buffer.memory in ALIGNMENTS]
+        task = _Task(instruction, position, costs[instruction.number].in_step, buffers, len(earlier) + 1)
+        tasks[instruction.number] = task
         for number in earlier:
-            tasks[number].followers.append(
-                (task, handover(tasks[number].instruction, instruction, "compiler"))
-            )
+            tasks[number].followers.append((task, handover(tasks[number].instruction, instruction, COMPILER)))
     following: dict[str, _Task] = {}
     for task in reversed(tasks.values()):
-        # Work whose result nothing reads is there to be timed, as when a benchmark repeats a pass. It stays
-        # ahead of the rest of its queue, or it would hide behind the kernel's last store.
-        unread = not task.followers and task.instruction.writes[0].buffer.memory is not Memory.HBM
+        # Only what reads a result says how soon it is needed. Work whose result nothing reads has no such
+        # measure, and keeps its place in its queue.
+        written = task.instruction.writes[0].buffer
+        unread = not task.followers and written.memory is not Memory.HBM and written not in kept
         if unread and (later := following.get(task.instruction.queue)):
             task.followers.append((later, 0))
             later.unmet += 1
         following[task.instruction.queue] = task
-        task.tail = max((gap + other.cycles + other.tail for other, gap in task.followers), default=0)
+        for other, gap in task.followers:
+            task.tail = max(task.tail, gap + other.cost.cycles + other.tail)
     return list(tasks.values())
 
 
@@ -120,46 +141,74 @@ class _Simulation:
     """Whenever a queue is free, starts the ready instruction that comes first by `priority`."""
 
     def __init__(
-        self, tasks: list[_Task], budgets: dict[Memory, Budget], priority: Callable[[_Task], tuple[int, int]]
+        self, tasks: list[_Task], lives: Sequence[Lifetime], share: float, priority: _Priority
     ) -> None:
-        self.tasks, self.budgets, self.priority = tasks, budgets, priority
+        self.tasks, self.priority, self._lives = tasks, priority, lives
+        self.timeline = Timeline()
         self.now = self.frontier = 0
-        self.waiting: defaultdict[str, deque[_Task]] = defaultdict(deque)
-        for task in tasks:
-            self.waiting[task.instruction.queue].append(task)
-        self.free: defaultdict[str, int] = defaultdict(int)
+        self.order: list[Instruction] = []
         self.users = Counter(buffer for task in tasks for buffer in task.buffers)
+        self.users.update(life.buffer for life in lives if life.last >= len(tasks))
         self.first: dict[Buffer, int] = {}
         self.end: defaultdict[Buffer, int] = defaultdict(int)
-        self.events: list[tuple[int, int, Buffer | None]] = []
-        """The moments at which something may become possible, each with the buffer that it releases."""
-        self.order: list[Instruction] = []
-        self.begins: list[int] = []
+        self.moments: list[tuple[int, int, Buffer | None]] = []
+        """At which something may become possible, each with the buffer that it releases."""
+        self.budgets = _budgets(lives, len(tasks), share)
+        for life in lives:
+            if life.first < 0:
+                self.first[life.buffer] = life.first
+                self.budgets[life.buffer.memory].take(life.buffer, 0)
+        self.waiting: defaultdict[str, deque[_Task]] = defaultdict(deque)
+        self.candidates: defaultdict[str, list[_Task]] = defaultdict(list)
+        """Of each queue's next tasks, those whose inputs have all begun."""
+        for task in tasks:
+            self.waiting[task.instruction.queue].append(task)
+        for queue in list(self.waiting) * LOOKAHEAD:
+            self._admit(queue)
+        self._run()
 
-    def run(self, sync: Instruction) -> Schedule:
+    def lives(self) -> list[Lifetime]:
+        begins = [event.begins[0] for event in self.timeline.events]
+        return [
+            Lifetime(
+                buffer,
+                self.first[buffer],
+                last if self.users[buffer] else bisect_left(begins, self.end[buffer]) - 1,
+            )
+            for buffer, _, last in self._lives
+        ]
+
+    def _run(self) -> None:
         while self.frontier < len(self.tasks):
             if task := self._choose():
                 self._begin(task)
-            elif self.events:
+            elif self.moments:
                 self._advance()
             else:  # the budgets round up and hold some memory back, but the baseline is known to fit
                 self._begin(self.tasks[self.frontier])
-        lives = [
-            Lifetime(buffer, first, bisect_left(self.begins, self.end[buffer]) - 1)
-            for buffer, first in self.first.items()
-        ]
-        return Schedule((*self.order, sync), max(self.free.values(), default=0), lives)
+
+    def _admit(self, queue: str) -> None:
+        if self.waiting[queue]:
+            self._meet(self.waiting[queue].popleft())
+
+    def _meet(self, task: _Task) -> None:
+        task.unmet -= 1
+        if not task.unmet:
+            self.candidates[task.instruction.queue].append(task)
 
     def _choose(self) -> _Task | None:
+        now = self.now
+        idle = {queue for queue, (free,) in self.timeline.free.items() if free <= now}
         ready = [
             task
-            for queue, waiting in self.waiting.items()
-            if self.free[queue] <= self.now
-            for task in islice(waiting, LOOKAHEAD)
-            if not task.unmet and task.ready <= self.now
+            for queue, candidates in self.candidates.items()
+            if queue in idle
+            for task in candidates
+            if task.ready <= now and idle.issuperset(task.cost.queues)
         ]
+        if not ready or all(budget.is_roomy for budget in self.budgets.values()):
+            return min(ready, key=self.priority, default=None)
         ready.sort(key=self.priority)
-        ready = [task for task in ready if all(self.free[queue] <= self.now for queue in task.queues)]
         for at, task in enumerate(ready):
             if self._fits(task):
                 # When earlier work is waiting for memory, a store that frees some goes before a load that
@@ -180,7 +229,7 @@ class _Simulation:
         return all(self.budgets[memory].allows(buffers, self.frontier) for memory, buffers in new.items())
 
     def _begin(self, task: _Task) -> None:
-        end = self.now + task.cycles
+        (end,) = self.timeline.issue(task.cost, not_before=self.now).ends
         for buffer in task.buffers:
             if buffer not in self.first:
                 self.first[buffer] = len(self.order)
@@ -189,23 +238,35 @@ class _Simulation:
             self.users[buffer] -= 1
             if not self.users[buffer]:
                 self.budgets[buffer.memory].retire(buffer, self.frontier)
-                heapq.heappush(self.events, (self.end[buffer], buffer.number, buffer))
-        for queue in task.queues:
-            self.free[queue] = end
-        for moment in {end, *(end + gap for _, gap in task.followers)}:
-            heapq.heappush(self.events, (moment, -1, None))
+                heapq.heappush(self.moments, (self.end[buffer], buffer.number, buffer))
+        heapq.heappush(self.moments, (end, -1, None))
         for follower, gap in task.followers:
-            follower.unmet -= 1
             follower.ready = max(follower.ready, end + gap)
+            self._meet(follower)
+            if gap:
+                heapq.heappush(self.moments, (end + gap, -1, None))
         task.begun = True
-        self.waiting[task.instruction.queue].remove(task)
+        self.candidates[task.instruction.queue].remove(task)
+        self._admit(task.instruction.queue)
         self.order.append(task.instruction)
-        self.begins.append(self.now)
         while self.frontier < len(self.tasks) and self.tasks[self.frontier].begun:
             self.frontier += 1
 
     def _advance(self) -> None:
-        self.now = self.events[0][0]
-        while self.events and self.events[0][0] == self.now:
-            if buffer := heapq.heappop(self.events)[2]:
+        self.now = self.moments[0][0]
+        while self.moments and self.moments[0][0] == self.now:
+            if buffer := heapq.heappop(self.moments)[2]:
                 self.budgets[buffer.memory].release(buffer)
+
+
+def _budgets(lives: Sequence[Lifetime], positions: int, share: float) -> dict[Memory, Budget]:
+    inside: defaultdict[Memory, list[Lifetime]] = defaultdict(list)
+    for buffer, first, last in lives:
+        inside[buffer.memory].append(Lifetime(buffer, max(first, 0), min(last, positions - 1)))
+    # A memory that holds one thing at a time has no gaps to leave room for.
+    return {
+        memory: Budget(
+            own, positions, max(int(memory.capacity * share), ALIGNMENTS[memory][0]), ALIGNMENTS[memory][0]
+        )
+        for memory, own in inside.items()
+    }

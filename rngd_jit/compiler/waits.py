@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from rngd_jit.compiler.dependencies import Graph
+from rngd_jit.isa.control import blocks
 from rngd_jit.isa.instructions import Instruction
 from rngd_jit.isa.memory import Buffer, Memory
 
@@ -19,8 +22,8 @@ class _Tenancy(NamedTuple):
 
 def _move_in(tenancies: list[_Tenancy], new: _Tenancy) -> list[Buffer]:
     """Records who last held each address, in address order, and gives the buffers that `new` displaces."""
-    low = bisect_right(tenancies, new.start, key=lambda tenancy: tenancy.end)
-    high = bisect_left(tenancies, new.end, key=lambda tenancy: tenancy.start)
+    low = bisect_right(tenancies, new.start, key=attrgetter("end"))
+    high = bisect_left(tenancies, new.end, key=attrgetter("start"))
     old = tenancies[low:high]
     below = [tenancy._replace(end=new.start) for tenancy in old[:1] if tenancy.start < new.start]
     above = [tenancy._replace(start=new.end) for tenancy in old[-1:] if tenancy.end > new.end]
@@ -32,16 +35,28 @@ def waits(
     order: Sequence[Instruction], graph: Graph, addresses: dict[Buffer, int]
 ) -> tuple[tuple[int, ...], ...]:
     """`Program.after`. Queues issue in order, so when memory changes hands it is enough that the new buffer's
-    first user in each queue waits for the old one's last user in each. The final sync follows everything.
+    first user in each queue waits for the old one's last user in each. A barrier follows all of its block.
     """
     positions = {instruction.number: position for position, instruction in enumerate(order)}
-    tenancies: dict[Memory, list[_Tenancy]] = {memory: [] for memory in Memory}
+    after: list[tuple[int, ...]] = []
+    for block in blocks(order):
+        inside = list(_within(order[block.first : block.last], positions, graph, addresses))
+        awaited = {position for earlier in inside for position in earlier}
+        after += [*inside, tuple(at for at in range(block.first, block.last) if at not in awaited)]
+    return tuple(after)
+
+
+def _within(
+    block: Sequence[Instruction], positions: dict[int, int], graph: Graph, addresses: dict[Buffer, int]
+) -> Iterator[tuple[int, ...]]:
+    tenancies: defaultdict[Memory, list[_Tenancy]] = defaultdict(list)
     last_users: dict[Buffer, dict[str, int]] = {}
     vacated_by: dict[Buffer, set[int]] = {}
-    after: list[tuple[int, ...]] = []
-    for position, instruction in enumerate(order[:-1]):
+    for instruction in block:
         earlier = {positions[number] for number in graph[instruction.number]}
-        for buffer in (buffer for buffer in instruction.buffers if buffer in addresses):
+        for buffer in instruction.buffers:
+            if buffer not in addresses:
+                continue
             if buffer not in last_users:
                 tenancy = _Tenancy(addresses[buffer], addresses[buffer] + buffer.nbytes, buffer)
                 displaced = _move_in(tenancies[buffer.memory], tenancy)
@@ -50,7 +65,5 @@ def waits(
             users = last_users[buffer]
             if instruction.queue not in users and earlier.isdisjoint(users.values()):
                 earlier |= vacated_by[buffer]
-            users[instruction.queue] = position
-        after.append(tuple(sorted(earlier)))
-    awaited = {position for earlier_ones in after for position in earlier_ones}
-    return (*after, tuple(position for position in range(len(after)) if position not in awaited))
+            users[instruction.queue] = positions[instruction.number]
+        yield tuple(sorted(earlier))

@@ -2,34 +2,73 @@
 
 from __future__ import annotations
 
-from typing import Literal, TypeVar
+import enum
+from collections.abc import Callable
+from typing import Any, Literal, Self, TypeVar
 
 import attrs
 
 from rngd_jit.errors import Location
 from rngd_jit.isa.memory import Buffer, Memory, View
 from rngd_jit.isa.stages import Contract, Stage, Switch
-from rngd_jit.isa.vector import InterSliceReduce, Number, StashWrite, operands_of
-from rngd_jit.mapping import Nest, live_mask
+from rngd_jit.isa.vector import Apply, InterSliceReduce, Number, Slot, StashWrite, operands_of
+from rngd_jit.mapping import Nest
+from rngd_jit.origin import Stack
 
-Queue = Literal["main", "sub", "dma"]
+Queue = Literal["main", "sub", "dma", "core"]
+Rebind = Callable[[View], View]
 S = TypeVar("S")
+
+_set = object.__setattr__
 
 
 @attrs.frozen(eq=False, kw_only=True)
 class Instruction:
-    """What every instruction has. On its own it is the sync that ends a kernel."""
+    """What every instruction has."""
 
     number: int
     """Its place in source order."""
     location: Location
+    stack: Stack = ()
+    """The author's calls that issued it. The first is at `location`."""
     regions: tuple[str, ...] = ()
     """The names of the `ctx.span`s around it, outermost first."""
     queue: Queue
+    needs: tuple[View, ...] = ()
+    """The tables, bitmaps and runtime scalars that steer it."""
+
+    reads: tuple[View, ...] = attrs.field(init=False, repr=False)
+    writes: tuple[View, ...] = attrs.field(init=False, repr=False)
+    buffers: tuple[Buffer, ...] = attrs.field(init=False, repr=False)
+    """Every buffer that must be allocated while it runs."""
+
+    def __attrs_post_init__(self) -> None:
+        reads, writes, others = self._touches()
+        _set(self, "reads", reads + self.needs)
+        _set(self, "writes", writes)
+        _set(self, "buffers", (*dict.fromkeys([view.buffer for view in self.reads + writes]), *others))
+
+    def _touches(self) -> tuple[tuple[View, ...], tuple[View, ...], tuple[Buffer, ...]]:
+        """What it reads, what it writes, and what else it holds."""
+        return (), (), ()
 
     @property
     def kind(self) -> str:
-        return "sync"
+        return type(self).__name__.lower()
+
+    @property
+    def form(self) -> tuple[object, ...]:
+        """The work that it does, wherever it stands and whichever buffers it uses. Forms compare and hash."""
+        return type(self), self.queue, *(view.form for view in self.reads + self.writes)
+
+    def rebound(self, rebind: Rebind, number: int) -> Self:
+        """The same work on other views."""
+        return attrs.evolve(
+            self, number=number, needs=tuple(map(rebind, self.needs)), **self._rebound(rebind)
+        )
+
+    def _rebound(self, rebind: Rebind) -> dict[str, Any]:
+        return {}
 
     @property
     def file(self) -> str:
@@ -38,19 +77,6 @@ class Instruction:
     @property
     def line(self) -> int:
         return self.location.line
-
-    @property
-    def reads(self) -> tuple[View, ...]:
-        return ()
-
-    @property
-    def writes(self) -> tuple[View, ...]:
-        return ()
-
-    @property
-    def buffers(self) -> tuple[Buffer, ...]:
-        """Every buffer that must be allocated while it runs."""
-        return tuple(dict.fromkeys(view.buffer for view in self.reads + self.writes))
 
     @property
     def slices(self) -> int:
@@ -101,14 +127,23 @@ class Transfer(Instruction):
             return "gather" if from_hbm else "scatter"
         return "copy" if from_hbm == to_hbm else "load" if from_hbm else "store"
 
-    @property
-    def reads(self) -> tuple[View, ...]:
-        source = self.table if self.table and not self.source_drives else self.source
-        return (source, self.index.view) if self.index else (source,)
+    def _touches(self) -> tuple[tuple[View, ...], tuple[View, ...], tuple[Buffer, ...]]:
+        if not self.index or not self.table:
+            return (self.source,), (self.target,), ()
+        if self.source_drives:
+            return (self.source, self.index.view), (self.table,), ()
+        return (self.table, self.index.view), (self.target,), ()
 
     @property
-    def writes(self) -> tuple[View, ...]:
-        return (self.table if self.table and self.source_drives else self.target,)
+    def form(self) -> tuple[object, ...]:
+        return *super().form, self.nest, self.run, self.pcie
+
+    def _rebound(self, rebind: Rebind) -> dict[str, Any]:
+        views = {"source": rebind(self.source), "target": rebind(self.target)}
+        if self.index and self.table:
+            index = attrs.evolve(self.index, view=rebind(self.index.view))
+            return {**views, "index": index, "table": rebind(self.table)}
+        return views
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -116,13 +151,54 @@ class Memset(Instruction):
     target: View
     value: Number
 
-    @property
-    def kind(self) -> str:
-        return "memset"
+    def _touches(self) -> tuple[tuple[View, ...], tuple[View, ...], tuple[Buffer, ...]]:
+        return (), (self.target,), ()
 
     @property
-    def writes(self) -> tuple[View, ...]:
-        return (self.target,)
+    def form(self) -> tuple[object, ...]:
+        return *super().form, repr(self.value)
+
+    def _rebound(self, rebind: Rebind) -> dict[str, Any]:
+        return {"target": rebind(self.target)}
+
+
+class Preparation(enum.Enum):
+    """Work that moves no tensor, but readies the device for some that does."""
+
+    TableLoad = "load a lookup's table"
+    TableStore = "store the table in the fetch adapter"
+    BitmapLoad = "load the switch's bitmap"
+    ScalarLoad = "load a runtime scalar"
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Setup(Instruction):
+    """Fills `target` from what it `needs`, in the slices of `units`."""
+
+    work: Preparation
+    target: View
+    units: int
+
+    @property
+    def kind(self) -> str:
+        return "to_spm" if self.work is Preparation.ScalarLoad else "setup"
+
+    def _touches(self) -> tuple[tuple[View, ...], tuple[View, ...], tuple[Buffer, ...]]:
+        return (), (self.target,), ()
+
+    @property
+    def form(self) -> tuple[object, ...]:
+        return *super().form, self.work, self.units
+
+    def _rebound(self, rebind: Rebind) -> dict[str, Any]:
+        return {"target": rebind(self.target)}
+
+    @property
+    def slices(self) -> int:
+        return self.units
+
+
+_PASS_KINDS = {Memory.TRF: "to_trf", Memory.VRF: "to_vrf"}
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -139,31 +215,40 @@ class Pass(Instruction):
 
     @property
     def kind(self) -> str:
-        return {Memory.TRF: "to_trf", Memory.VRF: "to_vrf"}.get(self.target.buffer.memory, "pass")
+        return _PASS_KINDS.get(self.target.buffer.memory, "pass")
 
     @property
     def operands(self) -> tuple[View, ...]:
         """What it reads from the register files."""
-        weights = (stage.weights for stage in self.stages if isinstance(stage, Contract))
-        return *weights, *(operand for operand in operands_of(self.stages) if isinstance(operand, View))
+        weights = [stage.weights for stage in self.stages if type(stage) is Contract]
+        return *weights, *[operand for operand in operands_of(self.stages) if type(operand) is View]
+
+    def _touches(self) -> tuple[tuple[View, ...], tuple[View, ...], tuple[Buffer, ...]]:
+        stashes = [stage.buffer for stage in self.stages if type(stage) is StashWrite]
+        return self.sources + self.operands, (self.target,), tuple(stashes)
 
     @property
-    def reads(self) -> tuple[View, ...]:
-        return self.sources + self.operands
+    def form(self) -> tuple[object, ...]:
+        return *super().form, self.stages
 
-    @property
-    def writes(self) -> tuple[View, ...]:
-        return (self.target,)
+    def _rebound(self, rebind: Rebind) -> dict[str, Any]:
+        def slot(old: Slot) -> Slot:
+            return Slot(old.guard, tuple(rebind(x) if isinstance(x, View) else x for x in old.operands))
 
-    @property
-    def buffers(self) -> tuple[Buffer, ...]:
-        stash = self.stage(StashWrite)
-        return super().buffers + ((stash.buffer,) if stash else ())
+        def stage(old: Stage) -> Stage:
+            if isinstance(old, Apply):
+                return attrs.evolve(old, groups=tuple(tuple(map(slot, group)) for group in old.groups))
+            if isinstance(old, StashWrite):
+                return StashWrite(rebind(attrs.evolve(self.target, buffer=old.buffer)).buffer)
+            return attrs.evolve(old, weights=rebind(old.weights)) if isinstance(old, Contract) else old
+
+        sources, stages = tuple(map(rebind, self.sources)), tuple(map(stage, self.stages))
+        return {"sources": sources, "stages": stages, "target": rebind(self.target)}
 
     @property
     def slices(self) -> int:
         mask = self.sources[0].units | self.target.units
         for stage in self.stages:
             if isinstance(stage, Switch | InterSliceReduce):
-                mask |= live_mask(stage.space.terms) << self.target.shift
+                mask |= attrs.evolve(self.target, space=stage.space).units
         return mask

@@ -4,42 +4,43 @@
 
 A view is `buffer@address+offset type[space][element]`. A loop nest is `[trips:stride, ...]`, outermost
 first. Addresses are in bytes, offsets and strides in elements; in a stride, `2s` is two slices.
+A loop's body is indented between its `for` and its `end`, and `i0` is the outermost loop's index.
 """
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from rngd_jit import chip
-from rngd_jit.isa import stages, vector
-from rngd_jit.isa.instructions import Instruction, Memset, Pass, Transfer
-from rngd_jit.isa.memory import SLICE_STRIDE, Buffer, Memory, View
-from rngd_jit.isa.program import Program
+from rngd_jit.isa import control, stages, vector
+from rngd_jit.isa.index import Int
+from rngd_jit.isa.instructions import Instruction, Memset, Pass, Setup, Transfer
+from rngd_jit.isa.memory import ON_CHIP, SLICE_STRIDE, Buffer, Memory, View
+from rngd_jit.isa.trace import Trace
 from rngd_jit.mapping import Mapping
 from rngd_jit.text import Row, html_table
 
+Waits = Sequence[tuple[int, ...]]
 
-def listing(program: Program) -> str:
-    """The same text for the same kernel, wherever its file lies."""
-    printer = _Printer(program)
-    width = len(str(len(program) - 1))
-    return "\n".join(
-        f"{position:<{width}} {printer.line(instruction, after)}"
-        for position, (instruction, after) in enumerate(zip(program, program.after, strict=True))
+
+def _plus(distance: Int) -> str:
+    return "" if distance == 0 else f"+{distance}" if isinstance(distance, int) else f"+({distance})"
+
+
+def _opening(barrier: control.For | control.Round | control.If) -> str:
+    if isinstance(barrier, control.For):
+        return f"{barrier.counter} in range({barrier.counter.trips})"
+    return (
+        f"{barrier.at} of {barrier.trips}" if isinstance(barrier, control.Round) else str(barrier.condition)
     )
 
 
-def as_html(program: Program) -> str:
-    """The listing as a table for Jupyter."""
-    printer = _Printer(program)
-    rows: list[Row] = []
-    for position, (step, after) in enumerate(zip(program, program.after, strict=True)):
-        moves, *details = printer.fields(step)
-        where = "/".join(step.regions), _commas(sorted(after)), f"{os.path.basename(step.file)}:{step.line}"
-        rows.append((str(position), step.queue, step.kind, moves, " | ".join(details), *where))
-    header = ("", "queue", "kind", "moves", "stages and loop nests", "span", "after", "source")
-    return html_table(f"{program.trace.name}: {program.trace.topology}", header, "><<<<<<<", rows)
+def depths(instructions: Sequence[Instruction]) -> Iterator[int]:
+    """How many loops and branches each instruction is inside."""
+    for block in control.blocks(instructions):
+        yield from [len(block.around)] * (block.last - block.first)
+        yield len(block.around) - isinstance(instructions[block.last], control.End)
 
 
 def _commas(items: Iterable[object]) -> str:
@@ -83,10 +84,31 @@ def _mode(mode: tuple[int, ...]) -> str:
     return "" if mode == tuple(range(len(mode))) else f" mode={''.join(map(str, mode))}"
 
 
-class _Printer:
-    def __init__(self, program: Program) -> None:
-        self.addresses = program.addresses
-        self.names = {parameter.view.buffer: parameter.name for parameter in program.trace.parameters}
+class Listing:
+    """Writes a trace's instructions. Without `addresses` it leaves out which buffers they use, and where."""
+
+    def __init__(self, trace: Trace, addresses: dict[Buffer, int] | None = None) -> None:
+        self.title, self.addresses = f"{trace.name}: {trace.topology}", addresses
+        self.names = {parameter.view.buffer: parameter.name for parameter in trace.parameters}
+
+    def lines(self, instructions: Sequence[Instruction], after: Waits) -> Iterator[str]:
+        """The same text for the same kernel, wherever its file lies."""
+        width = len(str(len(instructions) - 1))
+        for position, depth in enumerate(depths(instructions)):
+            yield f"{position:<{width}} {'  ' * depth}{self.line(instructions[position], after[position])}"
+
+    def as_html(self, instructions: Sequence[Instruction], after: Waits) -> str:
+        """A table for Jupyter."""
+        rows: list[Row] = []
+        for position, (step, depth) in enumerate(zip(instructions, depths(instructions), strict=True)):
+            moves, *details = self.fields(step)
+            source = f"{os.path.basename(step.file)}:{step.line}"
+            where = "/".join(step.regions), _commas(sorted(after[position])), source
+            rows.append(
+                (str(position), ". " * depth + step.queue, step.kind, moves, " | ".join(details), *where)
+            )
+        header = ("", "queue", "kind", "moves", "stages and loop nests", "span", "after", "source")
+        return html_table(self.title, header, "><<<<<<<", rows)
 
     def line(self, instruction: Instruction, after: tuple[int, ...]) -> str:
         moves, *details = self.fields(instruction)
@@ -100,13 +122,23 @@ class _Printer:
     def fields(self, instruction: Instruction) -> Iterator[str]:
         if isinstance(instruction, Pass):
             yield f"{' & '.join(map(self.view, instruction.sources))} -> {self.view(instruction.target)}"
-            yield from (self.stage(stage, instruction) for stage in instruction.stages)
+            for stage in instruction.stages:
+                if isinstance(stage, stages.Contract):
+                    yield from self.contract(stage)
+                else:
+                    yield self.stage(stage, instruction)
         elif isinstance(instruction, Transfer):
             yield from self.transfer(instruction)
         elif isinstance(instruction, Memset):
             yield f"{instruction.value!r} -> {self.view(instruction.target)}"
+        elif isinstance(instruction, Setup):
+            sources = "".join(f"{self.buffer(view.buffer)} " for view in instruction.needs)
+            yield f"{sources}-> {self.buffer(instruction.target.buffer)}"
+            yield instruction.work.value
+        elif isinstance(instruction, control.For | control.Round | control.If):
+            yield _opening(instruction)
         else:
-            yield ""
+            yield instruction.opened.kind if isinstance(instruction, control.End) else ""
 
     def transfer(self, transfer: Transfer) -> Iterator[str]:
         source, target = transfer.source, transfer.target
@@ -121,10 +153,11 @@ class _Printer:
         if index := transfer.index:
             yield f"index {self.view(index.view)} rows={index.rows} stride={index.stride} scale={index.scale}"
 
-    def buffer(self, buffer: Buffer, offset: int = 0) -> str:
-        moved = f"+{offset}" if offset else ""
-        if buffer.memory is Memory.HBM:
-            return buffer.name + (f"({self.names[buffer]})" if buffer in self.names else "") + moved
+    def buffer(self, buffer: Buffer, offset: Int = 0) -> str:
+        moved = _plus(offset)
+        if self.addresses is None or buffer.memory not in ON_CHIP:
+            name = buffer.memory.prefix if self.addresses is None else buffer.name
+            return name + (f"({self.names[buffer]})" if buffer in self.names else "") + moved
         first = self.addresses[buffer]
         last = first + buffer.nbytes - 1
         text = f"{buffer.name}@{first:#07x}{moved}"
@@ -137,8 +170,8 @@ class _Printer:
         return text
 
     def view(self, view: View) -> str:
-        shift = f"+{view.shift}" if view.shift else ""
-        return f"{self.buffer(view.buffer, view.offset)} {view.dtype}[{view.space}]{shift}[{view.element}]"
+        shift = _plus(view.first_unit)
+        return f"{self.buffer(view.buffer, view.start)} {view.dtype}[{view.space}]{shift}[{view.element}]"
 
     def stage(self, stage: stages.Stage, instruction: Pass) -> str:
         match stage:
@@ -148,16 +181,16 @@ class _Printer:
                 return f"fetch {_stream(stage.time, stage.packet)} read={stage.nest} access={access}B{pair}"
             case stages.Adapt():
                 zero_point = f" zero_point={stage.zero_point}" if stage.zero_point else ""
-                return f"{stage.name} {stage.dtype}{zero_point}"
+                return f"{stage.adapter} {stage.dtype}{zero_point}"
             case stages.Switch():
                 return (
-                    f"switch {stage.name} ring={stage.ring} space=[{stage.space}] time=[{stage.time}] "
+                    f"switch {stage.config} ring={stage.ring} space=[{stage.space}] time=[{stage.time}] "
                     f"routes=[{_routes(stage.routes)}]"
                 )
             case stages.Collect():
                 return f"collect {_stream(stage.time, stage.packet)}"
             case stages.Contract():
-                return self.contract(stage)
+                return " | ".join(self.contract(stage))
             case stages.VectorInit():
                 return "vector_init"
             case stages.Transpose():
@@ -169,14 +202,14 @@ class _Printer:
             case _:
                 return self.vector_stage(stage)
 
-    def contract(self, stage: stages.Contract) -> str:
-        return (
-            f"contract_outer {self.buffer(stage.weights.buffer, stage.weights.offset)} lane=[{stage.lane}] "
+    def contract(self, stage: stages.Contract) -> Iterator[str]:
+        yield (
+            f"contract_outer {self.buffer(stage.weights.buffer, stage.weights.start)} lane=[{stage.lane}] "
             f"{_stream(stage.outer_time, stage.outer_packet)} read={stage.nest}"
-            f" | contract_packet tree={stage.tree}"
-            f" | contract_time keep=[{stage.kept_time}] sum=[{stage.summed_time}]"
-            f" | contract_lane {stage.mode.name} {stage.dtype} {_stream(stage.time, stage.packet)}"
         )
+        yield f"contract_packet tree={stage.tree}"
+        yield f"contract_time keep=[{stage.kept_time}] sum=[{stage.summed_time}]"
+        yield f"contract_lane {stage.mode.name} {stage.dtype} {_stream(stage.time, stage.packet)}"
 
     def vector_stage(self, stage: vector.VectorStage) -> str:
         match stage:
@@ -199,7 +232,7 @@ class _Printer:
             case vector.StashWrite():
                 return f"stash {self.buffer(stage.buffer)}"
             case vector.Regroup():
-                return f"{stage.name} {_stream(stage.time, stage.packet)}"
+                return f"{stage.way} {_stream(stage.time, stage.packet)}"
             case vector.IntraSliceReduce():
                 return f"{stage.operation} over {stage.axis} {_stream(stage.time, stage.packet)}"
             case vector.InterSliceReduce():
@@ -211,5 +244,5 @@ class _Printer:
 
     def operand(self, operand: vector.Number | View | vector.StashRead) -> str:
         if isinstance(operand, View):
-            return f"{self.buffer(operand.buffer, operand.offset)} [{operand.element}]"
+            return f"{self.buffer(operand.buffer, operand.start)} [{operand.element}]"
         return "stash" if isinstance(operand, vector.StashRead) else repr(operand)

@@ -9,6 +9,7 @@ import attrs
 from rngd_jit import chip
 from rngd_jit.dtypes import DType
 from rngd_jit.errors import Location
+from rngd_jit.isa.index import Expr, Int
 from rngd_jit.mapping import Layout, Level, Mapping, live_mask
 from rngd_jit.mapping.terms import Terms
 
@@ -18,12 +19,27 @@ so a stride's quotient counts slices and its remainder elements."""
 
 
 class Memory(enum.Enum):
-    """A kind of memory. The value is its bytes: per chip for HBM, per slice for the others."""
+    """A kind of memory. Its `capacity` is in bytes: per chip for HBM, per slice for the others."""
 
-    HBM = chip.HBM_BYTES
-    DM = chip.DM_BYTES
-    TRF = chip.TRF_BYTES
-    VRF = chip.VRF_BYTES
+    HBM = "hbm", chip.HBM_BYTES
+    DM = "dm", chip.DM_BYTES
+    TRF = "trf", chip.TRF_BYTES
+    VRF = "vrf", chip.VRF_BYTES
+    TABLE = "table", chip.TABLE_BYTES
+    """The fetch adapter's."""
+    BITMAP = "bitmap", chip.BITMAP_BYTES
+    """The switch's."""
+    STAGING = "staged", chip.SPM_INDEX_BYTES
+    """Where a table or a runtime scalar waits to be used. It is too little to be given an address."""
+
+    def __init__(self, prefix: str, capacity: int) -> None:
+        self.prefix, self.capacity = prefix, capacity
+
+    __hash__ = object.__hash__  # Enum's own runs in Python
+
+
+ON_CHIP = (Memory.DM, Memory.TRF, Memory.VRF)
+"""The memories in which a slice keeps tensors."""
 
 
 @attrs.define(eq=False, on_setattr=attrs.setters.frozen)
@@ -42,7 +58,7 @@ class Buffer:
 
     @property
     def name(self) -> str:
-        return f"{self.memory.name.lower()}{self.number}"
+        return f"{self.memory.prefix}{self.number}"
 
 
 @attrs.frozen(eq=False)
@@ -55,10 +71,32 @@ class View:
     """`m[Chip, Cluster, Slice]`; in HBM, `Chip`."""
     element: Mapping
     """In the TRF, `m[Lane, Element]`."""
-    offset: int = 0
+    start: Int = 0
     """Of the element mapping's first position, in elements."""
-    shift: int = 0
+    first_unit: Int = 0
     """Of the space mapping's first position, in slices or chips."""
+
+    @property
+    def moves(self) -> bool:
+        """Whether its place depends on a loop's index or a runtime scalar."""
+        return isinstance(self.start, Expr) or isinstance(self.first_unit, Expr)
+
+    @property
+    def offset(self) -> int:
+        """`start`, of a view that does not move."""
+        assert isinstance(self.start, int)
+        return self.start
+
+    @property
+    def shift(self) -> int:
+        """`first_unit`, of a view that does not move."""
+        assert isinstance(self.first_unit, int)
+        return self.first_unit
+
+    @property
+    def form(self) -> tuple[object, ...]:
+        """All but which buffer it is of."""
+        return self.buffer.memory, self.dtype, self.space, self.element, self.start, self.first_unit
 
     @property
     def terms(self) -> Terms:
@@ -66,8 +104,10 @@ class View:
 
     @property
     def units(self) -> int:
-        """A bit for each live slice; in HBM, for each live chip."""
-        return live_mask(self.space.terms) << self.shift
+        """A bit for each slice that is live, or may be; in HBM, for each such chip."""
+        if isinstance(self.first_unit, Expr):
+            return (1 << self.space.size) - 1
+        return live_mask(self.space.terms) << self.first_unit
 
     @property
     def local(self) -> Layout:

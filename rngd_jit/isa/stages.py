@@ -1,4 +1,7 @@
-"""The stages of a pass outside the vector engine. Mappings are those of the stream that leaves the stage."""
+"""The stages of a pass outside the vector engine. Mappings are those of the stream that leaves the stage.
+
+Stages are values. Two are equal if they do the same work, whichever buffers their operands lie in.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +11,7 @@ import attrs
 
 from rngd_jit.dtypes import DType
 from rngd_jit.isa.memory import View
+from rngd_jit.isa.switch_config import SwitchConfig
 from rngd_jit.isa.vector import VectorStage
 from rngd_jit.mapping import Axis, Mapping, Nest
 
@@ -19,7 +23,7 @@ class LaneMode(enum.Enum):
     Sequential = enum.auto()
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(cache_hash=True)
 class Fetch:
     time: Mapping
     packet: Mapping
@@ -31,22 +35,29 @@ class Fetch:
     """The axis that alternates between the pass's two sources."""
 
 
-@attrs.frozen(eq=False)
+class Adapter(enum.StrEnum):
+    """The steps that change an element's type."""
+
+    table_lookup = enum.auto()
+    fetch_cast = enum.auto()
+    zero_point_sub = enum.auto()
+    cast = enum.auto()
+    commit_cast = enum.auto()
+    commit_cast_relu = enum.auto()
+
+
+@attrs.frozen(cache_hash=True)
 class Adapt:
     """An elementwise change of type, in the fetch adapter, the cast engine or the commit adapter."""
 
-    name: str
-    """`table_lookup`, `fetch_cast`, `zero_point_sub`, `cast`, `commit_cast` or `commit_cast_relu`."""
+    adapter: Adapter
     dtype: DType
     zero_point: int = 0
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(cache_hash=True)
 class Switch:
-    name: str
-    """The configuration as the user wrote it, such as `Broadcast1(slice1=4, slice0=8)`."""
-    custom: bool
-    """Whether a routing bitmap has to be loaded first."""
+    config: SwitchConfig
     ring: int
     space: Mapping
     time: Mapping
@@ -55,17 +66,17 @@ class Switch:
     """For each slice of the first ring, the slices that it receives from, in order."""
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(cache_hash=True)
 class Collect:
     time: Mapping
     packet: Mapping
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(cache_hash=True)
 class Contract:
     """All four stages of the contraction engine."""
 
-    weights: View
+    weights: View = attrs.field(eq=lambda view: view.form)
     lane: Mapping
     outer_time: Mapping
     outer_packet: Mapping
@@ -84,14 +95,14 @@ class Contract:
     """Multiply-adds on live cells, over the whole device."""
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(cache_hash=True)
 class VectorInit:
     """The stream enters the vector engine, which the pass then occupies even if no stage follows."""
 
     time: Mapping
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(cache_hash=True)
 class Transpose:
     time: Mapping
     packet: Mapping
@@ -102,7 +113,7 @@ class Transpose:
     """Of one matrix; the stream holds `time.size // out_rows` of them."""
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(cache_hash=True)
 class Write:
     """The last stage: a commit to DM, or a store to a register file."""
 

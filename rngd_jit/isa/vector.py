@@ -25,6 +25,7 @@ class Operation(enum.Enum):
         return f"{type(self).__name__}.{self.name}"
 
     __str__ = __repr__
+    __hash__ = object.__hash__  # Enum's own runs in Python
 
 
 class LogicBinaryOpI32(Operation):
@@ -193,23 +194,28 @@ class StashRead:
         return "Stash"
 
 
-@attrs.frozen(eq=False)
+def _forms(operands: tuple[object, ...]) -> tuple[object, ...]:
+    """By its text a NaN equals itself, and the two zeros differ."""
+    return tuple(each.form if isinstance(each, View) else repr(each) for each in operands)
+
+
+@attrs.frozen(cache_hash=True)
 class Slot:
     """One operand of an operation. An element takes the first slot whose guard passes its tag."""
 
     guard: int
-    operands: tuple[Number | View | StashRead, ...]
+    operands: tuple[Number | View | StashRead, ...] = attrs.field(eq=_forms)
     """None for a unary operation, one for a binary and two for a ternary. A `View` is in the VRF."""
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(cache_hash=True)
 class Tag:
     """Starts the chain. Comparison `i` of the element with its number sets bit `i`; with none, tags are 0."""
 
-    comparisons: tuple[tuple[Comparison, Number], ...]
+    comparisons: tuple[tuple[Comparison, Number], ...] = attrs.field(eq=_forms)
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(cache_hash=True)
 class Unzip:
     """Starts the chain in pair mode: the stream's `axis`, of size 2, picks the group."""
 
@@ -217,7 +223,7 @@ class Unzip:
     time: Mapping
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(cache_hash=True)
 class Apply:
     """An elementwise operation. Elements that no slot takes pass through unchanged."""
 
@@ -228,7 +234,7 @@ class Apply:
     """The slots of the stream, or in pair mode of each group."""
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(cache_hash=True)
 class Zip:
     """Ends pair mode by combining the two groups."""
 
@@ -236,7 +242,7 @@ class Zip:
     mode: tuple[int, ...]
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(cache_hash=True)
 class Convert:
     """To f32 or i32. The fixed-point side has `int_width` integer bits; None keeps the bits unchanged."""
 
@@ -244,24 +250,30 @@ class Convert:
     int_width: int | None
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(cache_hash=True)
 class StashWrite:
     """Keeps the stream for one later operation, in the part of the VRF that `buffer` reserves."""
 
-    buffer: Buffer
+    buffer: Buffer = attrs.field(eq=False)
 
 
-@attrs.frozen(eq=False)
+class Regrouping(enum.StrEnum):
+    narrow_split = enum.auto()
+    narrow_trim = enum.auto()
+    widen_concat = enum.auto()
+    widen_pad = enum.auto()
+
+
+@attrs.frozen(cache_hash=True)
 class Regroup:
     """Narrows the packet to 4 elements or widens it to 8. Values do not change."""
 
-    name: str
-    """`narrow_split`, `narrow_trim`, `widen_concat` or `widen_pad`."""
+    way: Regrouping
     time: Mapping
     packet: Mapping
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(cache_hash=True)
 class IntraSliceReduce:
     """Reduces every digit of `axis` in the slice: a tree over the packet, then in time order."""
 
@@ -271,7 +283,7 @@ class IntraSliceReduce:
     packet: Mapping
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(cache_hash=True)
 class InterSliceReduce:
     """Reduces over each run of `ring` neighbouring slices, in slice order."""
 

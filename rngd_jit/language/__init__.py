@@ -1,6 +1,7 @@
-"""What a kernel's author calls. Each step checks the hardware's rules and adds to the kernel's trace."""
+"""What a kernel's author calls. Each step checks the hardware's rules and adds to the source program."""
 
 from rngd_jit.isa.stages import LaneMode
+from rngd_jit.isa.switch_config import SwitchConfig
 from rngd_jit.isa.vector import (
     BinaryArgMode,
     ClipBinaryOpF32,
@@ -21,7 +22,7 @@ from rngd_jit.isa.vector import (
 from rngd_jit.language.collect import CollectTensor
 from rngd_jit.language.context import Context
 from rngd_jit.language.contraction import ContractTensor
-from rngd_jit.language.switch_config import SwitchConfig
+from rngd_jit.language.hbm_scalar import HbmScalar
 from rngd_jit.language.tensors import DmTensor, HbmTensor, TrfTensor, VrfTensor
 from rngd_jit.language.vector.branch import BitReq, Branched, Cmp, GroupId, Stash, TagGuard, TagMode
 from rngd_jit.language.vector.chain import VectorBranchTensor, VectorFpTensor, VectorFxpTensor
@@ -44,6 +45,7 @@ __all__ = [
     "FpUnaryOp",
     "FxpBinaryOp",
     "GroupId",
+    "HbmScalar",
     "HbmTensor",
     "InterSliceReduceOpF32",
     "InterSliceReduceOpI32",

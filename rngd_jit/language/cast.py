@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from rngd_jit.dtypes import DType
-from rngd_jit.isa.stages import Adapt
+from rngd_jit.isa.stages import Adapt, Adapter
 from rngd_jit.language.checks import joined, settle
 from rngd_jit.language.commit_adapter import CanApplyCommitTrim
 from rngd_jit.language.conversions import check_conversion
@@ -24,7 +24,7 @@ class CanApplyCast(TuTensor):
         """
         stream = self._stream
         check_conversion("cast", stream.dtype, dtype)
-        narrowed = stream.then(Adapt("cast", dtype), dtype=dtype)
+        narrowed = stream.then(Adapt(Adapter.cast, dtype), dtype=dtype)
         rule = f"the narrowed elements are padded to a flit of {narrowed.flit}"
         packet = settle(packet, joined(pad(stream.packet, narrowed.flit)), "the packet of cast", rule)
         return CastTensor(narrowed.then(packet=packet))

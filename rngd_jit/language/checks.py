@@ -9,7 +9,22 @@ from typing import TypeVar
 from rngd_jit import chip
 from rngd_jit.dtypes import DType
 from rngd_jit.errors import ConstraintError, MappingError
-from rngd_jit.mapping import Layout, Level, Loop, Mapping, MappingLike, Nest, as_mapping, digits, walk
+from rngd_jit.isa.index import Int, divides
+from rngd_jit.isa.memory import View
+from rngd_jit.isa.overlap import apart
+from rngd_jit.language.recorder import require
+from rngd_jit.mapping import (
+    Layout,
+    Level,
+    Loop,
+    Mapping,
+    MappingLike,
+    Nest,
+    as_mapping,
+    digits,
+    memoised,
+    walk,
+)
 from rngd_jit.mapping.notation import notation
 from rngd_jit.mapping.terms import Terms, cached, size_of
 
@@ -33,6 +48,7 @@ def check_storable(dtype: DType) -> None:
         raise ConstraintError(f"{dtype} exists only on its way to a contraction; DM and HBM cannot hold it")
 
 
+@memoised
 def joined(*parts: Mapping) -> Mapping:
     """`m[*parts]`, spelled in its normal form."""
     terms = tuple(term for part in parts for term in part.terms)
@@ -72,13 +88,41 @@ def in_bytes(dtype: DType, elements: int) -> str:
     return f"{whole:,}{'.5' if bits else ''} B"
 
 
-def check_aligned(dtype: DType, distances: Iterable[int], nbytes: int, what: str, advice: str) -> None:
+def check_aligned(dtype: DType, distances: Iterable[Int], nbytes: int, what: str, advice: str) -> None:
     """Each of the distances, given in elements, must be a multiple of `nbytes`."""
+
+    def explain(distance: int) -> ConstraintError:
+        return ConstraintError(
+            f"{what} must be a multiple of {nbytes} B, not {in_bytes(dtype, distance)}; {advice}"
+        )
+
     for distance in distances:
-        if distance * dtype.bits % (nbytes * 8):
-            raise ConstraintError(
-                f"{what} must be a multiple of {nbytes} B, not {in_bytes(dtype, distance)}; {advice}"
-            )
+        require(divides(nbytes * 8, distance * dtype.bits), distance, explain)
+
+
+def check_start(view: View, nbytes: int, what: str) -> None:
+    """A tile must start at a multiple of `nbytes`."""
+    if divides(nbytes * 8, view.start * view.dtype.bits) is not True:
+        advice = f"start the tile at a multiple of {max(1, view.dtype.elements(nbytes))} elements"
+        check_aligned(view.dtype, [view.start], nbytes, f"the offset of {what}", advice)
+
+
+def check_apart(reads: Iterable[View], written: View, kind: str) -> None:
+    """No instruction may write what it reads."""
+
+    def explain(_: int) -> ConstraintError:
+        return ConstraintError(
+            f"this {kind} writes cells of {written.buffer.label} that it also reads; write to a new tensor, "
+            "or to a tile that it does not read"
+        )
+
+    for read in reads:
+        if read.buffer is written.buffer:
+            require(apart(read, written), 0, explain)
+
+
+def given_mapping(given: MappingLike | None) -> Mapping | None:
+    return None if given is None else as_mapping(given)
 
 
 @cached

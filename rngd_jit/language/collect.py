@@ -5,14 +5,14 @@ from __future__ import annotations
 from rngd_jit import chip
 from rngd_jit.isa.stages import Collect
 from rngd_jit.language.cast import CanApplyCast
-from rngd_jit.language.checks import joined, round_up, settle
+from rngd_jit.language.checks import given_mapping, joined, round_up, settle
 from rngd_jit.language.commit_adapter import CanApplyCommitTrim
 from rngd_jit.language.contraction import CanApplyContractOuter
 from rngd_jit.language.registers import CanApplyToTrf, CanApplyToVrf
-from rngd_jit.language.stream import TuTensor
+from rngd_jit.language.stream import Stream, TuTensor, by_shape
 from rngd_jit.language.transpose import CanApplyTranspose
 from rngd_jit.language.vector.entry import CanApplyVectorInit
-from rngd_jit.mapping import MappingLike, pad
+from rngd_jit.mapping import Mapping, MappingLike, pad
 
 
 class CollectTensor(
@@ -30,11 +30,14 @@ class CollectTensor(
 class CanApplyCollect(TuTensor):
     def collect(self, time: MappingLike | None = None, packet: MappingLike | None = None) -> CollectTensor:
         """Pads each packet to whole flits of 32 B, and makes each flit a step of time."""
-        stream = self._stream
-        flits, flit = pad(stream.packet, round_up(stream.packet.size, stream.flit)).split(stream.flit)
-        rule = f"a flit is {chip.FLIT_BYTES} B, or {stream.flit} {stream.dtype} elements"
-        packet = settle(packet, flit, "the packet of collect", rule)
-        time = settle(
-            time, joined(stream.time, flits), "the time of collect", "a packet's flits go innermost"
-        )
-        return CollectTensor(stream.then(Collect(time, packet), time=time, packet=packet))
+        stage = _collect(self._stream, given_mapping(time), given_mapping(packet))
+        return CollectTensor(self._stream.then(stage, time=stage.time, packet=stage.packet))
+
+
+@by_shape
+def _collect(stream: Stream, time: Mapping | None, packet: Mapping | None) -> Collect:
+    flits, flit = pad(stream.packet, round_up(stream.packet.size, stream.flit)).split(stream.flit)
+    rule = f"a flit is {chip.FLIT_BYTES} B, or {stream.flit} {stream.dtype} elements"
+    packet = settle(packet, flit, "the packet of collect", rule)
+    time = settle(time, joined(stream.time, flits), "the time of collect", "a packet's flits go innermost")
+    return Collect(time, packet)

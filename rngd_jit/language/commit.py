@@ -7,15 +7,17 @@ from math import prod
 from rngd_jit import chip
 from rngd_jit.errors import ConstraintError, MappingError
 from rngd_jit.isa.memory import View
+from rngd_jit.isa.stages import Write
 from rngd_jit.language.checks import (
     check_aligned,
+    check_start,
     contiguous,
     copies,
     every_position,
     in_bytes,
     joined,
 )
-from rngd_jit.language.stream import Stream, TuTensor
+from rngd_jit.language.stream import Stream, TuTensor, by_shape
 from rngd_jit.language.tensors import DmTensor, new_dm, writable
 from rngd_jit.mapping import Level, Mapping, MappingLike, Padding
 from rngd_jit.mapping.terms import Group, Symbol, Terms, cached, cell, size_of
@@ -48,6 +50,13 @@ class CanApplyCommit(TuTensor):
 
 
 def _commit(stream: Stream, target: View, step: str) -> None:
+    last = _last_stage(stream, target, step)
+    check_start(target, chip.DM_WORD_BYTES, step)
+    stream.write(target, last)
+
+
+@by_shape
+def _last_stage(stream: Stream, target: View, step: str) -> Write:
     stream.check_same_digits(target, step)
     sent, held = copies(stream.local_terms), copies(target.element.terms)
     if sent != held:
@@ -80,9 +89,7 @@ def _commit(stream: Stream, target: View, step: str) -> None:
     strides = [loop.stride for loop in nest.loops if loop.step >= piece]
     advice = f"pad the rows of {target.element!r} to a multiple of {stream.word} elements"
     check_aligned(stream.dtype, strides, chip.DM_WORD_BYTES, f"each stride of {step}", advice)
-    advice = f"start the tile at a multiple of {stream.word} elements"
-    check_aligned(stream.dtype, [target.offset], chip.DM_WORD_BYTES, f"the offset of {step}", advice)
-    stream.write(target, nest, piece)
+    return stream.last_stage(target, nest, piece)
 
 
 @cached

@@ -6,14 +6,17 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from rngd_jit.errors import ConstraintError, MappingError
-from rngd_jit.isa.program import Probe
+from rngd_jit.language import control
 from rngd_jit.language.checks import expect
 from rngd_jit.language.fetch import BeginTensor
 from rngd_jit.language.parallel_copy import ParallelCopies
-from rngd_jit.language.recorder import Issuer, Recorder
+from rngd_jit.language.recorder import Issuer, Operand, Recorder, step
+from rngd_jit.language.scalars import RuntimeBool, truth
 from rngd_jit.language.stream import Stream
 from rngd_jit.language.tensors import DmTensor, SliceTensor, readable
+from rngd_jit.language.views import whole_number
 from rngd_jit.mapping import Axis, digits, m
+from rngd_jit.source.effects import Watch
 
 
 class TuContext(ParallelCopies):
@@ -60,7 +63,7 @@ class TuContext(ParallelCopies):
         )
 
 
-class Context:
+class Context(Operand):
     """The queues that a kernel issues work to. `@device` makes it and passes it in."""
 
     def __init__(self, recorder: Recorder) -> None:
@@ -74,8 +77,30 @@ class Context:
         self.pdma = Issuer(recorder, "pdma")
         """The PCIe DMA, for HBM alone."""
 
+    def _as_operand(self, recorder: Recorder) -> str:
+        return "ctx"
+
+    def range(self, n: int) -> control.Range:
+        """`for i in ctx.range(n):` is a loop that stays rolled, as the vendor's `for` does.
+
+        Rounds do not overlap, and pass data only through tensors made before the loop. The index takes
+        `+ - * // %` and comparisons, and serves as a tile's start. Python's own `range` unrolls.
+        """
+        self._recorder.check_current("ctx")
+        return control.Range(self._recorder, whole_number(n, "the number of a loop's rounds"))
+
+    def when(self, condition: RuntimeBool | bool) -> AbstractContextManager[None]:
+        """`with ctx.when(i < count):` runs its body where a comparison of indices and runtime scalars
+        holds."""
+        self._recorder.check_current("ctx")
+        return control.branch(self._recorder, truth(condition, "the condition of ctx.when"))
+
+    @step
     def probe(self, name: str, tensor: SliceTensor) -> None:
-        """Puts a DM, TRF or VRF tensor's value at this point into `run.probes[name]`. It costs no cycles."""
+        """Puts a DM, TRF or VRF tensor's value at this point into `run.probes[name]`. It costs no cycles.
+
+        In a rolled loop, the array has one more dimension in front, for the times that the probe is reached.
+        """
         recorder = self._recorder
         recorder.check_current("ctx")
         if expect(name, str, "a probe's name") in recorder.probes:
@@ -83,7 +108,8 @@ class Context:
         if not isinstance(tensor, SliceTensor):
             raise ConstraintError(f"a probe reads a DmTensor, TrfTensor or VrfTensor, not {tensor!r}")
         view = readable(tensor, SliceTensor, "the tensor of probe")
-        recorder.probes[name] = Probe(name, view, len(recorder.instructions))
+        recorder.probes |= {name}
+        recorder.emit(Watch(name, view))
 
     def span(self, name: str) -> AbstractContextManager[None]:
         """`with ctx.span(name):` labels the instructions inside, for `timing.regions[name]`."""

@@ -64,6 +64,10 @@ class _InContraction(TuTensor):
     def lane(self) -> Mapping:
         return self._product.lane
 
+    def _type(self) -> tuple[DType, dict[str, Mapping]]:
+        dtype, mappings = super()._type()
+        return dtype, mappings | {"lane": self.lane}
+
 
 class ContractTensor(CanApplyVectorInit, CanApplyCast, CanApplyTranspose, CanApplyCommitTrim):
     """The sums of a contraction, eight to a flit."""

@@ -2,17 +2,29 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from rngd_jit import chip
+from rngd_jit.dtypes import DType
 from rngd_jit.errors import ConstraintError, MappingError, warn
-from rngd_jit.isa.instructions import Index, Transfer
+from rngd_jit.isa.instructions import Index
 from rngd_jit.isa.memory import Memory, View
-from rngd_jit.language.checks import check_aligned, check_loops, copies, in_bytes, round_up
+from rngd_jit.language.checks import (
+    check_aligned,
+    check_apart,
+    check_loops,
+    check_start,
+    copies,
+    in_bytes,
+    round_up,
+)
 from rngd_jit.language.recorder import Recorder, issuer
 from rngd_jit.language.views import opened
-from rngd_jit.mapping import Nest, Padding, digits, spread, walk
+from rngd_jit.mapping import Layout, Level, Nest, Padding, digits, spread, walk
 from rngd_jit.mapping.notation import notation
 from rngd_jit.mapping.sequencer import split_groups
-from rngd_jit.mapping.terms import Group, Terms, has_padding, same_cells
+from rngd_jit.mapping.terms import Group, Terms, cached, has_padding, same_cells, size_of
+from rngd_jit.source.effects import Move, Route
 
 
 def transfer(ctx: object, source: View, target: View, step: str) -> None:
@@ -35,10 +47,13 @@ def parallel_copy(ctx: object, source: View, target: View, step: str) -> None:
             f"a parallel copy does not replicate: the target m[{notation(target.terms)}] has "
             f"{notation(lacking)}, which the source m[{notation(source.terms)}] lacks; copy on ctx.tdma"
         )
-    if source.shift != target.shift or not same_cells(opened(source.space.terms), opened(target.space.terms)):
+    if source.first_unit != target.first_unit or not same_cells(
+        opened(source.space.terms), opened(target.space.terms)
+    ):
         warn(
-            f"{step} moves cells from slices {source.space!r} (first: {source.shift}) to {target.space!r} "
-            f"(first: {target.shift}), but Sub is only known to copy within a slice; copy on ctx.tdma"
+            f"{step} moves cells from slices {source.space!r} (first: {source.first_unit}) to "
+            f"{target.space!r} "
+            f"(first: {target.first_unit}), but Sub is only known to copy within a slice; copy on ctx.tdma"
         )
     emit_move(recorder, engine, source, target)
 
@@ -51,29 +66,64 @@ def emit_move(
     index: Index | None = None,
     table: View | None = None,
 ) -> None:
-    """Derives the loops of a move whose cells have been checked. With an index, the HBM side is one row."""
-    source_drives = target.buffer.memory is Memory.HBM
-    if source_drives and source.buffer.memory is Memory.HBM:
-        source_drives = bool(split_groups(source.remote)) and not split_groups(target.remote)
+    """Emits a move whose cells have been checked. With an index, the HBM side is one row."""
     keys = (index.view.remote,) if index else ()
+    found = route(source.dtype, _side(source), _side(target), *keys)
+    check_starts(source, target, found.source_drives)
+    if not index or not table:
+        check_apart((source,), target, "copy")
+    elif found.source_drives:
+        check_apart((index.view,), table, "scatter")
+    else:
+        check_apart((index.view,), target, "gather")
+    recorder.emit(Move(engine, source, target, found, index, table))
+
+
+class Side(NamedTuple):
+    """All of a view that a move's loops depend on."""
+
+    memory: Memory
+    space: Terms
+    element: Terms
+    pitch: int
+
+    @property
+    def remote(self) -> Layout:
+        return Level(self.space, self.pitch), Level(self.element)
+
+
+def _side(view: View) -> Side:
+    return Side(view.buffer.memory, view.space.terms, view.element.terms, view.pitch)
+
+
+@cached
+def route(dtype: DType, source: Side, target: Side, *keys: Layout) -> Route:
+    """A move's loops, with their alignment and the sequencer's limits checked. `keys` is the index, if
+    any."""
+    source_drives = target.memory is Memory.HBM
+    if source_drives and source.memory is Memory.HBM:
+        source_drives = bool(split_groups(source.remote)) and not split_groups(target.remote)
     if source_drives:
         nest = spread(source.remote, target.remote, *keys)
     else:
         nest = walk(target.remote, source.remote, *keys)
-    run, run_loops = plan_runs(nest, source, target, source_drives)
-    recorder.emit(
-        Transfer,
-        queue="sub" if engine == "sub" else "dma",
-        source=source,
-        target=target,
-        nest=nest,
-        source_drives=source_drives,
-        run=run,
-        run_loops=run_loops,
-        index=index,
-        table=table,
-        pcie=engine == "pdma",
-    )
+    return Route(nest, source_drives, *_plan_runs(nest, dtype, source, target, source_drives))
+
+
+def check_starts(source: View, target: View, source_drives: bool) -> None:
+    into_dm = target.buffer.memory is Memory.DM
+    sides = [(source, "source"), (target, "target")]
+    for view, side in sides if source_drives else reversed(sides):
+        if view.start:
+            check_start(
+                view, chip.DM_WORD_BYTES if into_dm else 1, f"the {side} of a move{' into DM' * into_dm}"
+            )
+
+
+def check_fill(target: View) -> None:
+    """A tile is filled as if it were moved onto itself."""
+    route(target.dtype, _side(target), _side(target))
+    check_starts(target, target, source_drives=False)
 
 
 def check_cells(source: View, target: View, step: str, picked: Terms = ()) -> None:
@@ -113,25 +163,25 @@ def check_store(source: View, target: View) -> None:
         )
 
 
-def plan_runs(nest: Nest, source: View, target: View, source_drives: bool) -> tuple[int, int]:
-    """A move's `run` and `run_loops`, with its alignment and its sequencer's limits checked."""
-    dtype = source.dtype
+def _plan_runs(nest: Nest, dtype: DType, source: Side, target: Side, source_drives: bool) -> tuple[int, int]:
+    """A move's `run` and `run_loops`."""
     driver, other = (source, target) if source_drives else (target, source)
-    into_dm = target.buffer.memory is Memory.DM
+    into_dm = target.memory is Memory.DM
     nbytes = chip.DM_WORD_BYTES if into_dm else 1
     unit = max(1, dtype.elements(nbytes))
 
     needed, run, run_loops = _shared_run(nest, driver, other)
     if run % unit:
         # Padding need not all travel, and the target's own may take whatever follows in the source.
-        room = _with_padding(target.element.terms, needed)
+        room = _with_padding(target.element, needed)
         ends = (round_up(run, unit), run - run % unit)
         run = next((end for end in ends if needed <= end <= room), run)
     move = "a move into DM" if into_dm else "a move"
     if run % unit:
         raise ConstraintError(
             f"{move} needs runs that are a multiple of {nbytes} B, but only {in_bytes(dtype, run)} lie "
-            f"together in both m[{source.element}] and m[{target.element}]; keep the same digits innermost "
+            f"together in both m[{notation(source.element)}] and m[{notation(target.element)}]; "
+            "keep the same digits innermost "
             f"on both sides, or pad them to {round_up(run, unit)} elements"
         )
     outer = nest.select(range(len(nest.loops) - run_loops))
@@ -139,21 +189,24 @@ def plan_runs(nest: Nest, source: View, target: View, source_drives: bool) -> tu
     for view, distances in ((driver, steps), (other, strides)):
         side = f"the {'source' if view is source else 'target'} of {move}"
         within = [distance % view.pitch for distance in distances]
-        advice = f"pad the rows of m[{view.element}] to a multiple of {unit} elements"
+        advice = f"pad the rows of m[{notation(view.element)}] to a multiple of {unit} elements"
         check_aligned(dtype, within, nbytes, f"each stride in {side}", advice)
-        advice = f"start the tile at a multiple of {unit} elements"
-        check_aligned(dtype, [view.offset], nbytes, f"the offset of {side}", advice)
     check_loops(outer.merged(chip.SEQUENCER_STEPS), "DMA", others=int(run_loops > 0))
     return run, run_loops
 
 
-def _shared_run(nest: Nest, driver: View, other: View) -> tuple[int, int, int]:
+def _shared_run(nest: Nest, driver: Side, other: Side) -> tuple[int, int, int]:
     """The run that both sides share: its length without and with the padding at its end, and its loops."""
-    sides = (driver.element.terms, other.element.terms)
+    sides = (driver.element, other.element)
     needed, loops = 1, 0
     for loop in reversed(nest.loops):
         adjacent = needed <= loop.step <= min(_with_padding(side, needed) for side in sides)
-        if not adjacent or loop.step != loop.stride or loop.level == 0 or loop.stride >= other.element.size:
+        if (
+            not adjacent
+            or loop.step != loop.stride
+            or loop.level == 0
+            or loop.stride >= size_of(other.element)
+        ):
             break
         if any(loop.strides[1:]):  # the next index may pick any row
             break

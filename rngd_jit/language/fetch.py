@@ -23,11 +23,13 @@ from rngd_jit.language.fetch_adapter import (
     CanApplyFetchTableLookup,
     CanApplyFetchZeroPointSub,
 )
-from rngd_jit.language.stream import Stream, TuTensor
+from rngd_jit.language.stream import Stream, TuTensor, by_shape
 from rngd_jit.language.switch import CanApplySwitch
 from rngd_jit.mapping import Axis, Mapping, MappingLike, Nest, as_mapping, digits, padding_advice
 from rngd_jit.mapping.notation import notation
 from rngd_jit.mapping.terms import symbols
+
+_WHOLE_BYTES, _EVEN_ROWS = "each stride and offset of a fetch", "pad the rows to an even length"
 
 
 class FetchTensor(
@@ -48,20 +50,26 @@ class BeginTensor(TuTensor):
 
         Every cell must be read, but for those that a `resize` leaves out.
         """
-        stream = self._stream.then(time=as_mapping(time), packet=as_mapping(packet))
-        source = stream.sources[0]
-        check_distinct(stream.terms, "the stream")
-        _check_all_read(stream)
-        if self._interleave and digits.missing(self._interleave.terms, stream.time.terms):
-            raise MappingError(
-                f"an interleaved fetch takes whole packets from each tensor in turn, so {self._interleave} "
-                f"belongs in its time, which is {stream.time!r}; use m[{stream.time}, {self._interleave}]"
-            )
-        check_reachable(stream.space.mapping.terms, Mapping(stream.local_terms).terms, source.local)
-        nest = every_position(stream.time.terms, stream.packet.terms, source.local)
-        access = _read_size(stream, nest)
-        stage = Fetch(stream.time, stream.packet, sequenced(nest, "fetch"), access, self._interleave)
-        return FetchTensor(stream.then(stage))
+        stream, source = self._stream, self._stream.sources[0]
+        stage = _fetch(stream, as_mapping(time), as_mapping(packet), self._interleave)
+        check_aligned(source.dtype, [source.start], 1, _WHOLE_BYTES, _EVEN_ROWS)
+        return FetchTensor(stream.then(stage, time=stage.time, packet=stage.packet))
+
+
+@by_shape
+def _fetch(begun: Stream, time: Mapping, packet: Mapping, interleave: Axis | None) -> Fetch:
+    stream, source = begun.then(time=time, packet=packet), begun.sources[0]
+    check_distinct(stream.terms, "the stream")
+    _check_all_read(stream)
+    if interleave and digits.missing(interleave.terms, time.terms):
+        raise MappingError(
+            f"an interleaved fetch takes whole packets from each tensor in turn, so {interleave} "
+            f"belongs in its time, which is {time!r}; use m[{time}, {interleave}]"
+        )
+    check_reachable(stream.space.mapping.terms, Mapping(stream.local_terms).terms, source.local)
+    nest = every_position(time.terms, packet.terms, source.local)
+    access = _read_size(stream, nest)
+    return Fetch(time, packet, sequenced(nest, "fetch"), access, interleave)
 
 
 def _check_all_read(stream: Stream) -> None:
@@ -93,6 +101,5 @@ def _read_size(stream: Stream, nest: Nest) -> int:
             f"{rule}, but the packet {packet!r} lies in {source.element!r} in runs of "
             f"{in_bytes(dtype, run)}; end the packet with the tensor's innermost digits"
         )
-    distances = [source.offset, *(loop.stride for loop in outer)]
-    check_aligned(dtype, distances, 1, "each stride and offset of a fetch", "pad the rows to an even length")
+    check_aligned(dtype, [loop.stride for loop in outer], 1, _WHOLE_BYTES, _EVEN_ROWS)
     return unit if stream.queue == "sub" else gcd(packet.size, run, stream.flit)

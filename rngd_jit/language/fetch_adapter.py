@@ -9,7 +9,7 @@ import attrs
 
 from rngd_jit.dtypes import DType, i4, i5, i9
 from rngd_jit.errors import ConstraintError
-from rngd_jit.isa.stages import Adapt, Fetch
+from rngd_jit.isa.stages import Adapt, Adapter, Fetch
 from rngd_jit.language.collect import CanApplyCollect
 from rngd_jit.language.conversions import check_conversion
 from rngd_jit.language.stream import Stream, TuTensor
@@ -37,7 +37,9 @@ class CanApplyFetchZeroPointSub(TuTensor):
                 f"the zero point of an {stream.dtype} stream is a whole number from {legal[0]} to "
                 f"{legal[-1]}, so that every difference fits {dtype}; {zero_point!r} is not"
             )
-        return FetchZeroPointSubTensor(_adapted(stream, Adapt("zero_point_sub", dtype, int(zero_point))))
+        return FetchZeroPointSubTensor(
+            _adapted(stream, Adapt(Adapter.zero_point_sub, dtype, int(zero_point)))
+        )
 
 
 class FetchCastTensor(CanApplyFetchZeroPointSub, CanApplySwitch, CanApplyCollect):
@@ -51,7 +53,7 @@ class CanApplyFetchCast(TuTensor):
         if dtype is stream.dtype:  # lets one helper serve tensors that are wide already
             return FetchCastTensor(stream)
         check_conversion("fetch_cast", stream.dtype, dtype)
-        return FetchCastTensor(_adapted(stream, Adapt("fetch_cast", dtype)))
+        return FetchCastTensor(_adapted(stream, Adapt(Adapter.fetch_cast, dtype)))
 
 
 class FetchTableLookupTensor(CanApplyFetchCast, CanApplyFetchZeroPointSub, CanApplySwitch, CanApplyCollect):
@@ -62,7 +64,7 @@ class CanApplyFetchTableLookup(TuTensor):
     def fetch_table_lookup(self, dtype: DType) -> FetchTableLookupTensor:
         """Decodes f4e2m1 to an 8-bit float, or an 8-bit float to bf16. No value changes."""
         check_conversion("fetch_table_lookup", self._stream.dtype, dtype)
-        return FetchTableLookupTensor(_adapted(self._stream, Adapt("table_lookup", dtype)))
+        return FetchTableLookupTensor(_adapted(self._stream, Adapt(Adapter.table_lookup, dtype)))
 
 
 def _adapted(stream: Stream, stage: Adapt) -> Stream:
@@ -70,4 +72,4 @@ def _adapted(stream: Stream, stage: Adapt) -> Stream:
     stream = stream.then(stage, dtype=stage.dtype)
     fetch, *later = stream.stages
     assert isinstance(fetch, Fetch)
-    return attrs.evolve(stream, stages=(attrs.evolve(fetch, access=gcd(fetch.access, stream.flit)), *later))
+    return stream._replace(stages=(attrs.evolve(fetch, access=gcd(fetch.access, stream.flit)), *later))

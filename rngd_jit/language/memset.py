@@ -7,13 +7,13 @@ from typing import Any
 
 from rngd_jit.dtypes import DType, bf16, f4e2m1, f8e4m3, f8e5m2, f32
 from rngd_jit.errors import ConstraintError, warn
-from rngd_jit.isa.instructions import Memset
 from rngd_jit.isa.memory import View
 from rngd_jit.language.checks import check_aligned
-from rngd_jit.language.dma import plan_runs
+from rngd_jit.language.dma import check_fill
 from rngd_jit.language.recorder import issuer
-from rngd_jit.mapping import Padding, walk
+from rngd_jit.mapping import Padding
 from rngd_jit.mapping.terms import has_padding
+from rngd_jit.source.effects import Fill
 
 _LARGEST = {
     f4e2m1: (6.0, 2.0),
@@ -28,11 +28,11 @@ _LARGEST = {
 def memset(ctx: object, target: View, value: object) -> None:
     recorder, _ = issuer(ctx, "memset", "sub")
     number = _float(value, target.dtype) if target.dtype.is_float else _integer(value, target.dtype)
-    if target.offset or has_padding(target.element.terms, Padding.Bottom):
-        plan_runs(walk(target.remote, target.remote), target, target, source_drives=False)
+    if target.start or has_padding(target.element.terms, Padding.Bottom):
+        check_fill(target)
         warn("the vendor's compiler takes a memset only of a whole tensor; fill the tensor, not a tile of it")
     check_aligned(target.dtype, [target.element.size], 1, "the tensor of memset", "pad it to an even length")
-    recorder.emit(Memset, queue="sub", target=target, value=number)
+    recorder.emit(Fill(target, number))
 
 
 def _kind(value: Any) -> str:

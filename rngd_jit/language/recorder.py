@@ -1,38 +1,106 @@
-"""What a kernel has done so far while it is traced."""
+"""Keeps what a kernel does while it is traced, step by step, as its source program."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from math import prod
+from types import FrameType
+from typing import Any, NamedTuple, ParamSpec, TypeVar
+
+import attrs
 
 from rngd_jit.chip import Topology
-from rngd_jit.errors import CapacityError, ConstraintError, Location, here
-from rngd_jit.isa.instructions import Instruction
+from rngd_jit.errors import CapacityError, ConstraintError, KernelError, Location, here, warning_once
+from rngd_jit.isa.index import Counter, Int, Truth
 from rngd_jit.isa.memory import Buffer, Memory
-from rngd_jit.isa.overlap import overlaps
-from rngd_jit.isa.program import Probe
+from rngd_jit.isa.rounds import Requirement, Scope
+from rngd_jit.origin import Stack, Stacks
+from rngd_jit.source.effects import Effect
+from rngd_jit.source.program import Block, Statement, Step
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+MAX_ROUNDS = 1 << 22
+"""Of all of a kernel's rolled loops and branches together. An estimate holds a few numbers for each."""
 
 _current: ContextVar[Recorder | None] = ContextVar("recorder", default=None)
 
 
-class Recorder:
-    """Collects one kernel's buffers, instructions and probes."""
+@attrs.define(eq=False)
+class Level:
+    """The kernel's body, a round of a loop or a branch. What is made in one is valid while that is open."""
 
-    def __init__(self, name: str, topology: Topology) -> None:
-        self.name = name
-        self.topology = topology
-        self.instructions: list[Instruction] = []
-        self.probes: dict[str, Probe] = {}
+    scope: Scope
+    location: Location | None = None
+    statements: list[Statement] = attrs.Factory(list)
+    is_open: bool = True
+
+    def check_open(self, what: str) -> None:
+        if self.is_open:
+            return
+        if isinstance(self.scope[-1], Counter):
+            raise ConstraintError(
+                f"this {what} belongs to a round of the loop at {self.location}, and a Python variable has "
+                "carried it to the next round or out of the loop. Rounds pass data only through tensors made "
+                "before the loop: write into one with commit_view or to_dm_view, or unroll with range"
+            )
+        raise ConstraintError(
+            f"this {what} was made under the ctx.when at {self.location}, and does not exist where that is "
+            "skipped; make a tensor before the branch, and write into it with commit_view or to_dm_view"
+        )
+
+
+class Operand:
+    """Something that a source program holds in another form."""
+
+    __slots__ = ()
+
+    def _as_operand(self, recorder: Recorder) -> object:
+        raise TypeError(f"{type(self).__name__} is no operand")
+
+
+class Result(Operand):
+    """What a step gives."""
+
+    __slots__ = ()
+
+    def _adopt(self, recorder: Recorder) -> Any:
+        """Makes it a value of the open level, and gives its form in the source program."""
+
+
+class Checkpoint(NamedTuple):
+    values: int
+    buffers: int
+    rounds: int
+    requirements: tuple[Requirement, ...]
+    probes: frozenset[str]
+
+
+class Recorder:
+    """`tracer` is the frame that calls the kernel's function."""
+
+    def __init__(self, name: str, topology: Topology, tracer: FrameType) -> None:
+        self.name, self.topology, self.stacks = name, topology, Stacks(tracer)
+        self.levels = [Level(())]
         self.regions: tuple[str, ...] = ()
-        self._buffers = 0
+        self.values = self.buffers = self._rounds = 0
+        self.requirements: tuple[Requirement, ...] = ()
+        self.probes: frozenset[str] = frozenset()
+        self._effects: list[Effect] | None = None
+        """Of the step that is under way."""
 
     @contextmanager
     def recording(self) -> Iterator[None]:
         token = _current.set(self)
         try:
-            yield
+            with warning_once():
+                yield
         finally:
             _current.reset(token)
 
@@ -46,42 +114,138 @@ class Recorder:
 
     def allocate(self, memory: Memory, nbytes: int, label: str, location: Location | None = None) -> Buffer:
         """A new buffer. Whether it fits beside the others is the compiler's question."""
-        if nbytes > memory.value:
+        if nbytes > memory.capacity:
             unit = "chip" if memory is Memory.HBM else "slice"
             raise CapacityError(
-                f"{label} needs {nbytes:,} B of {memory.name} in each {unit}, which has {memory.value:,} B; "
-                f"spread it over more {unit}s, or work on one tile at a time"
+                f"{label} needs {nbytes:,} B of {memory.name} in each {unit}, which has "
+                f"{memory.capacity:,} B; spread it over more {unit}s, or work on one tile at a time"
             )
-        self._buffers += 1
-        return Buffer(self._buffers - 1, memory, nbytes, label, location or here())
+        self.buffers += 1
+        return Buffer(self.buffers - 1, memory, nbytes, label, location or here())
 
-    def emit(self, kind: type[Instruction], **fields: Any) -> None:
-        """Appends an instruction at the user's line."""
-        instruction = kind(number=len(self.instructions), location=here(), regions=self.regions, **fields)
-        for written in instruction.writes:
-            for read in instruction.reads:
-                if read.buffer is written.buffer and overlaps(read, written):
-                    raise ConstraintError(
-                        f"this {instruction.kind} writes cells of {written.buffer.label} that it also reads; "
-                        "write to a new tensor, or to a tile that it does not read"
-                    )
-        self.instructions.append(instruction)
+    def emit(self, effect: Effect) -> None:
+        assert self._effects is not None
+        self._effects.append(effect)
+
+    def operand(self, given: Any) -> object:
+        if isinstance(given, Operand):
+            return given._as_operand(self)
+        if isinstance(given, list | tuple):
+            return tuple(map(self.operand, given))
+        return self.operand(given.tolist()) if hasattr(given, "tolist") else given
+
+    def append(self, statement: Statement) -> None:
+        self.levels[-1].statements.append(statement)
+
+    def stack(self) -> Stack:
+        return self.stacks.current(sys._getframe(1))
+
+    def open(self, guard: Counter | Truth) -> Level:
+        """Starts a loop's round or a branch."""
+        level = Level((*self.levels[-1].scope, guard), here())
+        self._rounds += prod(each.trips for each in level.scope if isinstance(each, Counter))
+        if self._rounds > MAX_ROUNDS:
+            raise ConstraintError(
+                f"the kernel's rolled loops and branches come to {self._rounds:,} rounds in all, past the "
+                f"limit of {MAX_ROUNDS:,}; work on larger tiles, or launch it for a part at a time"
+            )
+        self.levels.append(level)
+        return level
+
+    def close(self, level: Level) -> Block:
+        if (unfinished := self.levels[-1]) is not level:
+            raise ConstraintError(
+                "this loop was left before its end, but a rolled loop has no break or return; guard its body "
+                "with ctx.when, or unroll it with range",
+                unfinished.location,
+            )
+        self.abandon(level)
+        return tuple(level.statements)
+
+    def abandon(self, level: Level) -> None:
+        while level.is_open:
+            self.levels.pop().is_open = False
+
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint(self.values, self.buffers, self._rounds, self.requirements, self.probes)
+
+    def rewind(self, checkpoint: Checkpoint) -> None:
+        self.values, self.buffers, self._rounds, self.requirements, self.probes = checkpoint
+
+
+def active() -> Recorder | None:
+    return _current.get()
 
 
 def current(what: str) -> Recorder:
     """The recorder of the kernel that is being traced."""
-    recorder = _current.get()
-    if recorder is None:
+    if (recorder := active()) is None:
         raise ConstraintError(f"{what} works only inside a kernel: call it from a function under @device")
     return recorder
 
 
-class Issuer:
+def require(condition: Truth, subject: Int, explain: Callable[[Any], KernelError]) -> None:
+    """Holds a number to a rule: now, in every round, and at the launch if a runtime scalar has a say."""
+    if condition is True:
+        return
+    if condition is False:
+        raise explain(subject)
+    recorder = current("a loop's index or a runtime scalar")
+    requirement = Requirement(recorder.levels[-1].scope, condition, subject, explain, here())
+    requirement.check({})
+    if requirement.scalars:
+        recorder.requirements += (requirement,)
+
+
+def step(function: Callable[P, T]) -> Callable[P, T]:
+    """Records each call that a kernel makes of a function. The steps that it calls itself are part of it."""
+    name, names = function.__name__, tuple(inspect.signature(function).parameters)
+
+    @functools.wraps(function)
+    def recorded(*args: Any, **kwargs: Any) -> Any:
+        recorder = _current.get()
+        if recorder is None or recorder._effects is not None:
+            return function(*args, **kwargs)
+        operands = dict(zip(names, map(recorder.operand, args), strict=False))
+        for key, given in kwargs.items():
+            operands[key] = recorder.operand(given)
+        effects = recorder._effects = []
+        try:
+            result: Any = function(*args, **kwargs)
+        finally:
+            recorder._effects = None
+        value = None if result is None else result._adopt(recorder)
+        stack = recorder.stacks.current(sys._getframe(1))
+        recorder.levels[-1].statements.append(
+            Step(name, operands, value, (*effects,), stack, recorder.regions)
+        )
+        return result
+
+    vars(recorded)["is_step"] = True
+    return recorded
+
+
+class Steps:
+    """Every public method of a subclass is a step."""
+
+    __slots__ = ()
+
+    def __init_subclass__(cls) -> None:
+        for name, member in list(vars(cls).items()):
+            function = member.__func__ if isinstance(member, staticmethod) else member
+            if inspect.isfunction(function) and not name.startswith("_") and not hasattr(function, "is_step"):
+                setattr(cls, name, step(function) if function is member else staticmethod(step(function)))
+
+
+class Issuer(Steps, Operand):
     """One of `ctx.main`, `ctx.sub`, `ctx.tdma` and `ctx.pdma`."""
 
     def __init__(self, recorder: Recorder, name: str) -> None:
         self._recorder = recorder
         self._name = name
+
+    def _as_operand(self, recorder: Recorder) -> str:
+        return self._name
 
     def __repr__(self) -> str:
         return f"ctx.{self._name}"

@@ -5,8 +5,9 @@ from __future__ import annotations
 from rngd_jit.dtypes import f32, i32
 from rngd_jit.errors import MappingError
 from rngd_jit.isa.memory import View
+from rngd_jit.isa.stages import Write
 from rngd_jit.language.checks import check_dtype, every_position, joined, settle
-from rngd_jit.language.stream import Stream, TuTensor
+from rngd_jit.language.stream import Stream, TuTensor, by_shape
 from rngd_jit.language.tensors import TrfTensor, VrfTensor, lanes, new_trf, new_vrf
 from rngd_jit.mapping import MappingLike
 
@@ -42,4 +43,10 @@ class CanApplyToVrf(TuTensor):
 
 
 def _store(stream: Stream, target: View) -> None:
-    stream.write(target, every_position(stream.time.terms, stream.packet.terms, target.local), stream.flit)
+    stream.write(target, _last_stage(stream, target))
+
+
+@by_shape
+def _last_stage(stream: Stream, target: View) -> Write:
+    nest = every_position(stream.time.terms, stream.packet.terms, target.local)
+    return stream.last_stage(target, nest, stream.flit)

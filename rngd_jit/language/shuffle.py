@@ -41,7 +41,7 @@ class Units:
     def only(self, view: View, unit: int) -> View:
         outer, inner = split(view.space.terms, self.width)
         terms = (*split(outer, self.count)[0], blank(self.count, Padding.Bottom), *inner)
-        return attrs.evolve(view, space=Mapping(terms), shift=view.shift + unit * self.width)
+        return attrs.evolve(view, space=Mapping(terms), first_unit=view.first_unit + unit * self.width)
 
 
 def shuffle(ctx: object, source: View, target: View, units: Units, pattern: object, step: str) -> None:

@@ -8,10 +8,11 @@ import attrs
 
 from rngd_jit.chip import Topology
 from rngd_jit.errors import ConstraintError
+from rngd_jit.isa.index import Int
 from rngd_jit.isa.memory import View
 from rngd_jit.language import views
 from rngd_jit.language.shuffle import Units
-from rngd_jit.mapping import Mapping, MappingLike, as_mapping, m, pad, padding_advice
+from rngd_jit.mapping import Mapping, MappingLike, as_mapping, m, memoised, pad, padding_advice
 from rngd_jit.mapping.terms import same_cells
 
 
@@ -24,13 +25,13 @@ class Space:
     slice: Mapping
     mapping: Mapping
     """All three as instructions see them, with the slices that a tile hides as `Bottom` padding."""
-    shift: int = 0
+    shift: Int = 0
     """Of the first position, in slices."""
 
     def holds(self, view: View) -> bool:
         """Whether a view has the same cells in the same slices."""
         ours, theirs = views.opened(self.mapping.terms), views.opened(view.space.terms)
-        return self.shift == view.shift and same_cells(ours, theirs)
+        return self.shift == view.first_unit and same_cells(ours, theirs)
 
     @property
     def chips(self) -> Units:
@@ -53,7 +54,7 @@ class Space:
     def tile(
         self,
         level: Literal["chip", "cluster", "slice"],
-        window: tuple[int, MappingLike, int],
+        window: tuple[views.Start, MappingLike, int],
         given: MappingLike | None,
         writable: bool,
     ) -> Space:
@@ -94,7 +95,11 @@ def chip_mapping(topology: Topology, chip: MappingLike | None) -> Mapping:
 
 def space(topology: Topology, chip: MappingLike | None, cluster: MappingLike, slice: MappingLike) -> Space:
     """Spatial mappings, checked against the device."""
-    chip = chip_mapping(topology, chip)
+    return _space(topology, chip_mapping(topology, chip), as_mapping(cluster), as_mapping(slice))
+
+
+@memoised
+def _space(topology: Topology, chip: Mapping, cluster: Mapping, slice: Mapping) -> Space:
     cluster = _sized(cluster, topology.clusters_per_chip, "Cluster", "clusters on a chip", topology)
     slice = _sized(slice, topology.slices_per_cluster, "Slice", "slices in a cluster", topology)
     return Space(chip, cluster, slice, m[chip, cluster, slice])

@@ -6,36 +6,39 @@ An engine's file imports only the engines downstream of it.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal
-
-import attrs
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Concatenate, Literal, NamedTuple, ParamSpec, TypeVar
 
 from rngd_jit import chip
 from rngd_jit.dtypes import DType
 from rngd_jit.errors import ConstraintError, Location, MappingError
-from rngd_jit.isa.instructions import Pass
 from rngd_jit.isa.memory import View
 from rngd_jit.isa.stages import Stage, Write
-from rngd_jit.language.checks import check_reachable, sequenced
+from rngd_jit.language.checks import check_apart, check_reachable, sequenced
 from rngd_jit.language.recorder import Recorder
 from rngd_jit.language.space import Space
-from rngd_jit.mapping import Mapping, Nest, digits
+from rngd_jit.language.traced import Traced
+from rngd_jit.mapping import Mapping, Nest, digits, memoised
 from rngd_jit.mapping.notation import notation
-from rngd_jit.mapping.terms import Terms
+from rngd_jit.mapping.terms import Terms, normalize
+from rngd_jit.source.effects import Flow
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
-@attrs.frozen(eq=False, kw_only=True)
-class Stream:
+class Stream(NamedTuple):
     """The stages so far, and the type and mappings of what leaves the last one."""
 
     recorder: Recorder
     queue: Literal["main", "sub"]
     sources: tuple[View, ...]
-    stages: tuple[Stage, ...] = ()
     dtype: DType
     space: Space
     time: Mapping
     packet: Mapping
+    stages: tuple[Stage, ...] = ()
     padded_at: Location | None = None
     """The `vector_widen_pad` that added stale lanes, if any."""
 
@@ -60,7 +63,7 @@ class Stream:
 
     def then(self, *stages: Stage, **changes: Any) -> Stream:
         """The stream after more stages, with the fields that they change."""
-        return attrs.evolve(self, stages=self.stages + stages, **changes)
+        return self._replace(stages=self.stages + stages, **changes)
 
     def check_same_digits(self, target: View, step: str) -> None:
         """A write neither drops nor replicates."""
@@ -75,22 +78,50 @@ class Stream:
                     f"the target is {target.element!r}; {Mapping(self.local_terms)!r} would hold it"
                 )
 
-    def write(self, target: View, nest: Nest, piece: int) -> None:
-        """Ends the pass and emits it. `piece` elements of a packet lie together in the target."""
-        self.recorder.check_current("this stream")
-        check_reachable(self.space.mapping.terms, Mapping(self.local_terms).terms, target.local)
+    def last_stage(self, target: View, nest: Nest, piece: int) -> Write:
+        """`piece` elements of a packet lie together in the target."""
+        check_reachable(self.space.mapping.terms, normalize(self.local_terms), target.local)
         access = self.word if self.queue == "sub" else piece
-        last = Write(self.time, self.packet, sequenced(nest, f"{target.buffer.memory.name} write"), access)
-        stages = (*self.stages, last)
+        return Write(self.time, self.packet, sequenced(nest, f"{target.buffer.memory.name} write"), access)
+
+    def write(self, target: View, last: Write) -> None:
+        """Ends the pass and emits it."""
+        self.recorder.check_current("this stream")
+        check_apart(self.sources, target, "pass")
         target.buffer.padded_at = self.padded_at or target.buffer.padded_at
-        self.recorder.emit(Pass, queue=self.queue, sources=self.sources, stages=stages, target=target)
+        self.recorder.emit(Flow(self.queue, self.sources, (*self.stages, last), target))
+
+
+def by_shape(derive: Callable[Concatenate[Stream, P], T]) -> Callable[Concatenate[Stream, P], T]:
+    """Remembers a derivation for each shape of stream, so that only a loop's first round pays for it.
+
+    It must be pure, and look at no earlier stage and at no view's buffer or start. Its other arguments are
+    mappings, views and hashable values.
+    """
+
+    @memoised
+    def answers(*shape: object) -> list[T]:
+        return []
+
+    @functools.wraps(derive)
+    def remembered(stream: Stream, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        shape: list[object] = [stream.queue, stream.dtype, stream.space.mapping, stream.time, stream.packet]
+        for each in (stream.sources[0], *args):
+            shape += (
+                (each.buffer.memory, each.dtype, each.space, each.element) if type(each) is View else (each,)
+            )
+        if not (known := answers(*shape)):
+            known.append(derive(stream, *args, **kwargs))
+        return known[0]
+
+    return remembered
 
 
 class IllegalStepError(ConstraintError, AttributeError):
     """A step that cannot follow a stage. As an `AttributeError`, it keeps `hasattr` working."""
 
 
-class TuTensor:
+class TuTensor(Traced):
     """A stream at one stage of the Tensor Unit. Its methods are the steps that may follow."""
 
     def __init__(self, stream: Stream) -> None:
@@ -119,6 +150,11 @@ class TuTensor:
     @property
     def packet(self) -> Mapping:
         return self._stream.packet
+
+    def _type(self) -> tuple[DType, dict[str, Mapping]]:
+        stream, space = self._stream, self._stream.space
+        spatial = {"chip": space.chip, "cluster": space.cluster, "slice": space.slice}
+        return stream.dtype, {**spatial, "time": stream.time, "packet": stream.packet}
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.dtype} time {self.time!r}, packet {self.packet!r}>"

@@ -11,6 +11,12 @@ import attrs
 from rngd_jit import chip
 from rngd_jit.errors import ConstraintError, MappingError, warn
 from rngd_jit.isa.stages import Switch
+from rngd_jit.isa.switch_config import (
+    CustomBroadcastConfig,
+    ForwardingConfig,
+    RegularConfig,
+    SwitchConfig,
+)
 from rngd_jit.language.checks import (
     check_distinct,
     check_reachable,
@@ -23,12 +29,6 @@ from rngd_jit.language.checks import (
 from rngd_jit.language.collect import CanApplyCollect
 from rngd_jit.language.space import space
 from rngd_jit.language.stream import Stream, TuTensor
-from rngd_jit.language.switch_config import (
-    CustomBroadcastConfig,
-    ForwardingConfig,
-    RegularConfig,
-    SwitchConfig,
-)
 from rngd_jit.mapping import (
     Level,
     Mapping,
@@ -92,7 +92,7 @@ class CanApplySwitch(TuTensor):
 
 def _check_input(stream: Stream) -> None:
     slices = stream.space.slice.size
-    if stream.space.shift % slices or has_padding(
+    if stream.space.shift % slices != 0 or has_padding(
         stream.space.mapping.split(slices)[1].terms, Padding.Bottom
     ):
         raise ConstraintError(
@@ -112,8 +112,7 @@ def _routed(stream: Stream, routing: _Routing) -> Stream:
     clusters = old.mapping.split(old.slice.size)[0]
     new = attrs.evolve(old, slice=routing.slice, mapping=joined(clusters, routing.slice))
     stage = Switch(
-        name=repr(routing.config),
-        custom=isinstance(routing.config, CustomBroadcastConfig),
+        config=routing.config,
         ring=len(routing.routes),
         space=new.mapping,
         time=routing.time,

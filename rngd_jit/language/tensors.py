@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal, NoReturn, Self, TypeVar
+from typing import ClassVar, Literal, NoReturn, Self, TypeVar
 
 import attrs
 
@@ -18,12 +18,16 @@ from rngd_jit.language.memset import memset
 from rngd_jit.language.recorder import Issuer, Recorder, current
 from rngd_jit.language.shuffle import Units, shuffle
 from rngd_jit.language.space import Space, chip_mapping, space
-from rngd_jit.mapping import Mapping, MappingLike, as_mapping, m
+from rngd_jit.language.traced import Traced
+from rngd_jit.language.views import Start
+from rngd_jit.mapping import Mapping, MappingLike, as_mapping, m, memoised
 
 
 @attrs.frozen(eq=False, repr=False)
-class Tensor:
+class Tensor(Traced):
     """Cells of a buffer, under the mappings that the user declared for them."""
+
+    _MAPPINGS: ClassVar[tuple[str, ...]] = ("chip", "element")
 
     _recorder: Recorder
     _view: View
@@ -38,6 +42,9 @@ class Tensor:
         """The same cells, to be read only."""
         return attrs.evolve(self, writable=False)
 
+    def _type(self) -> tuple[DType, dict[str, Mapping]]:
+        return self._view.dtype, {name: getattr(self, name) for name in self._MAPPINGS}
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.dtype} {self.element!r}>"
 
@@ -45,6 +52,8 @@ class Tensor:
 @attrs.frozen(eq=False, repr=False)
 class SliceTensor(Tensor):
     """A tensor in a memory that each slice has."""
+
+    _MAPPINGS: ClassVar[tuple[str, ...]] = ("chip", "cluster", "slice", "element")
 
     _space: Space
 
@@ -71,7 +80,7 @@ class Movable(Tensor):
         writable(self, type(self), "the tensor of view_mut")
         return self
 
-    def tile(self, start: int, index: MappingLike, length: int, element: MappingLike | None = None) -> Self:
+    def tile(self, start: Start, index: MappingLike, length: int, element: MappingLike | None = None) -> Self:
         """The `length` positions of `index` from `start`, which the tile numbers from 0. Nothing moves.
 
         Its Element keeps every position, with the others as padding: `Top` or `Bottom`, if it is given.
@@ -142,7 +151,7 @@ class HbmTensor(Movable):
         return self._to_hbm(ctx, self.chip if chip is None else chip, element)
 
     def chip_tile(
-        self, start: int, index: MappingLike, length: int, chip: MappingLike | None = None
+        self, start: Start, index: MappingLike, length: int, chip: MappingLike | None = None
     ) -> HbmTensor:
         """`tile` along the Chip mapping."""
         view = views.chip_tile(self._cells("chip_tile"), start, index, length, chip)
@@ -246,19 +255,19 @@ class DmTensor(SliceTensor, Movable):
         memset(ctx, writable(self, DmTensor, "the tensor of memset"), value)
 
     def chip_tile(
-        self, start: int, index: MappingLike, length: int, chip: MappingLike | None = None
+        self, start: Start, index: MappingLike, length: int, chip: MappingLike | None = None
     ) -> DmTensor:
         """`tile` along the Chip mapping."""
         return self._tile("chip", (start, index, length), chip)
 
     def cluster_tile(
-        self, start: int, index: MappingLike, length: int, cluster: MappingLike | None = None
+        self, start: Start, index: MappingLike, length: int, cluster: MappingLike | None = None
     ) -> DmTensor:
         """`tile` along the Cluster mapping."""
         return self._tile("cluster", (start, index, length), cluster)
 
     def slice_tile(
-        self, start: int, index: MappingLike, length: int, slice: MappingLike | None = None
+        self, start: Start, index: MappingLike, length: int, slice: MappingLike | None = None
     ) -> DmTensor:
         """`tile` along the Slice mapping. A pass over it runs in those slices, and its result stays."""
         return self._tile("slice", (start, index, length), slice)
@@ -266,12 +275,12 @@ class DmTensor(SliceTensor, Movable):
     def _tile(
         self,
         level: Literal["chip", "cluster", "slice"],
-        window: tuple[int, MappingLike, int],
+        window: tuple[Start, MappingLike, int],
         given: MappingLike | None,
     ) -> DmTensor:
         view, where = self._cells(f"{level}_tile"), self._space.tile(level, window, given, self._writable)
         return attrs.evolve(
-            self, view=attrs.evolve(view, space=where.mapping, shift=where.shift), space=where
+            self, view=attrs.evolve(view, space=where.mapping, first_unit=where.shift), space=where
         )
 
     def reshape(
@@ -328,6 +337,8 @@ class DmTensor(SliceTensor, Movable):
 class TrfTensor(SliceTensor):
     """The stationary operand of a contraction. `element` is what one lane holds."""
 
+    _MAPPINGS = ("chip", "cluster", "slice", "lane", "element")
+
     lane: Mapping
 
     @staticmethod
@@ -382,11 +393,19 @@ def writable(tensor: object, kind: type[T], what: str) -> View:
     return readable(tensor, kind, what)
 
 
+@memoised
+def _label(memory: Memory, dtype: DType, space: Mapping, element: Mapping) -> str:
+    """Of a new buffer, whose mappings it checks."""
+    check_distinct(space.terms + element.terms, f"the {memory.name} tensor")
+    return f"{dtype} {element!r}"
+
+
 def new_view(recorder: Recorder, memory: Memory, dtype: DType, where: Space, element: Mapping) -> View:
     """All of a new buffer in DM, the TRF or the VRF."""
-    check_distinct(where.mapping.terms + element.terms, f"the {memory.name} tensor")
-    buffer = recorder.allocate(memory, dtype.nbytes(element.size), f"{dtype} {element!r}")
-    return View(buffer, dtype, where.mapping, element, shift=where.shift)
+    buffer = recorder.allocate(
+        memory, dtype.nbytes(element.size), _label(memory, dtype, where.mapping, element)
+    )
+    return View(buffer, dtype, where.mapping, element, first_unit=where.shift)
 
 
 def new_dm(recorder: Recorder, dtype: DType, where: Space, element: MappingLike) -> DmTensor:
@@ -428,7 +447,6 @@ def new_hbm(
 ) -> HbmTensor:
     check_storable(dtype)
     chip, element = chip_mapping(recorder.topology, chip), as_mapping(element)
-    check_distinct(chip.terms + element.terms, "the HBM tensor")
-    label = name or f"{dtype} {element!r}"
-    buffer = recorder.allocate(Memory.HBM, dtype.nbytes(element.size), label, location)
+    label = _label(Memory.HBM, dtype, chip, element)
+    buffer = recorder.allocate(Memory.HBM, dtype.nbytes(element.size), name or label, location)
     return HbmTensor(recorder, View(buffer, dtype, chip, element), element, chip)

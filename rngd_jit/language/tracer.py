@@ -1,55 +1,75 @@
-"""Runs a kernel's Python once and keeps the instructions that it issues."""
+"""Runs a kernel's Python, and keeps its steps as a source program."""
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from rngd_jit.chip import Topology
 from rngd_jit.dtypes import DType
-from rngd_jit.errors import KernelError, Location
-from rngd_jit.isa.instructions import Instruction
-from rngd_jit.isa.program import Parameter, Trace
+from rngd_jit.errors import ConstraintError, KernelError, Location
+from rngd_jit.isa.memory import View
+from rngd_jit.isa.trace import Parameter
 from rngd_jit.language.context import Context
+from rngd_jit.language.hbm_scalar import HbmScalar
 from rngd_jit.language.recorder import Recorder
 from rngd_jit.language.tensors import HbmTensor, new_hbm, readable
-from rngd_jit.mapping import Mapping
+from rngd_jit.mapping import Mapping, m
+from rngd_jit.source.program import Source, Value
 
 
 class Declared(NamedTuple):
-    """A kernel's parameter. With no `chip` mapping it lies on the first chip."""
+    """A kernel's parameter. With no `chip` mapping it lies on the first chip; with no `element` it is a
+    scalar."""
 
     name: str
     dtype: DType
     chip: Mapping | None
-    element: Mapping
+    element: Mapping | None
 
 
 def trace(
     name: str,
     topology: Topology,
     parameters: Sequence[Declared],
-    body: Callable[[Context, list[HbmTensor]], Sequence[HbmTensor]],
+    body: Callable[[Context, list[HbmTensor | HbmScalar]], Sequence[HbmTensor]],
     location: Location,
-) -> Trace:
-    """Calls `body` with a context and a tensor for each parameter. `location` is the kernel's `def`."""
-    recorder = Recorder(name, topology)
+) -> Source:
+    """Calls `body` with a context and a value for each parameter. `location` is the kernel's `def`."""
+    recorder = Recorder(name, topology, sys._getframe())
+    (outermost,) = recorder.levels
     with recorder.recording():
         arguments = [_argument(recorder, declared, location) for declared in parameters]
-        inputs = tuple(Parameter(p.name, a._view) for p, a in zip(parameters, arguments, strict=True))
+        inputs = {
+            Parameter(declared.name, argument._view, declared.element is None): argument._adopt(recorder)
+            for declared, argument in zip(parameters, arguments, strict=True)
+        }
         returned = body(Context(recorder), arguments)
-        try:
-            results = tuple(readable(result, HbmTensor, f"a result of {name}") for result in returned)
-        except KernelError as error:
-            raise type(error)(error.message, location) from None
-    sync = Instruction(number=len(recorder.instructions), location=location, queue="dma")
-    return Trace(
-        name, topology, inputs, results, (*recorder.instructions, sync), (*recorder.probes.values(),)
-    )
+        results = tuple(_result(recorder, result, location) for result in returned)
+        steps = recorder.close(outermost)
+    return Source(name, topology, location, inputs, steps, results, recorder.requirements, recorder.buffers)
 
 
-def _argument(recorder: Recorder, declared: Declared, location: Location) -> HbmTensor:
+def _argument(recorder: Recorder, declared: Declared, location: Location) -> HbmTensor | HbmScalar:
+    name, dtype, chip, element = declared
     try:
-        return new_hbm(recorder, declared.dtype, declared.chip, declared.element, declared.name, location)
+        if element is not None:
+            return new_hbm(recorder, dtype, chip, element, name, location)
+        return HbmScalar(name, new_hbm(recorder, dtype, recorder.topology.chips, m[1], name, location)._view)
     except KernelError as error:
-        raise type(error)(f"parameter {declared.name}: {error.message}", location) from None
+        raise type(error)(f"parameter {name}: {error.message}", location) from None
+
+
+def _result(recorder: Recorder, result: HbmTensor, location: Location) -> tuple[View, Value]:
+    what = f"a result of {recorder.name}"
+    try:
+        view, value = readable(result, HbmTensor, what), result._as_operand(recorder)
+    except KernelError as error:
+        raise type(error)(error.message, location) from None
+    if view.moves:
+        raise ConstraintError(
+            f"{what} is a tile whose start is a runtime scalar; copy the tile to a new tensor with to_hbm",
+            location,
+        )
+    return view, value

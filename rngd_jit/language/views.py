@@ -3,34 +3,42 @@
 from __future__ import annotations
 
 import operator
-from typing import SupportsIndex
+from typing import SupportsIndex, cast
 
 import attrs
 
-from rngd_jit.errors import ConstraintError, MappingError
+from rngd_jit.errors import MappingError
+from rngd_jit.isa.index import Int
 from rngd_jit.isa.memory import Memory, View
 from rngd_jit.language.checks import check_distinct
-from rngd_jit.mapping import Mapping, MappingLike, Padding, as_mapping, tiling
+from rngd_jit.language.recorder import require
+from rngd_jit.language.scalars import RuntimeInt, integer
+from rngd_jit.mapping import Loop, Mapping, MappingLike, Padding, as_mapping, memoised, tiling
 from rngd_jit.mapping.nest import reach
 from rngd_jit.mapping.sequencer import cells
 from rngd_jit.mapping.terms import (
     Terms,
     cell,
+    compact,
     has_padding,
     normalize,
     padded,
     rekind,
     resized,
     same_cells,
+    size_of,
     symbols,
     weighted,
 )
 
+Start = int | RuntimeInt
+"""Of a tile."""
+
 
 def whole_number(value: object, what: str) -> int:
-    if isinstance(value, bool) or not isinstance(value, SupportsIndex) or getattr(value, "shape", None):
-        raise ConstraintError(f"{what} must be a whole number, not {value!r}")
-    return operator.index(value)
+    """One that is known while tracing."""
+    number = integer(value, what)
+    return number if isinstance(number, int) else operator.index(cast(SupportsIndex, value))
 
 
 def opened(terms: Terms) -> Terms:
@@ -44,68 +52,110 @@ def _named(terms: Terms, like: Mapping) -> Mapping:
     return Mapping(terms, axes=[axis for axis in like.axes if axis in present or axis.size == 1])
 
 
-def _window(held: Terms, index: Terms, start: int, length: int) -> tuple[Terms, int]:
-    if len(index) == 1 and start >= 0 and 0 < length <= index[0].live:
-        (along,), end = index, start + length
-        if along.atom is None and end <= along.live and opened(index) == opened(held):
-            # A bare number has no name to look for, so it can be tiled only as the whole mapping.
-            return padded(resized(held, length), along.size, Padding.Bottom), start
+def _window(held: Terms, index: Terms, length: int, into_padding: bool) -> tiling.Window | None:
+    if len(index) == 1 and length <= index[0].live:
+        (along,) = index
         weight = dict(weighted(held)).get(along)
-        if along.atom and weight and along.kind is not Padding.Bottom and along.live < end <= along.size:
+        if along.atom is None and opened(index) == opened(held):
+            # A bare number has no name to look for, so it can be tiled only as the whole mapping.
+            terms, positions, weight = (
+                padded(resized(held, length), along.size, Padding.Bottom),
+                along.live,
+                1,
+            )
+        elif into_padding and along.atom and weight and along.kind is not Padding.Bottom:
             # The last tile of a padded axis has the shape of the others, and takes in some padding.
             hidden = along._replace(live=length, kind=Padding.Bottom)
-            return normalize(tuple(hidden if term == along else term for term in held)), start * weight
-    return tiling.tile(held, index, start, length)
+            terms, positions = (
+                normalize(tuple(hidden if term == along else term for term in held)),
+                along.size,
+            )
+        else:
+            return tiling.window(held, index, length)
+        return tiling.Window(terms, length, positions, (Loop(positions, 1, (weight,), 0),), 1, positions)
+    return tiling.window(held, index, length)
+
+
+@memoised
+def _tiles(
+    held: Mapping, index: Mapping, length: int, into_padding: bool
+) -> tuple[tiling.Window, Mapping] | None:
+    window = _window(held.terms, index.terms, length, into_padding)
+    return window and (window, _named(window.terms, held))
 
 
 def cut(
-    held: Mapping, start: int, index: MappingLike, length: int, given: MappingLike | None, name: str
-) -> tuple[Mapping, int]:
+    held: Mapping, start: Start, index: MappingLike, length: int, given: MappingLike | None, name: str
+) -> tuple[Mapping, Int]:
     """A tile of the mapping called `name`, with `Bottom` holes, and the position where it starts."""
-    start = whole_number(start, "a tile's start, which comes before its Index,")
+    first = integer(start, "a tile's start, which comes before its Index,")
     length, index = whole_number(length, "a tile's length"), as_mapping(index)
-    terms, offset = _window(held.terms, index.terms, start, length)
+    along, count = index.terms, size_of(compact(index.terms))
+    if not 1 <= length <= count:
+        raise tiling.outside(along, first, length)
+    into_padding = index.size > count and (not isinstance(first, int) or first + length > count)
+    if not (found := _tiles(held, index, length, into_padding)):
+        raise tiling.scattered(held.terms, along, first, length)
+    window, tiled = found
+    require(window.holds(first), first, lambda at: tiling.outside(along, at, length))
+    require(window.is_block(first), first, lambda at: tiling.scattered(held.terms, along, at, length))
     if given is None:
-        return _named(terms, held), offset
-    given = as_mapping(given)
-    if not same_cells(opened(given.terms), opened(terms)):
+        return tiled, window.offset(first)
+    return _as_given(held, tiled, as_mapping(given), index, length, name), window.offset(first)
+
+
+@memoised
+def _as_given(
+    held: Mapping, tiled: Mapping, given: Mapping, index: Mapping, length: int, name: str
+) -> Mapping:
+    if not same_cells(opened(given.terms), opened(tiled.terms)):
         raise MappingError(
-            f"the tile's {name} must be {Mapping(opened(terms))!r}, not {given!r}: a tile of {held!r} keeps "
+            f"the tile's {name} must be {Mapping(opened(tiled.terms))!r}, not {given!r}: a tile of "
+            f"{held!r} keeps "
             f"every position, with all but {length:,} of {index!r} as padding; leave {name} out to derive it"
         )
-    return _named(terms, given), offset
+    return _named(tiled.terms, given)
 
 
 def declared(held: Mapping, given: MappingLike | None, writable: bool) -> Mapping:
     """What a tile reports as its mapping: the user's spelling, or else the vendor's for such a view."""
     if given is not None:
         return as_mapping(given)
-    return held if writable else _named(opened(held.terms), held)
+    return held if writable else _read_only(held)
 
 
-def tile(view: View, start: int, index: MappingLike, length: int, element: MappingLike | None) -> View:
+@memoised
+def _read_only(held: Mapping) -> Mapping:
+    return _named(opened(held.terms), held)
+
+
+def tile(view: View, start: Start, index: MappingLike, length: int, element: MappingLike | None) -> View:
     held, offset = cut(view.element, start, index, length, element, "Element")
-    return attrs.evolve(view, element=held, offset=view.offset + offset)
+    return View(view.buffer, view.dtype, view.space, held, view.start + offset, view.first_unit)
 
 
-def chip_tile(view: View, start: int, index: MappingLike, length: int, chip: MappingLike | None) -> View:
+def chip_tile(view: View, start: Start, index: MappingLike, length: int, chip: MappingLike | None) -> View:
     """Of a view of HBM."""
     held, shift = cut(view.space, start, index, length, chip, "Chip")
-    return attrs.evolve(view, space=held, shift=view.shift + shift)
+    return attrs.evolve(view, space=held, first_unit=view.first_unit + shift)
 
 
-def relabelled(held: Mapping, given: Mapping, start: int, room: int, name: str) -> Mapping:
+def relabelled(held: Mapping, given: Mapping, start: Int, room: int, name: str) -> Mapping:
     """`given` in place of a mapping that begins at `start` of `room` positions. Holes stay holes."""
     if given.size != held.size:
         raise MappingError(
             f"reshape moves nothing, so {name} keeps its {held.size:,} positions, but {given!r} has "
             f"{given.size:,}; pad it to that size, or move the tensor with DMA"
         )
-    if (end := start + _extent(given.terms)) > room:
-        raise MappingError(
-            f"as {name}, {given!r} reaches position {end - 1:,} of a tensor that has {room:,}, since this "
-            f"view starts at {start:,}; keep the padding of {held!r} as padding"
+    extent = _extent(given.terms)
+
+    def explain(at: int) -> MappingError:
+        return MappingError(
+            f"as {name}, {given!r} reaches position {at + extent - 1:,} of a tensor that has {room:,}, since "
+            f"this view starts at {at:,}; keep the padding of {held!r} as padding"
         )
+
+    require(start <= room - extent, start, explain)
     if not has_padding(held.terms, Padding.Bottom):
         return given
     terms = tuple(
@@ -131,9 +181,9 @@ def _extent(terms: Terms) -> int:
 def reshape(view: View, space: Mapping, element: MappingLike) -> View:
     """In DM, `space` has been through `relabelled` level by level."""
     if view.buffer.memory is Memory.HBM:
-        space = relabelled(view.space, space, view.shift, view.space.size, "Chip")
+        space = relabelled(view.space, space, view.first_unit, view.space.size, "Chip")
     room = view.dtype.elements(view.buffer.nbytes)
-    held = relabelled(view.element, as_mapping(element), view.offset, room, "Element")
+    held = relabelled(view.element, as_mapping(element), view.start, room, "Element")
     check_distinct(space.terms + held.terms, "the reshaped tensor")
     return attrs.evolve(view, space=space, element=held)
 

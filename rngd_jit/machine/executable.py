@@ -13,11 +13,13 @@ from rngd_jit.errors import ArgumentError, KernelError
 from rngd_jit.isa.instructions import Instruction, Transfer
 from rngd_jit.isa.memory import Buffer, Memory
 from rngd_jit.isa.program import Program
+from rngd_jit.isa.trace import Probe
 from rngd_jit.machine import records
 from rngd_jit.machine.encoder import Encoder, out_of_bounds
 from rngd_jit.machine.phases import Encoded, phase_of
 from rngd_jit.machine.places import Bytes, Place, Stored, allocate
 from rngd_jit.machine.plan import Plan
+from rngd_jit.machine.straight import straightened
 from rngd_jit.machine.threads import Crew, Fault
 from rngd_jit.mapping import Nest
 
@@ -28,14 +30,16 @@ POISON = 0x7F
 class Outcome(NamedTuple):
     hbm: dict[Buffer, Bytes]
     """Every argument's and every result's bytes."""
-    probes: dict[str, Bytes]
-    """The probed buffer's bytes in each slice, one slice after another."""
+    probes: dict[Probe, Bytes]
+    """For each time that a probe is reached, its buffer's bytes in each slice, one slice after another."""
 
 
 class Executable:
     """A program encoded for the interpreter. Without `fuse`, each instruction has phases of its own."""
 
-    def __init__(self, program: Program, fuse: bool = True) -> None:
+    def __init__(self, program: Program, fuse: bool = True, scalars: Mapping[str, int] | None = None) -> None:
+        self.program = program = straightened(program, scalars or {})
+        """What runs: every round of every loop, with buffers of its own."""
         self._plan = Plan(program, fuse)
         self._code = Encoded(self._plan)
         self.phases = self._code.phases
@@ -96,7 +100,7 @@ class Executable:
         spare.update({space: crew.memories[space] for space, nbytes in sizes.items() if nbytes})
         return Outcome(
             {buffer: crew.memories[plan.places[buffer].space] for buffer in (*arguments, *self._results)},
-            {probe.name: crew.memories[place.space] for probe, place in code.probes.items()},
+            {probe: crew.memories[place.space] for probe, place in code.probes.items()},
         )
 
     def _allocate(self, crew: Crew, phase: int, poison: Callable[[Buffer], int]) -> None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import defaultdict, deque
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -10,10 +11,12 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from rngd_jit.errors import CapacityError
 from rngd_jit.isa.instructions import Instruction, Memset, Pass, Transfer
 from rngd_jit.isa.memory import Buffer, Memory, View
-from rngd_jit.isa.program import Probe
+from rngd_jit.isa.overlap import overlaps
 from rngd_jit.isa.stages import Write
+from rngd_jit.isa.trace import Probe
 from rngd_jit.machine import records
 from rngd_jit.machine.dma import encode_transfer
 from rngd_jit.machine.encoder import BARRIER, Encoder, Step
@@ -22,6 +25,9 @@ from rngd_jit.machine.plan import Plan, zeroed
 from rngd_jit.machine.tensor_unit import encode_pass
 from rngd_jit.mapping import Level, Nest, Padding, walk
 from rngd_jit.mapping.terms import has_padding
+
+MAX_PROBE_BYTES = 8 << 30
+"""Each time that a probe is reached, it keeps its whole buffer in every slice."""
 
 
 @attrs.frozen(eq=False)
@@ -60,6 +66,21 @@ def phase_of(encoder: Encoder, steps: list[Step], owners: tuple[Instruction, ...
     )
 
 
+def _watchers(probes: Sequence[Probe], work: Sequence[Instruction]) -> dict[Instruction, list[Probe]]:
+    """The probes that see each write: those that follow it, until the same cells are written again."""
+    watchers: defaultdict[Instruction, list[Probe]] = defaultdict(list)
+    latest: defaultdict[Buffer, dict[object, Instruction]] = defaultdict(dict)
+    pending = deque(sorted(work, key=lambda each: each.number) if probes else ())
+    for probe in sorted(probes, key=lambda each: each.position):
+        while pending and pending[0].number < probe.position:
+            target = pending[0].writes[0]
+            latest[target.buffer][target.form] = pending.popleft()
+        for instruction in latest[probe.view.buffer].values():
+            if overlaps(instruction.writes[0], probe.view):
+                watchers[instruction].append(probe)
+    return watchers
+
+
 class Encoded:
     """A program's phases, and what must be set up around them."""
 
@@ -73,12 +94,17 @@ class Encoded:
         self.filled: set[Buffer] = set()
         """The HBM buffers that need none."""
         self.probes: dict[Probe, Place] = {}
-        self._watching: defaultdict[Buffer, list[Probe]] = defaultdict(list)
+        self._watching = _watchers(trace.probes, plan.work)
         for number, probe in enumerate(trace.probes):
             pitch = probe.view.buffer.nbytes * stored_bits(probe.view.dtype) // probe.view.dtype.bits
             space = records.FIRST_HBM + len(plan.hbm) + number
             self.probes[probe] = Place(space, 0, pitch * trace.topology.slices, pitch)
-            self._watching[probe.view.buffer].append(probe)
+        if (nbytes := sum(place.nbytes for place in self.probes.values())) > MAX_PROBE_BYTES:
+            raise CapacityError(
+                f"the probes of this launch keep {nbytes:,} B, and the limit is {MAX_PROBE_BYTES:,} B; put a "
+                "probe in a long loop under ctx.when, so that only some rounds reach it",
+                trace.probes[-1].view.buffer.location,
+            )
         for stretch in plan.stretches:
             self._encode_stretch(stretch)
 
@@ -116,12 +142,11 @@ class Encoded:
         elif isinstance(instruction, Memset):
             encoder.fill(locate(target), np.array(instruction.value).astype(target.dtype.numpy).tobytes())
         # A probe keeps a copy of each earlier write, so it needs no place in the order and costs no cycles.
-        for probe in self._watching.get(target.buffer, ()):
-            if instruction.number < probe.position:
-                written = locate(target).defined()
-                loops = walk(written.as_stream, ()).loops
-                nest = Nest(tuple(loop._replace(strides=(loop.step,)) for loop in loops))
-                encoder.move(nest, written, written._replace(place=self.probes[probe]), into_driver=False)
+        for probe in self._watching.get(instruction, ()):
+            written = locate(target).defined()
+            loops = walk(written.as_stream, ()).loops
+            nest = Nest(tuple(loop._replace(strides=(loop.step,)) for loop in loops))
+            encoder.move(nest, written, written._replace(place=self.probes[probe]), into_driver=False)
 
     def _poison(self, instruction: Instruction) -> None:
         for buffer in self.plan.fresh[instruction]:

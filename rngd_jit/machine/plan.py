@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from rngd_jit.isa.instructions import Instruction, Pass, Transfer
+from rngd_jit.isa.instructions import Instruction, Memset, Pass, Transfer
 from rngd_jit.isa.memory import Buffer, Memory, View
 from rngd_jit.isa.overlap import overlaps
 from rngd_jit.isa.program import Program
@@ -39,6 +39,15 @@ def remote_reads(instruction: Instruction) -> list[Buffer]:
 def zeroed(instruction: Instruction) -> bool:
     """Whether its target has padding that is declared zero, and so is filled before the cells are written."""
     return instruction.kind != "scatter" and has_padding(instruction.writes[0].terms, Padding.Zero)
+
+
+def _on_cache_lines(starts: set[int]) -> dict[int, int]:
+    """Moves each start up to one of the host's cache lines, and all above it as far, so none comes nearer."""
+    moved, found = 0, {}
+    for start in sorted(starts):
+        found[start] = aligned(start + moved)
+        moved = found[start] - start
+    return found
 
 
 class _Stretch:
@@ -95,9 +104,13 @@ class Plan:
             parameter.view.buffer: parameter.view.units for parameter in program.trace.parameters
         }
         self.units.update(self.arguments)
-        for instruction in program:
+        self.work = [each for each in program if isinstance(each, Transfer | Pass | Memset)]
+        """Setup and syncs change no value."""
+        for instruction in self.work:
             self.fresh[instruction] = []
             for view in instruction.reads + instruction.writes:
+                if view in instruction.needs:
+                    continue
                 if view.buffer not in self.units:
                     self.fresh[instruction].append(view.buffer)
                 self.units[view.buffer] = self.units.get(view.buffer, 0) | view.units
@@ -115,11 +128,10 @@ class Plan:
     def _cut(self, fuse: bool) -> list[list[Instruction]]:
         written = {view.buffer for instruction in self.program for view in instruction.writes}
         stretches = [_Stretch(self.program, written)]
-        for instruction in self.program:
-            if instruction.buffers:
-                if not (fuse and stretches[-1].admits(instruction)):
-                    stretches.append(_Stretch(self.program, written))
-                stretches[-1].add(instruction, self.fresh[instruction])
+        for instruction in self.work:
+            if not (fuse and stretches[-1].admits(instruction)):
+                stretches.append(_Stretch(self.program, written))
+            stretches[-1].add(instruction, self.fresh[instruction])
         return [stretch.instructions for stretch in stretches if stretch.instructions]
 
     def _shared(self) -> set[Buffer]:
@@ -157,7 +169,8 @@ class Plan:
         for memory, space in _SPACES.items():
             width = _WIDTHS[memory]
             buffers = [buffer for buffer in self.units if buffer.memory is memory]
-            starts = {buffer: self.program.addresses[buffer] * width for buffer in buffers}
+            lines = _on_cache_lines({self.program.addresses[buffer] * width for buffer in buffers})
+            starts = {buffer: lines[self.program.addresses[buffer] * width] for buffer in buffers}
             ends = {buffer: starts[buffer] + buffer.nbytes * width for buffer in buffers}
             # An odd number of cache lines, since a power of two puts every slice in the same cache sets.
             pitch = aligned(max((ends[b] for b in buffers if b in shared), default=0)) | 64

@@ -24,7 +24,9 @@ def encode_pass(encoder: Encoder, instruction: Pass, locate: Callable[[View], St
     for stage in instruction.stages:
         match stage:
             case stages.Adapt():
-                adapt(flow, stage.dtype, stage.zero_point, relu=stage.name.endswith("relu"))
+                adapt(
+                    flow, stage.dtype, stage.zero_point, relu=stage.adapter is stages.Adapter.commit_cast_relu
+                )
             case stages.Collect() | vector.Regroup():
                 flow.time, flow.packet = stage.time.terms, stage.packet.terms
             case stages.Contract():

@@ -2,18 +2,46 @@
 
 from __future__ import annotations
 
+import functools
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 from rngd_jit.errors import MappingError
 from rngd_jit.mapping import terms as algebra
 from rngd_jit.mapping.notation import notation
+from rngd_jit.mapping.parser import parse
 from rngd_jit.mapping.terms import Padding, Symbol, Term, Terms
 
 MAX_POSITIONS = 1 << 62
 """Positions are counted in 64-bit integers."""
+_REMEMBERED = 1 << 12
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def memoised(function: Callable[P, T]) -> Callable[P, T]:
+    """Remembers the results of a pure function of mappings and other hashable values, given by position.
+
+    Equal mappings may differ in their spelling and their axes, so only the very same one counts. What is made
+    from a mapping is remembered too, and so every round of a loop meets the same ones.
+    """
+    results: dict[tuple[Any, ...], T] = {}
+
+    @functools.wraps(function)
+    def remembered(*args: P.args, **kwargs: P.kwargs) -> T:
+        key = tuple([each._identity if isinstance(each, Mapping) else each for each in args])
+        try:
+            return results[key]
+        except KeyError:
+            if len(results) >= _REMEMBERED:
+                results.clear()
+        results[key] = result = function(*args, **kwargs)
+        return result
+
+    return remembered
 
 
 class Mapping:
@@ -22,7 +50,7 @@ class Mapping:
     Immutable. Two mappings are equal when they have the same cell at every position, however written.
     """
 
-    __slots__ = ("_axes", "_made", "_parts", "_resized", "_terms")
+    __slots__ = ("_axes", "_hash", "_identity", "_made", "_parts", "_resized", "_size", "_terms")
 
     def __init__(
         self,
@@ -34,6 +62,9 @@ class Mapping:
     ) -> None:
         self._made = made
         self._terms = algebra.normalize(terms)
+        self._size = algebra.size_of(self._terms)
+        self._identity = object()
+        self._hash: int | None = None
         self._parts = parts
         self._axes = tuple(dict.fromkeys(algebra.symbols(terms) if axes is None else axes))
         self._resized = resized
@@ -50,7 +81,7 @@ class Mapping:
     @property
     def size(self) -> int:
         """The number of positions, padding included."""
-        return algebra.size_of(self._terms)
+        return self._size
 
     @property
     def terms(self) -> Terms:
@@ -78,23 +109,29 @@ class Mapping:
 
     def split(self, size: int) -> tuple[Mapping, Mapping]:
         """`(self / size, self % size)` in normal form."""
-        outer, inner = algebra.split(self._terms, self._divisor(size, "/"))
+        return self._split(self._divisor(size, "/"))
+
+    @memoised
+    def _split(self, size: int) -> tuple[Mapping, Mapping]:
+        outer, inner = algebra.split(self._terms, size)
         return Mapping(outer), Mapping(inner)
 
     @staticmethod
     def parse(text: str, *axes: Axis) -> Mapping:
         """Reads the vendor's notation, as `str()` prints it, over the given axes."""
-        from rngd_jit.mapping.parser import parse
-
-        return parse(text, axes)
+        for axis in axes:
+            if not isinstance(axis, Axis):
+                raise MappingError(f"the text is followed by its axes, one argument each, not by {axis!r}")
+        named: dict[str, Mapping] = {axis.name: axis for axis in axes}
+        return parse(text, named, m.__getitem__, _OPERATORS)
 
     def __truediv__(self, size: int) -> Mapping:
-        return self._derive(algebra.split(self._terms, self._divisor(size, "/"))[0], "/", size)
+        return self._derive("/", self._divisor(size, "/"))
 
     __floordiv__ = __truediv__
 
     def __mod__(self, size: int) -> Mapping:
-        return self._derive(algebra.split(self._terms, self._divisor(size, "%"))[1], "%", size)
+        return self._derive("%", self._divisor(size, "%"))
 
     def _divisor(self, size: int, sign: str) -> int:
         size = _count(size, f"the right side of `{sign}`")
@@ -111,7 +148,14 @@ class Mapping:
     def _operand(self) -> str:
         return f"[{self}]" if len(self._written()) > 1 else str(self)
 
-    def _derive(self, terms: Terms, sign: str, size: int) -> Mapping:
+    @memoised
+    def _derive(self, sign: str, size: int) -> Mapping:
+        if sign in "/%":
+            terms = algebra.split(self._terms, size)[sign == "%"]
+        elif sign == "=":
+            terms = algebra.resized(self._terms, size)
+        else:
+            terms = algebra.padded(self._terms, size, Padding(sign.removeprefix("#")))
         axes = self._axes
         if len(axes) > 1:
             present = algebra.symbols(terms)
@@ -122,10 +166,16 @@ class Mapping:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Mapping):
             return NotImplemented
-        return algebra.same_cells(self._terms, other._terms)
+        return self is other or algebra.same_cells(self._terms, other._terms)
 
     def __hash__(self) -> int:
-        return hash((self.size, algebra.cell(self._terms, self.size - 1)))
+        if self._hash is None:
+            self._hash = hash((self.size, algebra.cell(self._terms, self.size - 1)))
+        return self._hash
+
+    def __getstate__(self) -> tuple[None, dict[str, Any]]:
+        """Without its hash, which another process works out differently."""
+        return None, {name: getattr(self, name) for name in Mapping.__slots__} | {"_hash": None}
 
     def __str__(self) -> str:
         return ", ".join(self._written())
@@ -155,7 +205,7 @@ MappingLike: TypeAlias = Mapping | int
 
 def _is_whole(value: Any) -> bool:
     # Every NumPy array has `__index__`, and most of them raise when it is called.
-    return isinstance(value, Integral) and not isinstance(value, bool)
+    return type(value) is int or (isinstance(value, Integral) and not isinstance(value, bool))
 
 
 def _count(value: Any, what: str) -> int:
@@ -170,7 +220,11 @@ def as_mapping(value: MappingLike) -> Mapping:
         return value
     if not _is_whole(value):
         raise MappingError(f"expected a mapping, such as m[A, B % 8], but got {value!r}")
-    size = _count(value, "a broadcast")
+    return _broadcast(_count(value, "a broadcast"))
+
+
+@memoised
+def _broadcast(size: int) -> Mapping:
     return Mapping((Term(None, 1, size, size),), (str(size),), made=("", size))
 
 
@@ -194,7 +248,7 @@ def pad(mapping: MappingLike, size: int, kind: Padding = Padding.Top) -> Mapping
             f"cannot pad m[{mapping}] to {size}: it already has {mapping.size} positions. "
             f"resize(..., {size}) keeps the first {size}"
         )
-    return mapping._derive(algebra.padded(mapping.terms, size, kind), f"#{kind.value}", size)
+    return mapping._derive(f"#{kind.value}", size)
 
 
 def padding_advice(mapping: Mapping, size: int) -> str:
@@ -210,26 +264,36 @@ def resize(mapping: MappingLike, size: int) -> Mapping:
             f"cannot resize m[{mapping}] to {size}: it has only {mapping.size} positions. "
             f"pad(..., {size}) adds more"
         )
-    return mapping._derive(algebra.resized(mapping.terms, size), "=", size)
+    return mapping._derive("=", size)
+
+
+@memoised
+def _paired(*parts: Mapping) -> Mapping:
+    return Mapping(
+        tuple(term for part in parts for term in part.terms),
+        tuple(text for part in parts for text in part._written()),
+        (axis for part in parts for axis in part.axes),
+        frozenset().union(*(part.resized_axes for part in parts)),
+        (",", *parts),
+    )
 
 
 class _Builder:
     """`m[A, B / 64, B % 64]` pairs mappings, outermost first."""
 
     def __getitem__(self, items: MappingLike | tuple[MappingLike, ...]) -> Mapping:
-        if not isinstance(items, tuple):
-            return as_mapping(items)
-        parts = [as_mapping(item) for item in items]
-        return Mapping(
-            tuple(term for part in parts for term in part.terms),
-            tuple(text for part in parts for text in part._written()),
-            (axis for part in parts for axis in part.axes),
-            frozenset().union(*(part.resized_axes for part in parts)),
-            (",", *parts),
-        )
+        return _paired(*map(as_mapping, items)) if isinstance(items, tuple) else as_mapping(items)
 
     def __repr__(self) -> str:
         return "m"
 
 
 m = _Builder()
+
+_OPERATORS: dict[str, Callable[[Mapping, int], Mapping]] = {
+    "/": Mapping.__truediv__,
+    "%": Mapping.__mod__,
+    "=": resize,
+    "#{*}": pad,
+    **{f"#{kind.value}": functools.partial(pad, kind=kind) for kind in Padding},
+}

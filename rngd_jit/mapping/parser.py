@@ -3,41 +3,39 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
 
 from rngd_jit.errors import MappingError
-from rngd_jit.mapping.expression import Axis, Mapping, m, pad, resize
-from rngd_jit.mapping.terms import Padding
+
+M = TypeVar("M")
 
 MAX_DEPTH = 64
 _TOKEN = re.compile(r"m!?\[|#\s*\{\s*[0!*]\s*\}|\w+|\S")
-_OPERATORS: dict[str, Callable[[Mapping, int], Mapping]] = {
-    "/": Mapping.__truediv__,
-    "%": Mapping.__mod__,
-    "=": resize,
-    "#{*}": pad,
-    **{f"#{kind.value}": partial(pad, kind=kind) for kind in Padding},
-}
 _CLOSERS = {"[": "]", "m[": "]", "m![": "]", "(": ")", "{": "}"}
 
 
-def parse(text: str, axes: Sequence[Axis]) -> Mapping:
+def parse(
+    text: str, axes: dict[str, M], make: Callable[[Any], M], operators: dict[str, Callable[[M, int], M]]
+) -> M:
+    """`make` turns a number, or a tuple of mappings, into a mapping."""
     if not isinstance(text, str):
         raise MappingError(f"a mapping is read from text, such as 'A / 8, A % 8', not from {text!r}")
-    for axis in axes:
-        if not isinstance(axis, Axis):
-            raise MappingError(f"the text is followed by its axes, one argument each, not by {axis!r}")
-    return _Parser(text, axes).sequence(closer="", depth=0)
+    return _Parser(text, axes, make, operators).sequence(closer="", depth=0)
 
 
-class _Parser:
-    def __init__(self, text: str, axes: Sequence[Axis]) -> None:
-        self.text = text
-        self.axes = {axis.name: axis for axis in axes}
+class _Parser(Generic[M]):
+    def __init__(
+        self,
+        text: str,
+        axes: dict[str, M],
+        make: Callable[[Any], M],
+        operators: dict[str, Callable[[M, int], M]],
+    ) -> None:
+        self.text, self.axes, self.make, self.operators = text, axes, make, operators
         self.tokens = ["", *("".join(token.split()) for token in reversed(_TOKEN.findall(text)))]
 
-    def sequence(self, closer: str, depth: int) -> Mapping:
+    def sequence(self, closer: str, depth: int) -> M:
         if depth > MAX_DEPTH:
             raise MappingError(f"a mapping's brackets may nest {MAX_DEPTH} deep, and these go deeper")
         parts = [self.term(depth)]
@@ -48,18 +46,19 @@ class _Parser:
         if self.tokens[-1] != closer:
             raise self.expected(f"`{closer}`" if closer else "a comma or one of / % # =")
         self.tokens.pop()
-        return m[tuple(parts)]
+        return self.make(tuple(parts))
 
-    def term(self, depth: int) -> Mapping:
-        mapping: Mapping
+    def term(self, depth: int) -> M:
         if self.tokens[-1] in _CLOSERS:
             mapping = self.sequence(_CLOSERS[self.tokens.pop()], depth + 1)
         elif self.tokens[-1] in self.axes:
             mapping = self.axes[self.tokens.pop()]
         else:
-            mapping = m[self.number(f"a number or one of the axes given ({', '.join(self.axes) or 'none'})")]
-        while self.tokens[-1] in _OPERATORS:
-            mapping = _OPERATORS[self.tokens.pop()](mapping, self.number("a number"))
+            mapping = self.make(
+                self.number(f"a number or one of the axes given ({', '.join(self.axes) or 'none'})")
+            )
+        while self.tokens[-1] in self.operators:
+            mapping = self.operators[self.tokens.pop()](mapping, self.number("a number"))
         return mapping
 
     def number(self, wanted: str) -> int:

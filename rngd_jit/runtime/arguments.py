@@ -11,12 +11,12 @@ import numpy as np
 from rngd_jit.errors import ArgumentError
 from rngd_jit.isa.memory import View
 from rngd_jit.isa.overlap import overlaps
-from rngd_jit.isa.program import Parameter
+from rngd_jit.isa.trace import Parameter
 from rngd_jit.language.views import opened
 from rngd_jit.mapping import Mapping, Padding
 from rngd_jit.mapping.terms import rekind, resized, same_cells, unpadded
 from rngd_jit.runtime.arrays import DeviceArray, Hbm
-from rngd_jit.runtime.compiled import Compiled
+from rngd_jit.runtime.compiled import Compiled, Scalars, scalar_value
 from rngd_jit.runtime.layout import layout_of, start_of
 from rngd_jit.runtime.values import Array, Bytes, as_array, check_kind, check_updatable, convert
 
@@ -61,7 +61,10 @@ def bind(compiled: Compiled, values: Sequence[object], hbm: Hbm) -> list[Argumen
         view, what = parameter.view, _describe(parameter)
         written = view.buffer in compiled.written
         checked: Array | DeviceArray
-        if isinstance(value, DeviceArray):
+        if parameter.is_scalar:
+            number = value[()] if isinstance(value, np.ndarray) and not value.shape else value
+            checked = np.array(scalar_value(parameter.name, number), view.dtype.numpy)
+        elif isinstance(value, DeviceArray):
             _check_resident(value, view, written, hbm, what)
             checked = value
         else:
@@ -71,6 +74,11 @@ def bind(compiled: Compiled, values: Sequence[object], hbm: Hbm) -> list[Argumen
         arguments.append(Argument(parameter, checked, written, view.buffer in results))
     _check_apart(arguments)
     return arguments
+
+
+def scalars_of(arguments: Sequence[Argument]) -> Scalars:
+    given = (each for each in arguments if each.parameter.is_scalar)
+    return tuple(sorted((each.parameter.name, int(np.asarray(each.value))) for each in given))
 
 
 def host_array(value: object, view: View, what: str, ignore_ones: bool = False) -> Array:

@@ -105,7 +105,7 @@ class DeviceArray:
         if not start_of(view) and nbytes == view.buffer.nbytes:
             return self._storage.data.tobytes()
         # The padding of a tile that starts further in would run past the end of the array.
-        alone = attrs.evolve(view, buffer=attrs.evolve(view.buffer, nbytes=nbytes), offset=0, shift=0)
+        alone = attrs.evolve(view, buffer=attrs.evolve(view.buffer, nbytes=nbytes), start=0, first_unit=0)
         return layout_of(alone).to_device(self.numpy()).tobytes()
 
     def tile(

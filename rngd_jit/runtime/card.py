@@ -16,13 +16,13 @@ from rngd_jit.isa.memory import Buffer, Memory, View
 from rngd_jit.mapping import MappingLike, as_mapping, m, pad
 from rngd_jit.mapping.digits import repeated
 from rngd_jit.mapping.notation import notation
-from rngd_jit.runtime.arguments import Argument, bind, device_bytes, host_array
+from rngd_jit.runtime.arguments import Argument, bind, device_bytes, host_array, scalars_of
 from rngd_jit.runtime.arrays import DeviceArray, Hbm, Storage, blocks
 from rngd_jit.runtime.check import check_defined
-from rngd_jit.runtime.compiled import Compiled
-from rngd_jit.runtime.kernel import Kernel
+from rngd_jit.runtime.compiled import Compiled, Scalars, Traceable
 from rngd_jit.runtime.layout import layout_of, start_of
 from rngd_jit.runtime.values import Array, Bytes
+from rngd_jit.timing.models import SILICON
 
 if TYPE_CHECKING:
     from rngd_jit.machine import Outcome
@@ -38,11 +38,12 @@ class Run:
     probes: dict[str, Array]
     """The value of each `ctx.probe`, as a logical array."""
     _compiled: Compiled = attrs.field(repr=False)
+    _scalars: Scalars = attrs.field(default=(), repr=False)
 
     @property
     def timing(self) -> Timing:
-        """Its cycles, under the silicon model."""
-        return self._compiled.estimate("silicon")
+        """Its cycles, under the silicon model and with this launch's runtime scalars."""
+        return self._compiled.estimate(SILICON, self._scalars)
 
 
 class Device:
@@ -107,12 +108,12 @@ class Device:
             )
         return self._keep(view, given)
 
-    def launch(self, kernel: Kernel, /, *args: object, **kwargs: object) -> Run:
+    def launch(self, kernel: Traceable, /, *args: object, **kwargs: object) -> Run:
         """Runs a kernel on host arrays or `DeviceArray`s. Those that it writes are updated in place.
 
         A launch that fails leaves host arrays as they were; a `DeviceArray` may be partly written.
         """
-        if not isinstance(kernel, Kernel):
+        if not isinstance(kernel, Traceable):
             raise ArgumentError(
                 f"launch takes a Kernel first, which @device makes, not a {type(kernel).__name__}"
             )
@@ -126,16 +127,22 @@ class Device:
         resident = sum(blocks(a.parameter.view.buffer) for a in arguments if isinstance(a.value, DeviceArray))
         with self._hbm.room_for(compiled.hbm_bytes - resident, kernel.__name__):
             outcome = self._execute(compiled, arguments)
-            run = Run(self._outputs(compiled, arguments, outcome), _probes(compiled, outcome), compiled)
+            run = Run(
+                self._outputs(compiled, arguments, outcome),
+                _probes(compiled, outcome),
+                compiled,
+                scalars_of(arguments),
+            )
             for argument in arguments:
                 argument.write_back(outcome.hbm[argument.parameter.view.buffer])
         return run
 
     def _execute(self, compiled: Compiled, arguments: list[Argument]) -> Outcome:
+        executable = compiled.executable_for(scalars_of(arguments))
         if self._check:
             check_defined(compiled, arguments, self._threads)
         data = {argument.parameter.view.buffer: argument.to_device() for argument in arguments}
-        return compiled.executable.run(data, self._threads, spare=self._on_chip)
+        return executable.run(data, self._threads, spare=self._on_chip)
 
     def _outputs(
         self, compiled: Compiled, arguments: list[Argument], outcome: Outcome
@@ -148,7 +155,9 @@ class Device:
                 storage, base = passed[view.buffer]._storage, passed[view.buffer]._view
                 offset, shift = base.offset + view.offset, base.shift + view.shift
                 outputs.append(
-                    DeviceArray(storage, attrs.evolve(view, buffer=base.buffer, offset=offset, shift=shift))
+                    DeviceArray(
+                        storage, attrs.evolve(view, buffer=base.buffer, start=offset, first_unit=shift)
+                    )
                 )
                 continue
             if view.buffer not in made:
@@ -178,9 +187,9 @@ class Device:
         return f"Device({self._topology}, threads={self._threads})"
 
 
-def call(kernel: Kernel, args: tuple[object, ...], kwargs: dict[str, object]) -> tuple[Array, ...]:
+def call(kernel: Traceable, args: tuple[object, ...], kwargs: dict[str, object]) -> tuple[Array, ...]:
     """A kernel's results as host arrays, from a device of its own."""
-    outputs = Device(kernel.chip, kernel.pe).launch(kernel, *args, **kwargs).outputs
+    outputs = Device(kernel._topology.chips, kernel._topology.pes).launch(kernel, *args, **kwargs).outputs
     arrays, taken = [], set()
     for output in outputs:
         # Nobody else can reach this device, so the first result in each buffer may keep its bytes.
@@ -191,12 +200,18 @@ def call(kernel: Kernel, args: tuple[object, ...], kwargs: dict[str, object]) ->
 
 
 def _probes(compiled: Compiled, outcome: Outcome) -> dict[str, Array]:
-    return {
-        probe.name: layout_of(probe.view).to_host(
-            outcome.probes[probe.name].reshape(-1), start_of(probe.view)
-        )
-        for probe in compiled.program.trace.probes
-    }
+    """One that was never reached has no value; or in a loop, none of them."""
+    seen: dict[str, list[Array]] = {probe.name: [] for probe in compiled.program.trace.probes}
+    for probe, data in outcome.probes.items():
+        seen[probe.name].append(layout_of(probe.view).to_host(data.reshape(-1), start_of(probe.view)))
+    values = {}
+    for probe in compiled.program.trace.probes:
+        if probe.repeats:
+            shape = layout_of(attrs.evolve(probe.view, start=0, first_unit=0)).shape
+            values[probe.name] = np.array(seen[probe.name], probe.view.dtype.numpy).reshape(-1, *shape)
+        elif seen[probe.name]:
+            (values[probe.name],) = seen[probe.name]
+    return values
 
 
 def _thread_count(threads: object) -> int:

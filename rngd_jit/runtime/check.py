@@ -12,7 +12,8 @@ import numpy as np
 
 from rngd_jit.errors import UndefinedValueError
 from rngd_jit.isa.memory import Buffer, View
-from rngd_jit.runtime.arguments import Argument
+from rngd_jit.isa.program import Program
+from rngd_jit.runtime.arguments import Argument, scalars_of
 from rngd_jit.runtime.arrays import DeviceArray
 from rngd_jit.runtime.compiled import Compiled
 from rngd_jit.runtime.layout import layout_of, start_of
@@ -28,7 +29,8 @@ class _Trial:
     """Runs a launch on copies, so that the caller's arrays stay as they are."""
 
     def __init__(self, compiled: Compiled, arguments: Sequence[Argument], threads: int) -> None:
-        self.compiled, self.arguments, self.threads = compiled, arguments, threads
+        self.executable = compiled.executable_for(scalars_of(arguments))
+        self.arguments, self.threads = arguments, threads
         results = compiled.program.trace.results
         self.outputs: dict[str, View] = {
             f"result {number}" if len(results) > 1 else "the result": view
@@ -39,7 +41,7 @@ class _Trial:
     def run(self, poison: Poison) -> dict[str, Array]:
         """The bits of each output's live cells."""
         data = {a.parameter.view.buffer: _copy(a, poison(a.parameter.view.buffer)) for a in self.arguments}
-        hbm = self.compiled.executable.run(data, self.threads, poison).hbm
+        hbm = self.executable.run(data, self.threads, poison).hbm
         return {
             name: layout_of(view).to_host(hbm[view.buffer], start_of(view), copy=False).view(_bits(view))
             for name, view in self.outputs.items()
@@ -71,7 +73,7 @@ def check_defined(compiled: Compiled, arguments: Sequence[Argument], threads: in
             if (differs := cells != first[name]).any():
                 at = tuple(map(int, np.unravel_index(np.argmax(differs), differs.shape)))
                 culprit = _bisect(trial, other, name, at, first[name][at])
-                raise _error(compiled, culprit, name, trial.outputs[name], at, differs)
+                raise _error(trial.executable.program, culprit, name, trial.outputs[name], at, differs)
 
 
 def undefined_cells(compiled: Compiled, arguments: Sequence[Argument], threads: int) -> list[Array]:
@@ -83,7 +85,7 @@ def undefined_cells(compiled: Compiled, arguments: Sequence[Argument], threads: 
 
 def _bisect(trial: _Trial, other: int, name: str, at: tuple[int, ...], expected: int) -> Buffer:
     """A buffer whose poison changes the cell. The first `low` buffers' does not; the first `high` do."""
-    trace = trial.compiled.program.trace
+    trace = trial.executable.program.trace
     views = [*(parameter.view for parameter in trace.parameters), *trace.results]
     used = {view.buffer for view in views} | {b for i in trace.instructions for b in i.buffers}
     buffers = sorted(used, key=lambda buffer: buffer.number)
@@ -98,7 +100,7 @@ def _bisect(trial: _Trial, other: int, name: str, at: tuple[int, ...], expected:
 
 
 def _error(
-    compiled: Compiled, culprit: Buffer, name: str, view: View, at: tuple[int, ...], differs: Array
+    program: Program, culprit: Buffer, name: str, view: View, at: tuple[int, ...], differs: Array
 ) -> UndefinedValueError:
     cell = ", ".join(f"{axis.name}={index}" for axis, index in zip(layout_of(view).axes, at, strict=True))
     lines = [f"{int(differs.sum()):,} of the {differs.size:,} live cells of {name} are undefined"]
@@ -108,7 +110,7 @@ def _error(
         lines.append(f"The lanes that this vector_widen_pad adds hold stale values. They are in {tensor}.")
     else:
         lines.append(f"They come from padding of {tensor}, or from cells of it that were never written.")
-    readers = [i.location for i in compiled.program if any(v.buffer is culprit for v in i.reads)]
+    readers = [i.location for i in program if any(v.buffer is culprit for v in i.reads)]
     if readers:
         lines.append(f"It is read at {', '.join(map(str, list(dict.fromkeys(readers))[:4]))}.")
     lines.append("Write those cells first (memset does), or do not let a reshape make padding live.")

@@ -2,55 +2,109 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
+from numbers import Integral
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from rngd_jit import timing
 from rngd_jit.chip import Topology
-from rngd_jit.compiler import compile_trace, hbm_bytes
+from rngd_jit.compiler import compile_trace, hbm_bytes, lower
+from rngd_jit.compiler.overlapping import unrolling_advice
+from rngd_jit.dtypes import i32
+from rngd_jit.errors import ArgumentError, CapacityError, warn
+from rngd_jit.isa.control import For, Round
 from rngd_jit.isa.memory import Buffer
-from rngd_jit.language import Context, HbmTensor
+from rngd_jit.isa.program import Program
+from rngd_jit.isa.unrolling import Unrolled
+from rngd_jit.language import Context, HbmScalar, HbmTensor
 from rngd_jit.language.tracer import trace
-from rngd_jit.runtime.scope import definition
+from rngd_jit.runtime.scope import definition, visible_names
 from rngd_jit.runtime.signature import Signature, flatten_results
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Mapping
 
     from rngd_jit.machine import Executable
 
+Scalars = tuple[tuple[str, int], ...]
+"""Values of runtime scalars, sorted by name."""
+
+_KEPT = 32
+"""How many estimates, and how many encoded programs, a kernel keeps for the values of its scalars."""
+
+
+class Traceable:
+    """A function for the device. `source` is that function under any other decorators."""
+
+    __name__: str
+    _may_unroll = False
+    """Whether its loops are unrolled, with a warning, if it fits in no other way."""
+
+    def __init__(self, function: Callable[..., object], source: FunctionType, topology: Topology) -> None:
+        self._function, self._source, self._topology = function, source, topology
+        self._names = visible_names(source)
+
+    @cached_property
+    def _compiled(self) -> Compiled:
+        compiled = Compiled(self._function, self._source, self._names, self._topology, self._may_unroll)
+        self._names = {}  # they may hold the factory's arrays
+        return compiled
+
 
 class Compiled:
-    """Traces `function`, whose source under any other decorators is `source`."""
-
     def __init__(
-        self, function: Callable[..., object], source: FunctionType, names: dict[str, Any], topology: Topology
+        self,
+        function: Callable[..., object],
+        source: FunctionType,
+        names: dict[str, Any],
+        topology: Topology,
+        may_unroll: bool,
     ) -> None:
         location = definition(source)
         self.signature = Signature(source, names, location)
         self.returns_tuple = False
-        self._timings: dict[str, timing.Timing] = {}
 
-        def body(ctx: Context, tensors: list[HbmTensor]) -> list[HbmTensor]:
+        def body(ctx: Context, tensors: list[HbmTensor | HbmScalar]) -> list[HbmTensor]:
             returned = function(ctx, *self.signature.pack(tensors))
             self.returns_tuple = returned is not None and not isinstance(returned, HbmTensor)
             return [] if returned is None else flatten_results(returned, location)
 
-        self.program = compile_trace(trace(source.__name__, topology, self.signature.tensors, body, location))
+        self.source = trace(source.__name__, topology, self.signature.tensors, body, location)
+        self.program = program = self._place(may_unroll)
+        self.estimate = lru_cache(_KEPT)(partial(_estimate, program))
+        self.executable_for = lru_cache(_KEPT)(partial(_executable, program))
 
-    def estimate(self, model: str) -> timing.Timing:
-        # By its text, so that a value which cannot be hashed still reaches the check of the model's name.
-        key = repr(model)
-        if key not in self._timings:
-            self._timings[key] = timing.estimate(self.program, model)
-        return self._timings[key]
+    def _place(self, may_unroll: bool) -> Program:
+        lowered = lower(self.source)
+        try:
+            return compile_trace(lowered)
+        except CapacityError as error:
+            if not may_unroll or not any(isinstance(each, For | Round) for each in lowered.instructions):
+                raise
+            program = compile_trace(Unrolled(lowered, lowered.instructions, {}).whole())
+            warn(
+                "this kernel fits only with its loops unrolled, so it is timed that way; the "
+                "vendor's compiler "
+                f"needs #[unroll] on them. Rolled: {error.message.splitlines()[0].rstrip(':')}",
+                error.location,
+            )
+            return program
 
-    @cached_property
-    def executable(self) -> Executable:
-        from rngd_jit.machine import Executable
-
-        return Executable(self.program)
+    def scalars(self, given: Mapping[str, object] | None) -> Scalars:
+        """A caller's values for some of the runtime scalars, checked."""
+        trace = self.program.trace
+        names = [parameter.name for parameter in trace.parameters if parameter.is_scalar]
+        if given is not None and not hasattr(given, "items"):
+            raise ArgumentError(f'scalars is a dict by parameter name, such as {{"live": 3}}, not {given!r}')
+        values = {}
+        for name, value in (given or {}).items():
+            if name not in names:
+                raise ArgumentError(
+                    f"{trace.name} has no HbmScalar parameter {name!r}; it has {', '.join(names) or 'none'}"
+                )
+            values[name] = scalar_value(name, value)
+        return tuple(sorted(values.items()))
 
     @cached_property
     def written(self) -> frozenset[Buffer]:
@@ -59,3 +113,30 @@ class Compiled:
     @cached_property
     def hbm_bytes(self) -> int:
         return hbm_bytes(self.program)
+
+
+def scalar_value(name: str, value: object) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) not in i32.range:
+        raise ArgumentError(
+            f"the scalar `{name}` is a whole number from {i32.range[0]:,} to {i32.range[-1]:,}, "
+            f"not {value!r:.60}"
+        )
+    return int(value)
+
+
+def _checked(program: Program, scalars: Scalars) -> dict[str, int]:
+    values = dict(scalars)
+    for requirement in program.trace.requirements:
+        requirement.check(values)
+    return values
+
+
+def _estimate(program: Program, model: timing.Model, scalars: Scalars) -> timing.Timing:
+    values = _checked(program, scalars)
+    return timing.estimate(program, model, values, partial(unrolling_advice, program, model, values))
+
+
+def _executable(program: Program, scalars: Scalars) -> Executable:
+    from rngd_jit.machine import Executable
+
+    return Executable(program, scalars=_checked(program, scalars))

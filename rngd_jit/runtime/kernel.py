@@ -4,38 +4,31 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from rngd_jit.chip import Topology
 from rngd_jit.errors import ConstraintError
-from rngd_jit.runtime.compiled import Compiled
-from rngd_jit.runtime.scope import forget_annotations, visible_names
+from rngd_jit.runtime.card import call
+from rngd_jit.runtime.compiled import Traceable
+from rngd_jit.runtime.scope import forget_annotations
+from rngd_jit.timing import model_named
 
 if TYPE_CHECKING:
     from rngd_jit.isa.program import Program
     from rngd_jit.timing import Timing
 
 
-class Kernel:
+class Kernel(Traceable):
     """A function that runs on the device. `@device` makes one."""
-
-    __name__: str
 
     def __init__(self, function: Callable[..., object], topology: Topology) -> None:
         source = inspect.unwrap(function)
         if not isinstance(source, FunctionType) or inspect.iscoroutinefunction(source):
             raise ConstraintError(f"@device goes on a plain `def`, not on {function!r}")
         functools.update_wrapper(self, function, updated=())
-        self._function, self._source, self._topology = function, source, topology
-        self._names = visible_names(source)
-
-    @functools.cached_property
-    def _compiled(self) -> Compiled:
-        compiled = Compiled(self._function, self._source, self._names, self._topology)
-        self._names = {}  # they may hold the factory's arrays
-        return compiled
+        super().__init__(function, source, topology)
 
     @property
     def chip(self) -> int:
@@ -51,17 +44,18 @@ class Kernel:
         """The program: traced, scheduled and placed once, then cached. Every static rule is checked here."""
         return self._compiled.program
 
-    def estimate(self, model: str = "silicon") -> Timing:
-        """The cycles that a launch takes, without running anything."""
-        return self._compiled.estimate(model)
+    def estimate(self, model: str = "silicon", scalars: Mapping[str, int] | None = None) -> Timing:
+        """The cycles that a launch takes, without running anything.
+
+        `scalars` has values for `HbmScalar` parameters. All work that the others guard is counted.
+        """
+        return self._compiled.estimate(model_named(model), self._compiled.scalars(scalars))
 
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
         """Runs on host arrays, and gives what the function returns: one array, a tuple of them, or None.
 
         An argument that the kernel writes is updated in place.
         """
-        from rngd_jit.runtime.card import call  # which imports this module
-
         arrays = call(self, args, kwargs)
         return arrays if self._compiled.returns_tuple else arrays[0] if arrays else None
 
@@ -73,8 +67,8 @@ def device(chip: int = 1, pe: int = 8) -> Callable[[Callable[..., object]], Kern
     """Makes a function a `Kernel` for `chip` chips of `pe` PEs each; both are 1, 2, 4 or 8.
 
     The function takes a `Context`, and then tensors declared as `Annotated[HbmTensor, dtype, Element]` or
-    `Annotated[HbmTensor, dtype, Chip, Element]`, or tuples or dataclasses of these. It runs once, when the
-    kernel is first traced.
+    `Annotated[HbmTensor, dtype, Chip, Element]`, scalars declared as
+    `Annotated[HbmScalar, i32]`, or tuples or dataclasses of these. It runs when the kernel is first traced.
     """
     if callable(chip):
         raise ConstraintError("@device needs its brackets: write @device(chip=1)")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
+import re
 import sys
 import typing
 from collections.abc import Iterator
@@ -12,9 +13,9 @@ from typing import Annotated, Any
 
 import attrs
 
-from rngd_jit.dtypes import DType
+from rngd_jit.dtypes import DType, i32
 from rngd_jit.errors import ArgumentError, ConstraintError, KernelError, Location
-from rngd_jit.language import HbmTensor
+from rngd_jit.language import HbmScalar, HbmTensor
 from rngd_jit.language.tracer import Declared
 from rngd_jit.mapping import Axis, as_mapping
 from rngd_jit.runtime.scope import forget_annotations
@@ -43,7 +44,7 @@ class Signature:
         for parameter in parameters:
             if parameter.kind not in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD):
                 raise self._refusal(parameter.name, f"is {parameter.kind.description}; make it a plain one")
-        if not parameters or "HbmTensor" in str(parameters[0].annotation):
+        if not parameters or re.search("HbmTensor|HbmScalar", str(parameters[0].annotation)):
             raise ConstraintError(
                 f"a kernel's first parameter is its context: def {self._name}(ctx: Context, ...)", location
             )
@@ -81,6 +82,10 @@ class Signature:
         origin, args = typing.get_origin(annotation), typing.get_args(annotation)
         if origin is Annotated and args[0] is HbmTensor:
             return self._tensor(name, args[1:])
+        if annotation is HbmScalar or (origin is Annotated and args[0] is HbmScalar):
+            if args[1:] != (i32,):
+                raise self._refusal(name, f"is declared {annotation!r}; write Annotated[HbmScalar, i32]")
+            return Declared(name, i32, None, None)
         if origin is tuple and Ellipsis not in args:
             items = {str(at): self._read(f"{name}[{at}]", arg, names, inside) for at, arg in enumerate(args)}
             return _Bundle(name, tuple, items)
@@ -98,7 +103,8 @@ class Signature:
         raise self._refusal(
             name,
             f"{found}. A parameter is {_FORMS}, or a dataclass or fixed-length tuple of these. "
-            "Numbers come from a function that makes the kernel",
+            "Numbers come from a function that makes the kernel, or at each launch as "
+            "Annotated[HbmScalar, i32]",
         )
 
     def _evaluate(self, name: str, annotation: Any, names: dict[str, Any]) -> Any:
@@ -151,7 +157,7 @@ def _leaves(node: _Node) -> list[Declared]:
     return [node]
 
 
-def _build(node: _Node, tensors: Iterator[HbmTensor]) -> Any:
+def _build(node: _Node, tensors: Iterator[Any]) -> Any:
     if not isinstance(node, _Bundle):
         return next(tensors)
     members = {key: _build(member, tensors) for key, member in node.members.items()}

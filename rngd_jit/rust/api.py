@@ -14,7 +14,8 @@ from rngd_jit.errors import located
 from rngd_jit.language import DmTensor, HbmTensor, TrfTensor, VrfTensor
 from rngd_jit.language.stream import TuTensor
 from rngd_jit.mapping import Mapping, Padding, m
-from rngd_jit.rust import older
+from rngd_jit.origin import calling
+from rngd_jit.rust import counters, older
 from rngd_jit.rust.scalars import DTYPES, Scalar
 from rngd_jit.rust.syntax import Node
 from rngd_jit.rust.values import SLOTS, Compound, Record, Type, argument, describe, known, plain
@@ -139,15 +140,16 @@ def _is_ours(value: object) -> bool:
     )
 
 
-def _lowered(value: Any) -> Any:
+def _lowered(value: Any, node: Node) -> Any:
     value = plain(value)
     if isinstance(value, Scalar):
+        counters.constant(value, f"an argument of `{node.brief}`", node)
         return value.read_as("f32" if isinstance(value.number, float) else "i32")
     if isinstance(value, Record) and value.type.head == "Option":
-        return _lowered(value.fields.get("0"))
+        return _lowered(value.fields.get("0"), node)
     if type(value) is tuple:
-        return tuple(map(_lowered, value)) or None
-    return list(map(_lowered, value)) if isinstance(value, list) else value
+        return tuple(_lowered(each, node) for each in value) or None
+    return [_lowered(each, node) for each in value] if isinstance(value, list) else value
 
 
 @functools.cache
@@ -157,7 +159,7 @@ def _signature(function: Callable[..., Any]) -> inspect.Signature:
 
 def call(function: Callable[..., Any], values: Sequence[Any], named: dict[str, Any], node: Node) -> Any:
     """Calls the language with Rust's values."""
-    values, named = list(map(_lowered, values)), {key: _lowered(value) for key, value in named.items()}
+    values, named = _lowered([*values], node), {key: _lowered(value, node) for key, value in named.items()}
     taken = [at for at, name in enumerate(_signature(function).parameters) if name in named]
     if taken and (extra := len(values) - taken[0]) > 0:
         raise node.error(f"`{node.brief}` is given {extra} more argument{'s' * (extra > 1)} than it takes")
@@ -165,7 +167,7 @@ def call(function: Callable[..., Any], values: Sequence[Any], named: dict[str, A
         _signature(function).bind(*values, **named)
     except TypeError as error:
         raise node.error(f"`{node.brief}` has the wrong arguments: {error}") from None
-    with located(node.location):
+    with located(node.location), calling(node.site):
         result = function(*values, **named)
     return () if result is None else result
 
@@ -213,8 +215,10 @@ def has_steps(receiver: object) -> bool:
 
 def step(receiver: Any, node: Node, generics: Sequence[Type], values: list[Any], expected: Type) -> Any:
     """Calls the method that `node` names. `expected` is the result's type, as far as it is known."""
+    if node.text.endswith("tile"):
+        values = [counters.as_start(plain(each)) for each in values]
     with located(node.location):
-        name, values = older.step(node.text, list(map(_lowered, values)))
+        name, values = older.step(node.text, _lowered(values, node))
     function: Any = getattr(type(receiver), name, None)
     if name.startswith("_") or name in ("probe", "span", "new") or not inspect.isfunction(function):
         if isinstance(receiver, TuTensor) and (name in _GENERICS or name.startswith(("vector_", "commit"))):

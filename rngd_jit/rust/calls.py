@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
 from rngd_jit.errors import KernelError, add_caller, located, warn
+from rngd_jit.origin import calling
 from rngd_jit.rust import api, library, scalars
 from rngd_jit.rust.names import Item, Scope
 from rngd_jit.rust.places import Places
@@ -117,7 +119,8 @@ class Calls(Places):
                 self.bind(
                     each["pattern"] if each.kind == "parameter" else each, conform(value, kind, node), inner
                 )
-            return self._body(function.node["body"], inner)
+            with calling(node.site):
+                return self._body(function.node["body"], inner)
         if isinstance(function, Provided):
             return library.function(function, values, node)
         if not callable(function):
@@ -160,7 +163,8 @@ class Calls(Places):
                 self.bind(parameter["pattern"], value, inner)
         body = item.node["body"]
         try:
-            return conform(self._body(body, inner), inner.returns, (body.children or [body])[-1])
+            with contextlib.nullcontext() if node is item.node else calling(node.site):
+                return conform(self._body(body, inner), inner.returns, (body.children or [body])[-1])
         except KernelError as error:
             if node is not item.node:
                 add_caller(error, node.location)
@@ -254,8 +258,7 @@ class Calls(Places):
                 self._is_placed_again(result, values[-1], node)
             return result
         values = [self.evaluate(each, env) for each in operands]
-        held = map(plain, (receiver, *values))
-        self.spend(sum(len(each) for each in held if isinstance(each, list)) // 16, node)
+        self.spend_on(map(plain, (receiver, *values)), node)
 
         def call(function: Any, *arguments: Any) -> Any:
             return self.apply(function, list(arguments), env, node, argument(expected, 0))

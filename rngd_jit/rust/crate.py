@@ -61,9 +61,9 @@ class Crate:
     """The modules under one root file. A part that cannot be read matters only to what needs it."""
 
     def __init__(self, package: Package, root: Path, libraries: dict[Path, Crate] | None = None) -> None:
-        self.package, self.macros = package, Expander()
+        self.package, self._macros = package, Expander()
         self.root = Scope(self, path=())
-        self.is_library = root == package.library
+        self.library_name = package.name if root == package.library else None
         self.libraries = {} if libraries is None else libraries
         """Those of the workspace that have been read so far, by root file. Its crates share this."""
         self.devices: dict[str, DeviceFunction] = {}
@@ -79,7 +79,7 @@ class Crate:
         self._macro_crates: list[str] = []
         self._removed: list[tuple[Node, str]] = []
         self._deferred: list[tuple[Node, Scope, _Site]] = []
-        if self.is_library:
+        if self.library_name is not None:
             self.libraries[root] = self
         self._declare_all(package.parse(root), self.root, _Site((root,), root.parent))
         link(self._globs)
@@ -130,6 +130,10 @@ class Crate:
             if problems
             else ""
         )
+
+    def expand(self, macro: Item, call: Node, depth: int) -> list[Token]:
+        """A call that this crate makes of a macro, which may be another crate's."""
+        return self._macros.expand(macro.node, macro.scope.crate.library_name, call, depth)
 
     def declare_block(self, statements: Sequence[Node], scope: Scope) -> None:
         """Declares the items among a block's statements."""
@@ -194,7 +198,7 @@ class Crate:
         name = (found.path if isinstance(found, Builtin) else segments(call["macro"]))[-1]
         deeper = site._replace(depth=site.depth + 1)
         if isinstance(found, Item):
-            tokens = self.macros.expand(found, call, deeper.depth)
+            tokens = self.expand(found, call, deeper.depth)
             self._declare_all(parse_tokens(tokens, call.location), scope, deeper)
         elif name == "include" and site.files and [token.text[0] for token in call.tokens] == ['"']:
             file = Path(os.path.normpath(Path(call.location.file).parent / call.tokens[0].text.strip('"')))

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
-from rngd_jit.rust import api, library, patterns, scalars
+from rngd_jit.rust import api, counters, library, patterns, scalars
 from rngd_jit.rust.calls import Calls
 from rngd_jit.rust.inference import Inference
 from rngd_jit.rust.names import Builtin, Item, Scope
 from rngd_jit.rust.scalars import Scalar
-from rngd_jit.rust.statements import Unassigned
+from rngd_jit.rust.statements import Unassigned, branched
 from rngd_jit.rust.syntax import Node, NotInferredError, PanicError, Token, split
 from rngd_jit.rust.values import (
     Closure,
@@ -17,8 +18,8 @@ from rngd_jit.rust.values import (
     Env,
     Function,
     Place,
+    Progression,
     Record,
-    Run,
     Type,
     Variable,
     argument,
@@ -27,7 +28,6 @@ from rngd_jit.rust.values import (
     conform,
     known,
     plain,
-    ranged,
     tuple_type,
     type_of,
 )
@@ -117,14 +117,17 @@ class Evaluator(Calls):
         if sign == "-" and operand.kind in _NUMBERS:
             return scalars.literal(operand, expected, -1)
         value = self.value(operand, env, expected)
-        return value if sign == "*" else scalars.unary(sign, value, node)
+        return value if sign == "*" else counters.unary(sign, value, node)
 
     def _binary_expression(self, node: Node, env: Env, expected: Type) -> Any:
         sign = node["operator"].kind
-        if sign == "&&":
-            return self.holds(node["left"], env) and self.holds(node["right"], env)
-        if sign == "||":
-            return self.holds(node["left"], env) or self.holds(node["right"], env)
+        if sign in ("&&", "||"):
+            first, rest = self.truth(node["left"], env), functools.partial(self.truth, node["right"], env)
+            if isinstance(first, bool):
+                return first if first == (sign == "||") else rest()
+            if sign == "&&":
+                return branched(first, rest, lambda: False, node)
+            return branched(first, lambda: True, rest, node)
         expected = None if sign in scalars.COMPARISONS else expected
         left = self.value(node["left"], env, expected)
         right = self.value(node["right"], env, None if sign in ("<<", ">>") else type_of(left))
@@ -133,7 +136,7 @@ class Evaluator(Calls):
     def _operate(self, sign: str, left: Any, right: Any, env: Env, node: Node) -> Any:
         if isinstance(left, Record) and self.member(left.type, "eq", node, env.scope):
             raise node.unsupported(f"`{sign}` on a type with a `PartialEq` of its own")
-        return scalars.binary(sign, left, right, node)
+        return counters.binary(sign, left, right, node)
 
     def _type_cast_expression(self, node: Node, env: Env, expected: Type) -> Any:
         value = self.value(node["value"], env)
@@ -143,7 +146,7 @@ class Evaluator(Calls):
             and enum.kind == "enum_item"
         ):
             value = self._discriminant(enum, value.name)
-        return scalars.cast(value, known(self.type(node["type"], env.scope)) or expected, node)
+        return counters.cast(value, known(self.type(node["type"], env.scope)) or expected, node)
 
     def _discriminant(self, enum: Item, name: str) -> Scalar:
         env, number = Env(enum.scope, {}), -1
@@ -186,7 +189,7 @@ class Evaluator(Calls):
 
     def _compound_assignment_expr(self, node: Node, env: Env, expected: Type) -> Any:
         right, place = self.value(node["right"], env), patterns.innermost(self._target(node["left"], env))
-        place.set(scalars.binary(node["operator"].kind[:-1], place.get(), right, node))
+        place.set(counters.binary(node["operator"].kind[:-1], place.get(), right, node))
         return ()
 
     def _tuple_expression(self, node: Node, env: Env, expected: Type) -> Any:
@@ -211,9 +214,7 @@ class Evaluator(Calls):
 
     def _range_expression(self, node: Node, env: Env, expected: Type) -> Any:
         start, stop, kind = self.bounds(node, env)
-        numbers = ranged(range(start, stop), kind)
-        self.spend(len(numbers) // 16 if isinstance(numbers, Run) else 0, node)
-        return numbers
+        return Progression(range(start, stop), kind)
 
     def _closure_expression(self, node: Node, env: Env, expected: Type) -> Any:
         inner = env.inner()
@@ -256,7 +257,9 @@ class Evaluator(Calls):
             if sign:
                 left, right = (self.value(each, env) for each in operands[:2])
                 passed = self._operate(sign, left, right, env, node)
-            if passed if sign else self.holds(operands[0], env):
+            else:
+                passed = self.truth(operands[0], env)
+            if counters.constant(passed, f"the condition of `{expanded}!`", node):
                 return ()
         elif name not in _PANICS:
             raise node.unsupported(f"the macro `{expanded}!`")

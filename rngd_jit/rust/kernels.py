@@ -70,7 +70,7 @@ def load(path: str | os.PathLike[str], name: str, features: Sequence[str]) -> Ke
     crate = _crate(path, features)
     function = _choose(crate, os.path.realpath(path), name)
     with _bounded(function.item.node["name"].location):
-        return _kernel(function)
+        return _kernel(crate, function)
 
 
 def _choose(crate: Crate, file: str, name: str) -> DeviceFunction:
@@ -92,7 +92,7 @@ def _choose(crate: Crate, file: str, name: str) -> DeviceFunction:
     raise UsageError(f"the crate of {file} has no device function {name!r}; it has: {listed}")
 
 
-def _kernel(function: DeviceFunction) -> Kernel:
+def _kernel(crate: Crate, function: DeviceFunction) -> Kernel:
     item, reader = function.item, Evaluator()
     node, env = item.node, Env(item.scope, {})
     node.check_syntax()
@@ -121,7 +121,7 @@ def _kernel(function: DeviceFunction) -> Kernel:
     def body(ctx: Context, *arguments: Any) -> Any:
         values = [convert(each) for convert, each in zip(converters, arguments, strict=True)]
         with _bounded(location):
-            _check_assertions(item.scope.crate)
+            _check_assertions(crate)
             return (
                 _result(Evaluator().invoke(Function(item, item.scope), [ctx, *values], env, None, node))
                 or None
@@ -131,7 +131,9 @@ def _kernel(function: DeviceFunction) -> Kernel:
     body.__code__ = body.__code__.replace(co_filename=location.file, co_firstlineno=location.line)
     body.__name__ = body.__qualname__ = item.name
     vars(body)["__signature__"] = inspect.Signature(parameters)
-    return device(**options)(body)
+    kernel = device(**options)(body)
+    kernel._may_unroll = True
+    return kernel
 
 
 def _check_assertions(crate: Crate) -> None:

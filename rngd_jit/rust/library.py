@@ -11,7 +11,7 @@ from typing import Any
 from rngd_jit.rust import patterns, scalars
 from rngd_jit.rust.scalars import Scalar
 from rngd_jit.rust.syntax import Node
-from rngd_jit.rust.values import LongRange, Place, Provided, Record, Run, option, plain, ranged
+from rngd_jit.rust.values import Place, Progression, Provided, Record, Run, option, plain
 
 _Call = Callable[..., Any]
 """Calls a closure or a function with arguments."""
@@ -97,14 +97,13 @@ def method(place: Place, name: Node, values: list[Any], call: _Call) -> Any:
         return scalars.method(name.text, receiver, values, name)
     if type(receiver) is list:
         return _of_array(patterns.innermost(place), name, values, call)
-    if isinstance(receiver, LongRange):
-        return _of_long_range(receiver, name, values, call)
+    if isinstance(receiver, Progression) and (answer := _of_progression(receiver, name, values)) is not None:
+        return answer
     if isinstance(receiver, bool) and name.text in ("then", "then_some") and len(values) == 1:
         return option(*(call(each) if name.text == "then" else each for each in values if receiver))
-    if isinstance(receiver, Run | Iterator):
-        if name.text in _ADVANCING:
-            receiver = patterns.elements(place, name)
-        return _of_iterator(receiver, name, values, call)
+    if isinstance(receiver, Progression | Run | Iterator):
+        items = patterns.elements(place if name.text in _ADVANCING else receiver, name)
+        return _of_iterator(items, name, values, call)
     if isinstance(receiver, Record) and receiver.type.head == "Option":
         return _of_option(patterns.innermost(place), name, values, call)
     raise name.unsupported(f"the method `{name.text}` of this value")
@@ -139,16 +138,19 @@ def _of_array(place: Place, name: Node, values: list[Any], call: _Call) -> Any:
     return _of_iterator(Run(items), name, values, call)
 
 
-def _of_long_range(long: LongRange, name: Node, values: list[Any], call: _Call) -> Any:
+def _of_progression(whole: Progression, name: Node, values: list[Any]) -> Progression | bool | None:
+    """None, if the method has to go through the numbers."""
     match name.text, values:
+        case "into_iter", []:
+            return whole
         case "contains", [Scalar(int(number))]:
-            return number in long.numbers
+            return number in whole.numbers
         case "rev", []:
-            return ranged(long.numbers[::-1], long.kind)
+            return Progression(whole.numbers[::-1], whole.kind)
         case "step_by" | "skip" | "take", [Scalar(int(count))] if count > 0:
             cuts = {"step_by": slice(None, None, count), "skip": slice(count, None), "take": slice(count)}
-            return ranged(long.numbers[cuts[name.text]], long.kind)
-    return _of_iterator(patterns.elements(long, name), name, values, call)
+            return Progression(whole.numbers[cuts[name.text]], whole.kind)
+    return None
 
 
 def _of_iterator(items: Iterable[Any], name: Node, values: list[Any], call: _Call) -> Any:

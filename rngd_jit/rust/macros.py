@@ -7,10 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
-import attrs
-
-from rngd_jit.rust.names import Item
-from rngd_jit.rust.syntax import LimitError, Node, RustError, Token, flatten, parse_tokens, split
+from rngd_jit.rust.syntax import LimitError, Mark, Node, RustError, Token, flatten, parse_tokens, split
 
 MAX_DEPTH = 32
 """Of macros that expand to macros."""
@@ -40,22 +37,15 @@ _PARSED_BETWEEN = {
 }
 
 
-@attrs.frozen(eq=False)
-class Mark:
-    """Is on each token that one expansion takes from its macro. `earlier` is the mark that it had there."""
-
-    macro: Item
-    earlier: Mark | None
-
-
 class Expander:
     """Expands the macros of one crate, within one budget."""
 
     def __init__(self) -> None:
         self._spent = 0
 
-    def expand(self, macro: Item, call: Node, depth: int) -> list[Token]:
-        name, definition = macro.name, macro.node
+    def expand(self, definition: Node, library: str | None, call: Node, depth: int) -> list[Token]:
+        """`library` is as in `Mark`."""
+        name = definition["name"].text
         if depth > MAX_DEPTH:
             raise LimitError(f"`{name}!` expands deeper than the limit of {MAX_DEPTH} macros", call.location)
         definition.check_syntax()
@@ -64,7 +54,7 @@ class Expander:
             if rule.kind == "macro_rule":
                 for end, captures in self._match(rule["left"].tokens, call.tokens, 0):
                     if end == len(call.tokens):
-                        mark = functools.cache(functools.partial(Mark, macro))
+                        mark = functools.cache(functools.partial(Mark, definition, library))
                         return self._write(rule["right"].tokens, captures, mark)
         raise call.error(f"no rule of the macro `{name}!` matches these arguments")
 

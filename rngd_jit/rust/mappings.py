@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from rngd_jit.errors import located
 from rngd_jit.mapping import Mapping, Padding, as_mapping, m, pad, resize
 from rngd_jit.rust.names import Scope
 from rngd_jit.rust.syntax import Node, Token, split
 from rngd_jit.rust.values import Type, Unfinished, known
-
-if TYPE_CHECKING:
-    from rngd_jit.rust.types import Types
 
 _PADDINGS = {"*": Padding.Top, "!": Padding.Bottom, "0": Padding.Zero}
 _SIGNS = {"/": "Stride", "%": "Modulo", "=": "Resize", "#": "Padding"}
@@ -54,10 +51,18 @@ def _part(given: Type, kind: type, node: Node) -> Any:
     return given
 
 
+class _Reader(Protocol):
+    """Reads the types and constants inside a mapping."""
+
+    def parsed(self, tokens: Sequence[Token], kind: str, node: Node) -> Node: ...
+    def type(self, node: Node | None, scope: Scope) -> Type: ...
+    def const_argument(self, node: Node, scope: Scope) -> Type: ...
+
+
 class Notation(NamedTuple):
     """Reads the tokens of one call of `m!`."""
 
-    reader: Types
+    reader: _Reader
     scope: Scope
     call: Node
 

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
 
 import attrs
 
-from rngd_jit.rust.syntax import Node
-
-if TYPE_CHECKING:
-    from rngd_jit.rust.crate import Crate
+from rngd_jit.rust.package import Package
+from rngd_jit.rust.syntax import Node, Token
 
 _PROVIDERS = ("furiosa_", "std", "core", "half")
 
@@ -78,11 +77,29 @@ def link(globs: Sequence[Glob]) -> None:
         globs = pending if len(pending) < len(globs) else []
 
 
+class Home(Protocol):
+    """What code may ask of the crate that it is in. `crate.Crate` says what each part means."""
+
+    package: Package
+    root: Scope
+    impls: list[Item]
+    library_name: str | None
+
+    @property
+    def libraries(self) -> Mapping[Path, Home]: ...
+    def external(self, name: str) -> Scope | None: ...
+    def imported_macro(self, name: str) -> Item | None: ...
+    def has_builtin(self, path: tuple[str, ...]) -> bool: ...
+    def explain(self, names: Collection[str]) -> str: ...
+    def expand(self, macro: Item, call: Node, depth: int) -> list[Token]: ...
+    def declare_block(self, statements: Sequence[Node], scope: Scope) -> None: ...
+
+
 @attrs.define(eq=False)
 class Scope:
     """A module, or a block or list of generics inside one. Names are of a "type", "value" or "macro"."""
 
-    crate: Crate
+    crate: Home
     parent: Scope | None = None
     path: tuple[str, ...] | None = None
     """Of a module, from its crate's root."""
@@ -193,6 +210,6 @@ def segments(path: Node | None) -> tuple[str, ...]:
         return ()
     text = "".join(path.text.replace("r#", "").split())
     first, *rest = text.removeprefix("::").split("::")
-    if first == "crate" and path.mark and (home := path.mark.macro.scope.crate).is_library:
-        return f"::{home.package.name}", *rest
+    if first == "crate" and path.mark and path.mark.library is not None:
+        return f"::{path.mark.library}", *rest
     return "::" * text.startswith("::") + first, *rest

@@ -8,11 +8,11 @@ from typing import Any
 import attrs
 
 from rngd_jit.language import Context
-from rngd_jit.rust import api, scalars
+from rngd_jit.rust import api, counters, scalars
 from rngd_jit.rust.names import Builtin, Item
 from rngd_jit.rust.scalars import Scalar
 from rngd_jit.rust.syntax import Node
-from rngd_jit.rust.values import MAX_ROUNDS, Env, LongRange, Place, Record, Run, cell, check_length, plain
+from rngd_jit.rust.values import MAX_ROUNDS, Env, Place, Progression, Record, Run, cell, check_length, plain
 
 _Evaluate = Callable[[Node, Env], Any]
 
@@ -44,12 +44,15 @@ def part(holder: Any, key: str | int, node: Node) -> Any:
 
 def elements(value: Any, node: Node) -> Iterable[Any]:
     """What an array, a range or an iterator yields. A `&mut` array yields places."""
-    if isinstance(plain(value), Run) and isinstance(value, Place):  # what is taken from it is gone
-        innermost(value).set(iter(plain(value)))
-    if isinstance(held := plain(value), Iterator | Run):
+    if isinstance(held := plain(value), Progression):
+        check_length(len(held.numbers[: MAX_ROUNDS + 1]), node)
+        held = Run(Scalar(each, held.kind) for each in held.numbers)
+    if isinstance(held, Run) and isinstance(value, Place):  # what is taken from it is gone
+        innermost(value).set(held := iter(held))
+    if isinstance(held, Iterator):  # it changes as it is used, and nothing says where it was made
+        counters.check_unchanged_since(None)
+    if isinstance(held, Iterator | Run):
         return held
-    if isinstance(held, LongRange):
-        check_length(MAX_ROUNDS + 1, node)
     if not isinstance(held, list):
         raise node.unsupported(f"iterating over `{node.brief}`")
     return Run(part(value, at, node) for at in range(len(held))) if isinstance(value, Place) else held

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from rngd_jit.rust import api, patterns
+from typing import Any
+
+from rngd_jit.language import HbmTensor
+from rngd_jit.rust import api, counters, patterns
+from rngd_jit.rust.loops import Loops
 from rngd_jit.rust.scalars import Scalar
-from rngd_jit.rust.statements import Statements
 from rngd_jit.rust.syntax import Node
 from rngd_jit.rust.values import Env, Place, Record, Type, cell, plain
 
 
-class Places(Statements):
+class Places(Loops):
     """The part of the evaluator that finds what can be assigned to or borrowed."""
 
     def place(self, node: Node, env: Env, expected: Type = None) -> Place:
@@ -29,9 +32,11 @@ class Places(Statements):
                     isinstance(plain(holder), Record | list | tuple)
                     and getattr(key, "kind", "") != "range_expression"
                 ):
-                    found: Place = patterns.part(
-                        holder, key if isinstance(key, str) else self.integer(key, env), node
-                    )
+                    if isinstance(key, Node):
+                        what = None if _is_in_hbm(holder) else "an index into this array"
+                        found: Place = patterns.part(holder, self.integer(key, env, what), node)
+                    else:
+                        found = patterns.part(holder, key, node)
                     return found
                 return self._select(patterns.innermost(holder), node, env)
         return cell(self.evaluate(node, env, expected))
@@ -55,9 +60,18 @@ class Places(Statements):
         """A range's start, its end, and the type of its numbers."""
         first, last = node.parts[0], node.parts[-1]
         ends = [
-            self.value(each, env) if each in node.children else Scalar(default)
+            counters.constant(self.value(each, env), "the end of a range", each)
+            if each in node.children
+            else Scalar(default)
             for each, default in ((first, 0), (last, length))
         ]
         if not all(isinstance(end, Scalar) and isinstance(end.number, int) for end in ends):
             raise node.unsupported(f"the range `{node.brief}`, which lacks an integer at each end,")
         return ends[0].number, ends[1].number + bool(node.first("..=")), ends[0].kind or ends[1].kind
+
+
+def _is_in_hbm(value: Any) -> bool:
+    """Whether it could be a kernel's parameter. The vendor lets a rolled loop index an array of those."""
+    while isinstance(value := plain(value), Record | list | tuple):
+        value = next(iter(value.fields.values() if isinstance(value, Record) else value), None)
+    return isinstance(value, HbmTensor)

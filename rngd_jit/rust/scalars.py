@@ -36,13 +36,13 @@ class Scalar:
         return self.readings.get(kind or "", self.number)
 
 
-def _limits(kind: str) -> tuple[int, int]:
+def limits(kind: str) -> tuple[int, int]:
     low = -(1 << _BITS[kind] - 1) if kind[0] == "i" else 0
     return low, low + (1 << _BITS[kind]) - 1
 
 
 def _wrapped(number: int, kind: str) -> int:
-    low = _limits(kind)[0]
+    low = limits(kind)[0]
     return (number - low) % (1 << _BITS[kind]) + low
 
 
@@ -63,19 +63,19 @@ def _make(number: Any, kind: str | None, node: Node) -> Scalar:
     if kind in _FLOATS:
         with np.errstate(all="ignore"):
             return Scalar(float(number) if kind == "f64" else _rounded(float(number), DTYPES[kind]), kind)
-    low, high = _limits(kind) if kind else (-(1 << 127), 1 << 128)
+    low, high = limits(kind) if kind else (-(1 << 127), 1 << 128)
     if isinstance(number, int) and not low <= number <= high:
         raise node.error(f"`{node.brief}` overflows {kind or 'every integer type'}")
     return Scalar(number, kind)
 
 
-def _suits(number: object, kind: object) -> bool:
+def suits(number: object, kind: object) -> bool:
     return isinstance(kind, str) and kind in (_FLOATS if isinstance(number, float) else _BITS)
 
 
 def typed(value: Scalar, kind: str | None, node: Node) -> Scalar:
     """A number that had no type yet, as one of `kind`."""
-    if kind is not None and not _suits(value.number, kind):
+    if kind is not None and not suits(value.number, kind):
         raise node.error(f"expected {kind}, but got the number {value.number}")
     return _make(value.read_as(kind), kind, node)
 
@@ -100,7 +100,7 @@ def literal(node: Node, expected: object, sign: int = 1) -> Scalar:
         raise node.unsupported()
     is_float = node.kind == "float_literal" or kind in _FLOATS
     number = sign * (float(digits) if is_float else int(digits, 0 if digits[1:2].isalpha() else 10))
-    return _make(number, kind or (str(expected) if _suits(number, expected) else None), node)
+    return _make(number, kind or (str(expected) if suits(number, expected) else None), node)
 
 
 def _quotient(left: Any, right: Any) -> Any:
@@ -230,7 +230,7 @@ def _cast(number: Any, kind: str, node: Node) -> Scalar:
     if kind in _FLOATS:
         return _make(number, kind, node)
     if isinstance(number, float):
-        low, high = _limits(kind)
+        low, high = limits(kind)
         return Scalar(0 if math.isnan(number) else int(min(max(number, low), high)), kind)
     return Scalar(_wrapped(number, kind), kind)
 
@@ -245,9 +245,9 @@ def converted(value: Any, kind: object, node: Node) -> Any:
 
 def fitted(value: Scalar, kind: object, node: Node) -> list[Scalar]:
     """`try_into()`: the integer as one of `kind`, if it is in that type's range."""
-    if not isinstance(value.number, int) or not _suits(value.number, kind):
+    if not isinstance(value.number, int) or not suits(value.number, kind):
         raise node.error(f"cannot infer the integer type that `{node.brief}` makes; give it with `let`")
-    low, high = _limits(str(kind))
+    low, high = limits(str(kind))
     return [Scalar(value.number, str(kind))] * (low <= value.number <= high)
 
 
@@ -263,7 +263,7 @@ def method(name: str, value: Scalar, arguments: list[Any], node: Node) -> Any:
         if name in _COUNTS and number > 0:
             return Scalar(_COUNTS[name](number, *others), "u32")
         if sign and mode in ("wrapping", "saturating") and (kind := kind or arguments[0].kind):
-            result, (low, high) = _ARITHMETIC[sign](number, *others), _limits(kind)
+            result, (low, high) = _ARITHMETIC[sign](number, *others), limits(kind)
             return Scalar(_wrapped(result, kind) if mode == "wrapping" else min(max(result, low), high), kind)
         if name in ("to_f32", "to_f64", "to_i32", "to_f8e4m3"):
             return cast(value, verb, node)
@@ -294,7 +294,7 @@ def constant(kind: str, name: str, node: Node) -> Scalar | None:
     if name == "BITS" and kind in (*_BITS, *DTYPES):  # Rust's is a u32, and the SDK's a usize
         return Scalar(_BITS.get(kind) or DTYPES[kind].bits)
     if kind in _BITS:
-        return Scalar(_limits(kind)[name == "MAX"], kind) if name in ("MIN", "MAX") else None
+        return Scalar(limits(kind)[name == "MAX"], kind) if name in ("MIN", "MAX") else None
     constants = {"INFINITY": math.inf, "NEG_INFINITY": -math.inf, "NAN": math.nan, "ZERO": 0.0, "ONE": 1.0}
     if kind in ("f32", "f64"):
         info = np.finfo(np.float32 if kind == "f32" else np.float64)

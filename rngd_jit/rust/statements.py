@@ -1,18 +1,23 @@
-"""Blocks, `let`, branches and loops. Every condition is known while reading, so loops unroll."""
+"""Blocks, `let`, branches and jumps."""
 
 from __future__ import annotations
 
 import abc
-import itertools
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import Any
 
-from rngd_jit.rust import patterns
+from rngd_jit.errors import located
+from rngd_jit.isa.index import Truth, negated
+from rngd_jit.language.recorder import Recorder, current
+from rngd_jit.origin import Stack, calling
+from rngd_jit.rust import counters, patterns
+from rngd_jit.rust.counters import RoundsDiffer, Varying
 from rngd_jit.rust.crate import DECLARATIONS
 from rngd_jit.rust.names import Item
-from rngd_jit.rust.syntax import LimitError, Node
-from rngd_jit.rust.types import MAX_STEPS, Types
-from rngd_jit.rust.values import Env, Type, cell, check_length, conform
+from rngd_jit.rust.syntax import Node, PanicError
+from rngd_jit.rust.types import Types
+from rngd_jit.rust.values import Env, Type, cell, conform
+from rngd_jit.source.program import If
 
 
 class Jump(Exception):
@@ -32,8 +37,10 @@ class Unassigned:
 class Statements(Types):
     """The part of the evaluator that directs the flow."""
 
-    _rounds = 1
-    """Of the `for` loops that are under way, multiplied."""
+    def __init__(self) -> None:
+        super().__init__()
+        self.unrolled: set[Node] = set()
+        """The statements met so far that have `#[unroll]`."""
 
     @abc.abstractmethod
     def evaluate(self, node: Node, env: Env, expected: Type = None) -> Any:
@@ -64,8 +71,10 @@ class Statements(Types):
     def run(self, block: Node, env: Env, expected: Type) -> tuple[Any, Env]:
         """A block's value, and `env` with what the block declares."""
         crate, statements, items = env.scope.crate, [], []
-        for node, _ in crate.package.configured(block):
+        for node, attributes in crate.package.configured(block):
             inner = node.children[0] if node.kind == "expression_statement" else node
+            if "unroll" in attributes:
+                self.unrolled.add(inner)
             is_axes = inner.kind == "macro_invocation" and inner["macro"].text.endswith("axes")
             if node.kind == "macro_definition":  # it holds from here on, and in the block's functions
                 statements.append(node)
@@ -116,70 +125,40 @@ class Statements(Types):
         elif not patterns.matches(pattern, value, env, self.value):
             self.evaluate(otherwise, env)
 
-    def holds(self, condition: Node, env: Env) -> bool:
+    def truth(self, condition: Node, env: Env) -> Varying | bool:
         """Whether a condition is true. The variables of an `if let` go into `env`."""
         if condition.kind == "let_chain":
-            return all(self.holds(each, env) for each in condition.children)
+            return all(self.truth(each, env) for each in condition.children)
         if condition.kind == "let_condition":
             return patterns.matches(
                 condition["pattern"], self.evaluate(condition["value"], env), env, self.value
             )
-        if not isinstance(truth := self.value(condition, env), bool):
+        truth = self.value(condition, env)
+        if not (isinstance(truth, bool) or (isinstance(truth, Varying) and truth.kind == "bool")):
             raise condition.error(f"the condition `{condition.brief}` must be a bool")
         return truth
 
     def _if_expression(self, node: Node, env: Env, expected: Type) -> Any:
-        if self.holds(node["condition"], inner := env.inner()):
+        truth, otherwise = self.truth(node["condition"], inner := env.inner()), node.get("alternative")
+        if truth is True:  # called from here, since Python's stack must hold the deepest nest
             return self.evaluate(node["consequence"], inner, expected)
-        otherwise = node.get("alternative")
-        return self.evaluate(otherwise, env, expected) if otherwise else ()
+        if truth is False:
+            return self.evaluate(otherwise, env, expected) if otherwise else ()
+        return branched(
+            truth,
+            lambda: self.evaluate(node["consequence"], inner, expected),
+            lambda: self.evaluate(otherwise, env, expected) if otherwise else (),
+            node,
+        )
 
     def _match_expression(self, node: Node, env: Env, expected: Type) -> Any:
         value = self.evaluate(node["value"], env)
         for arm, _ in env.scope.crate.package.configured(node["body"]):
             inner, guard = env.inner(), arm["pattern"].get("condition")
             fits = patterns.matches(arm["pattern"].children[0], value, inner, self.value)
-            if fits and (guard is None or self.holds(guard, inner)):
+            if fits and (guard is None or self.truth(guard, inner)):
                 return self.evaluate(arm["value"], inner, expected)
         raise node.error("no arm of this `match` fits the value")
-
-    def _for_expression(self, node: Node, env: Env, expected: Type) -> Any:
-        rounds = patterns.elements(self.evaluate(node["value"], env), node["value"])
-        around = self._rounds
-        self._rounds *= len(rounds) if isinstance(rounds, list) else 1
-        try:
-            if self._rounds > MAX_STEPS:  # better than to find out a step at a time
-                message = f"nested loops unroll to {self._rounds:,} rounds, past the limit of {MAX_STEPS:,}"
-                raise LimitError(message, node.location)
-            return self._loop(node, env, rounds)
-        finally:
-            self._rounds = around
-
-    def _while_expression(self, node: Node, env: Env, expected: Type) -> Any:
-        return self._loop(node, env, itertools.count())
-
-    _loop_expression = _while_expression
-
-    def _loop(self, node: Node, env: Env, rounds: Iterable[Any]) -> Any:
-        label = node.first("label")
-        for count, each in enumerate(rounds):
-            inner = env.inner()
-            if node.kind == "for_expression":
-                self.bind(node["pattern"], each, inner)
-            elif node.kind == "while_expression" and not self.holds(node["condition"], inner):
-                break
-            check_length(count + 1, node)
-            try:
-                self.evaluate(node["body"], inner)
-            except Jump as jump:
-                if jump.node.kind == "return_expression" or jump.label not in (
-                    None,
-                    label and label.variable,
-                ):
-                    raise
-                if jump.node.kind == "break_expression":
-                    return jump.value
-        return ()
 
     def _break_expression(self, node: Node, env: Env, expected: Type) -> Any:
         label, given = node.first("label"), [each for each in node.children if each.kind != "label"]
@@ -187,3 +166,33 @@ class Statements(Types):
         raise Jump(node, label and label.variable, self.evaluate(given[0], env, wanted) if given else ())
 
     _continue_expression = _return_expression = _break_expression
+
+
+def stack_at(node: Node, recorder: Recorder) -> Stack:
+    with calling(node.site):
+        return recorder.stack()
+
+
+def branched(truth: Varying, then: Callable[[], Any], otherwise: Callable[[], Any], node: Node) -> Any:
+    """Records both arms of a choice that the device makes, and gives its value."""
+    arms = _arm(truth.expression, then, node), _arm(negated(truth.expression), otherwise, node)
+    return counters.merged(truth, *arms, node)
+
+
+def _arm(condition: Truth, run: Callable[[], Any], node: Node) -> Any:
+    recorder = current("a loop's counter")
+    with located(node.location):
+        level = recorder.open(condition)
+    try:
+        value = run()
+    except Jump as jump:
+        is_break = jump.node.kind == "break_expression"
+        need = "the condition of a `break`", node.location
+        raise RoundsDiffer(condition, need=need if is_break else None) from None
+    except PanicError:
+        raise RoundsDiffer(condition, need=("the condition of a panic", node.location)) from None
+    finally:
+        recorder.abandon(level)
+    if level.statements:
+        recorder.append(If(condition, tuple(level.statements), stack_at(node, recorder), recorder.regions))
+    return value

@@ -6,21 +6,21 @@ import bisect
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+import attrs
 import tree_sitter
 import tree_sitter_rust
 
 from rngd_jit.errors import KernelError, Location
-
-if TYPE_CHECKING:
-    from rngd_jit.rust.macros import Mark
+from rngd_jit.origin import Site
 
 MAX_NESTING = 128
 """Of brackets, modules, and expressions or types that are being evaluated."""
 
 _LANGUAGE = tree_sitter.Language(tree_sitter_rust.language())
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
+_LINKS = ("call_expression", "generic_function", "field_expression")
 _TOKEN = re.compile(
     r"""\s+|//[^\n]*|/\*|b?r(\#*)".*?"\1|b?"(?:\\.|[^"\\])*"|b?'(?:\\[^']*'?|[^'\\])'|'\w+
     |\d[\d_]*(?:\.\d[\d_]*|\.(?![.\w]))?(?:[eE][-+]\d)?\w*|(?:r\#)?\w+
@@ -45,7 +45,17 @@ class PanicError(RustError):
     """An assertion has failed."""
 
 
-_Origin = Callable[[int], tuple[Location, "Mark | None"]]
+@attrs.frozen(eq=False)
+class Mark:
+    """Is on each token that one expansion takes from its macro. `earlier` is the mark that it had there."""
+
+    definition: Node
+    library: str | None
+    """The name of the macro's crate, if that is a library."""
+    earlier: Mark | None
+
+
+_Origin = Callable[[int], tuple[Location, Mark | None]]
 """Gives a byte's source line, and the expansion of a macro that wrote it."""
 
 
@@ -65,6 +75,17 @@ class Node:
     @cached_property
     def location(self) -> Location:
         return self._origin(self._raw.start_byte)[0]
+
+    @cached_property
+    def site(self) -> Site:
+        """Its line, and those of the chain `a.b().c()` that it is a link of."""
+        chain, (file, line) = self, self.location
+        while chain.parent and chain.parent.kind in _LINKS and chain.role in ("function", "value", "field"):
+            chain = chain.parent
+        ends = (chain._raw.start_byte, chain._raw.end_byte - 1) if chain.kind in _LINKS else ()
+        # A macro may have put the chain together from several places.
+        lines = [line, *(end.line for end, _ in map(self._origin, ends) if end.file == file)]
+        return Site(file, line, min(lines), max(lines))
 
     @cached_property
     def mark(self) -> Mark | None:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import abc
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from rngd_jit.errors import located
 from rngd_jit.mapping import Axis, Mapping
-from rngd_jit.rust import api, library, mappings, scalars
+from rngd_jit.rust import api, counters, library, mappings, scalars
 from rngd_jit.rust.mappings import Notation
 from rngd_jit.rust.names import Builtin, Item, Scope, segments, variant
 from rngd_jit.rust.scalars import Scalar
@@ -28,6 +28,7 @@ from rngd_jit.rust.values import (
     Compound,
     Env,
     Function,
+    Progression,
     Type,
     Unfinished,
     Variable,
@@ -38,7 +39,7 @@ from rngd_jit.rust.values import (
 )
 
 MAX_STEPS = 500_000
-"""Expressions and types evaluated for one kernel, with its loops unrolled."""
+"""Expressions and types evaluated for one kernel, counting each round that is read by itself."""
 
 _GENERIC = ("generic_type", "generic_type_with_turbofish", "generic_function")
 
@@ -58,6 +59,13 @@ class Types(abc.ABC):
         self._steps += steps
         if self._steps > MAX_STEPS:
             raise LimitError(f"the kernel unrolls past the limit of {MAX_STEPS:,} steps", node.location)
+
+    def spend_on(self, values: Iterable[Any], node: Node) -> None:
+        """For going through the arrays and ranges among some values."""
+        held = (
+            each.numbers if isinstance(each, Progression) and not each.is_long else each for each in values
+        )
+        self.spend(sum(len(each) for each in held if isinstance(each, list | range)) // 16, node)
 
     @contextlib.contextmanager
     def nested(self, node: Node) -> Iterator[None]:
@@ -87,7 +95,7 @@ class Types(abc.ABC):
             if found.rival:
                 lines = f"{found.rival.node.location} and {found.node.location}"
                 raise call.unsupported(f"the macro `{found.name}!`, which is defined at both {lines},")
-            tokens = scope.crate.macros.expand(found, call, 0)
+            tokens = scope.crate.expand(found, call, 0)
             self._fragments[call, kind] = fragment(tokens, kind, call.location)
         return self._fragments[call, kind]
 
@@ -231,8 +239,11 @@ class Types(abc.ABC):
                 item.value = conform(self.value(node["value"], Env(scope, {}), kind), kind, node)
         return item.value
 
-    def integer(self, node: Node, env: Env) -> int:
+    def integer(self, node: Node, env: Env, what: str | None = None) -> int:
+        """`what` names it, if the vendor's compiler too takes only a constant there."""
         value = self.value(node, env)
+        if what:
+            counters.constant(value, what, node)
         if not isinstance(value, Scalar) or not isinstance(value.number, int):
             raise node.error(f"`{node.brief}` must be an integer")
         return value.number

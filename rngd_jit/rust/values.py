@@ -14,12 +14,13 @@ from rngd_jit.errors import MappingError
 from rngd_jit.language import Context, DmTensor, HbmTensor, TrfTensor, VrfTensor
 from rngd_jit.language.stream import TuTensor
 from rngd_jit.mapping import Mapping, last_operation, m
+from rngd_jit.rust import counters
 from rngd_jit.rust.names import Item, Scope
-from rngd_jit.rust.scalars import Scalar, typed
+from rngd_jit.rust.scalars import Scalar
 from rngd_jit.rust.syntax import LimitError, Node
 
 MAX_ROUNDS = 16_384
-"""Of one loop; also the length of an array."""
+"""Of a loop that is read a round at a time; also the length of an array."""
 
 Type = Any
 """A scalar's name, a `Mapping`, a constant, a `Compound`, `Variable` or `Unfinished`; None if not known."""
@@ -98,21 +99,26 @@ class Env(NamedTuple):
         """The variable that a node names. A name in a macro means what it did where the macro is defined."""
         variables, mark = self.variables, name.mark
         while mark and (name.text, mark) not in variables:
-            variables, mark = variables.get(mark.macro.node, {}), mark.earlier
+            variables, mark = variables.get(mark.definition, {}), mark.earlier
         found: Place | None = variables.get((name.text, mark))
         return found
 
 
 class Run(list[Any]):
-    """What a range or an iterator yields, where no closure has to run for it. One that does is lazy."""
+    """What an iterator yields, where no closure has to run for it. One that does is lazy."""
 
 
 @attrs.frozen
-class LongRange:
-    """A range that is too long to loop over, until `step_by` or the like shortens it."""
+class Progression:
+    """A range, or what `rev`, `step_by` and the like make of one."""
 
     numbers: range
-    kind: str | None
+    kind: str | None = attrs.field(eq=False)
+
+    @property
+    def is_long(self) -> bool:
+        """Whether it has too many numbers to go through them one by one."""
+        return bool(self.numbers[MAX_ROUNDS:])
 
 
 @attrs.frozen
@@ -150,13 +156,15 @@ def check_length(count: int, node: Node) -> int:
     return count
 
 
-def ranged(numbers: range, kind: str | None) -> Run | LongRange:
-    return LongRange(numbers, kind) if numbers[MAX_ROUNDS:] else Run(Scalar(each, kind) for each in numbers)
-
-
 def cell(value: Any) -> Place:
-    held = [value]
-    return Place(lambda: held[0], lambda new: held.__setitem__(0, new))
+    level = counters.open_level()
+
+    def put(new: Any) -> None:
+        nonlocal value
+        counters.check_unchanged_since(level)
+        value = new
+
+    return Place(lambda: value, put)
 
 
 def plain(value: Any) -> Any:
@@ -241,7 +249,7 @@ def unify(declared: Type, actual: Type) -> bool:
 def conform(value: Any, declared: Type, node: Node) -> Any:
     """The value, once it is checked against the type written for it."""
     if isinstance(value, Scalar) and value.kind is None and isinstance(known(declared), str):
-        return typed(value, known(declared), node)
+        return counters.typed(value, known(declared), node)
     if isinstance(value, Scalar) and isinstance(known(declared), Compound):
         raise node.error(f"this is declared {describe(declared)}, but it is the number {value.number}")
     if type(value) is tuple and known(declared):

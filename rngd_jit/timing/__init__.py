@@ -1,9 +1,10 @@
 """Cycles: what each instruction costs under a model, and when a program's queues run it."""
 
 from rngd_jit.timing.costs import cost
+from rngd_jit.timing.estimating import estimate
 from rngd_jit.timing.models import MODELS, Model, model_named
-from rngd_jit.timing.replay import estimate
-from rngd_jit.timing.results import ClusterCounter, Region, Span, Timing
+from rngd_jit.timing.results import Timing
+from rngd_jit.timing.spans import ClusterCounter, Region, Span
 from rngd_jit.timing.work import Cost
 
 __all__ = [

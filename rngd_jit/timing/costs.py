@@ -2,26 +2,123 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
+import attrs
+
+from rngd_jit import chip
 from rngd_jit.chip import Topology
-from rngd_jit.isa.instructions import Instruction, Memset, Pass, Transfer
+from rngd_jit.isa.control import End, If, Sync
+from rngd_jit.isa.index import Expr, Int
+from rngd_jit.isa.instructions import Instruction, Memset, Pass, Preparation, Setup, Transfer
+from rngd_jit.isa.memory import Memory, View
 from rngd_jit.timing.dma import transfer_cost
 from rngd_jit.timing.models import Model, model_named
 from rngd_jit.timing.tensor_unit import memset_cost, pass_cost
-from rngd_jit.timing.work import Cost
+from rngd_jit.timing.work import Cost, in_lockstep, live_counts
+
+_REMEMBERED = 1 << 13
+_known: dict[tuple[object, ...], Cost] = {}
 
 
 def cost(instruction: Instruction, model: str | Model, topology: Topology) -> Cost:
-    """The queues that an instruction occupies, and for how long in each cluster."""
+    """The queues that an instruction occupies, and for how long in each cluster.
+
+    Instructions of one shape get the very same answer. A view that moves is taken at its buffer's start.
+    """
     model = model_named(model)
+    key = (model, topology, *_shape(instruction))
+    if (found := _known.get(key)) is None:
+        if len(_known) >= _REMEMBERED:
+            _known.clear()
+        fixed = instruction.rebound(_at_the_start, instruction.number)
+        live = tuple(live_counts(fixed.slices, topology.slices_per_cluster))
+        found = _known[key] = attrs.evolve(_cost(fixed, model, topology), live=live)
+    return found
+
+
+def handover(writer: Instruction, reader: Instruction, model: Model) -> int:
+    """The cycles between one instruction's end and the start of another that depends on it."""
+    stored = writer.writes[0].buffer
+    reloads = stored.memory is Memory.HBM and any(view.buffer is stored for view in reader.reads)
+    return model.reload_sync_cycles if reloads else 0
+
+
+def _phase(view: View) -> Int:
+    """All that a cost can depend on of where a view starts: its place within HBM's interleave."""
+    if view.buffer.memory is not Memory.HBM:
+        return 0
+    return view.start % view.dtype.elements(chip.HBM_BLOCK_BYTES)
+
+
+def cases(instruction: Instruction) -> Iterator[Expr]:
+    """The numbers that can make its cost differ from one round to another."""
+    for view in instruction.reads + instruction.writes:
+        yield from (each for each in (_phase(view), view.first_unit) if isinstance(each, Expr))
+
+
+def _at_the_start(view: View) -> View:
+    start, unit = (0 if isinstance(each, Expr) else each for each in (view.start, view.first_unit))
+    return attrs.evolve(view, start=start, first_unit=unit)
+
+
+def _side(view: View) -> tuple[object, ...]:
+    return view.buffer.memory, view.dtype, view.space, view.first_unit, view.pitch, _phase(view)
+
+
+def _shape(instruction: Instruction) -> tuple[object, ...]:
+    if isinstance(instruction, Pass):
+        return instruction.queue, instruction.stages, _side(instruction.sources[0]), _side(instruction.target)
+    if isinstance(instruction, Transfer):
+        index = instruction.index and (instruction.index.stride, _side(instruction.index.view))
+        loops = instruction.nest, instruction.source_drives, instruction.run, instruction.run_loops
+        return (
+            instruction.queue,
+            instruction.pcie,
+            loops,
+            index,
+            _side(instruction.source),
+            _side(instruction.target),
+        )
+    return (End, type(instruction.opened)) if isinstance(instruction, End) else instruction.form
+
+
+def _cost(instruction: Instruction, model: Model, topology: Topology) -> Cost:
     if isinstance(instruction, Pass):
         return pass_cost(instruction, model, topology)
     if isinstance(instruction, Transfer):
         return transfer_cost(instruction, model, topology)
     if isinstance(instruction, Memset):
         return memset_cost(instruction, model, topology)
+    if isinstance(instruction, Setup):
+        return _setup_cost(instruction, model, topology)
+    cycles = _control_cycles(instruction, model)
     return Cost(
         queues=(instruction.queue,),
-        clusters=dict.fromkeys(range(topology.clusters), model.final_sync_cycles),
-        bounds={"sync": model.final_sync_cycles},
+        clusters=dict.fromkeys(range(topology.clusters), cycles),
+        bounds={"sync": cycles},
         joint=True,
     )
+
+
+def _setup_cost(setup: Setup, model: Model, topology: Topology) -> Cost:
+    queues, cycles = {
+        Preparation.TableLoad: (("dma",), model.table_load_cycles),
+        Preparation.TableStore: (("sub",), model.table_store_cycles),
+        Preparation.BitmapLoad: (("dma", "sub"), model.bitmap_cycles),
+        Preparation.ScalarLoad: (("dma",), model.load_cycles),
+    }[setup.work]
+    everywhere = (1 << topology.slices) - 1
+    return Cost(
+        queues=queues,
+        clusters=in_lockstep(cycles, setup.units or everywhere, topology),
+        bounds={"setup": cycles},
+    )
+
+
+def _control_cycles(barrier: Instruction, model: Model) -> int:
+    if isinstance(barrier, Sync):
+        return model.final_sync_cycles
+    if isinstance(barrier, End):
+        return 0 if isinstance(barrier.opened, If) else model.round_cycles
+    return model.branch_cycles if isinstance(barrier, If) else 0

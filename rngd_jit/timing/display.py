@@ -6,23 +6,25 @@ import os
 
 from rngd_jit.chip import TICKS_PER_CYCLE
 from rngd_jit.text import Row, html_table
-from rngd_jit.timing.report import CLOCKS
-from rngd_jit.timing.results import Span, Timing
+from rngd_jit.timing.report import CLOCKS, counted
+from rngd_jit.timing.spans import Issue, Totals, folded
 
 
-def _row(span: Span) -> Row:
+def _row(issue: Issue) -> Row:
+    span = issue.first
     when = span.begin, span.end, span.cycles, span.ticks
     rate = f"{span.mac_per_ns_per_slice:.1f}" if span.macs else ""
     source = f"{os.path.basename(span.file)}:{span.line}"
-    return span.kind, span.queue, *when, span.limit, rate, source, span.advice or ""
+    return counted(span.kind, issue.times), span.queue, *when, span.limit, rate, source, span.advice or ""
 
 
-def as_html(timing: Timing) -> str:
+def as_html(timing: Totals) -> str:
     totals = [
         ("kernel", timing.cycles),
         *((f"cluster {at}", counter.cycles) for at, counter in enumerate(timing.clusters)),
         *((f"{queue} busy", cycles) for queue, cycles in timing.busy.items()),
         *((f"span {name}", region.cycles) for name, region in timing.regions.items()),
+        *((counted(f"loop on line {loop.line}", loop.rounds), loop.cycles) for loop in timing._loops),
     ]
     rows: list[Row] = [(name, n, n * TICKS_PER_CYCLE, f"{n / timing.cycles:.0%}") for name, n in totals]
     title = f"{timing.kernel}, {timing.model} model: {timing.macs:,} MACs, {timing.mac_per_ns:,.1f} MAC/ns"
@@ -39,5 +41,5 @@ def as_html(timing: Timing) -> str:
         "advice",
     )
     return html_table(title, ("", "cycles", "ticks", "of the run"), "<>>>", rows) + html_table(
-        CLOCKS, header, "<<>>>><><<", [_row(span) for span in timing.spans]
+        CLOCKS, header, "<<>>>><><<", [_row(issue) for issue in folded(timing.spans)]
     )

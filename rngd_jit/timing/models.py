@@ -31,6 +31,11 @@ class Model:
     reload_sync_cycles: int
     """The wait before any cluster may read HBM that the same kernel stored."""
 
+    round_cycles: int = 10
+    """The control of each round of a rolled loop. E: a schedule's `Core` steps take 6 or 10."""
+    branch_cycles: int = 6
+    """To test a guard, whether or not its body runs."""
+
     pass_cycles: int
     """What any pass takes beyond its slowest stage. Each engine that it uses adds its own latency."""
     contraction_cycles: int

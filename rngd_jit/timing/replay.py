@@ -1,184 +1,187 @@
-"""Replays a program: in each cluster, every queue issues in order and waits for what `after` names."""
+"""Times a program block by block.
+
+A block starts on an idle device, so it is timed once for each case that its costs tell apart, however many
+rounds run it.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
+import attrs
+import numpy as np
+
+from rngd_jit.isa.control import Block, End, For, blocks
 from rngd_jit.isa.instructions import Instruction
-from rngd_jit.isa.memory import Memory
+from rngd_jit.isa.memory import Buffer, Memory, View
 from rngd_jit.isa.program import Program
-from rngd_jit.timing.advice import advice
+from rngd_jit.isa.rounds import Integers, Rounds, Scope
 from rngd_jit.timing.contention import contended
-from rngd_jit.timing.costs import cost
-from rngd_jit.timing.models import Model, model_named
-from rngd_jit.timing.results import ClusterCounter, Region, Span, Timing
-from rngd_jit.timing.work import QUEUES, Cost, Intervals, live_counts
+from rngd_jit.timing.costs import cases, cost, handover
+from rngd_jit.timing.models import Model
+from rngd_jit.timing.timeline import Event, Timeline, Wait
+from rngd_jit.timing.work import Cost
 
 
-class Queues:
-    """When each queue of each cluster falls free, and how long it has worked."""
+class Stretch(NamedTuple):
+    """One case of one block, timed from 0. Its last event is the barrier's."""
 
-    def __init__(self, clusters: int, start: int) -> None:
-        self.free = {queue: [start] * clusters for queue in QUEUES}
-        self.busy = {queue: [0] * clusters for queue in QUEUES}
+    block: Block
+    instructions: Sequence[Instruction]
+    """With their views where this case has them."""
+    costs: Sequence[Cost]
+    """As they are alone."""
+    events: Sequence[Event]
 
-    def issue(self, work: Cost, ready: Sequence[int]) -> Intervals:
-        """Occupies the queues as soon as they are free and each cluster's inputs are ready."""
-        begins = {at: max(ready[at], *(self.free[q][at] for q in work.queues)) for at in work.clusters}
-        ends = {at: begin + work.clusters[at] for at, begin in begins.items()}
-        if work.hidden:
-            for at, begin in begins.items():
-                if self.busy[work.queues[0]][at]:
-                    ends[at] -= min(work.hidden, begin - ready[at])
-        if work.joint:
-            begin, length = max(begins.values()), max(ends[at] - begins[at] for at in begins)
-            intervals = dict.fromkeys(begins, (begin, begin + length))
-        else:
-            intervals = {at: (begin, ends[at]) for at, begin in begins.items()}
-        for queue in work.queues:
-            for at, (begin, end) in intervals.items():
-                self.free[queue][at] = end
-                self.busy[queue][at] += end - begin
-        return intervals
-
-    def set_up(self, work: Cost) -> list[int]:
-        """Issues a pass's setup, and gives the time at which each cluster has finished it."""
-        ready = [0] * len(self.free["dma"])
-        for step in work.setup:
-            load = Cost(queues=step.queues, clusters=dict.fromkeys(work.clusters, step.cycles), bounds={})
-            for at, (_, end) in self.issue(load, ready).items():
-                ready[at] = end
-        return ready
-
-    def drained(self) -> int:
-        return max(max(times) for times in self.free.values())
+    @property
+    def cycles(self) -> int:
+        return max(self.events[-1].ends)
 
 
-def handover(writer: Instruction, reader: Instruction, model: str | Model) -> int:
-    """The cycles between one instruction's end and the start of another that depends on it."""
-    stored = [view.buffer for view in writer.writes if view.buffer.memory is Memory.HBM]
-    reloads = stored and any(view.buffer in stored for view in reader.reads)
-    return model_named(model).reload_sync_cycles if reloads else 0
+def needs_data(earlier: Instruction, later: Instruction) -> bool:
+    """Whether one instruction reads a buffer that the other wrote. Any other wait is for memory."""
+    written = earlier.writes[0].buffer
+    return any(view.buffer is written for view in later.reads)
 
 
-def _ready(program: Program, position: int, done: list[list[int]], model: Model) -> list[int]:
-    """When each cluster has what an instruction waits for."""
-    ready = [0] * program.trace.topology.clusters
-    for earlier in program.after[position]:
-        ends = done[earlier]
-        if sync := handover(program.instructions[earlier], program.instructions[position], model):
-            # Any cluster may have stored the bytes that this one reads.
-            ends = [max(ends) + sync] * len(ends)
-        ready = list(map(max, ready, ends))
-    return ready
+class Replay:
+    """`sequence` has the stretch that runs at each turn, and `starts` the cycle at which it does."""
 
+    def __init__(self, program: Program, model: Model, scalars: Mapping[str, int]) -> None:
+        self.program, self.model = program, model
+        self.stretches: list[Stretch] = []
+        self._rounds: dict[Scope, Rounds] = {(): Rounds(scalars, if_unknown=True)}
+        found = blocks(program.instructions)
+        self._reloads = _Reloads(program.instructions, found)
+        chosen, turns = [], []
+        for block, (first, lengths) in zip(found, _turns(program.instructions, found), strict=True):
+            rounds = self._within(block.scope)
+            chosen.append(self._cases(block, rounds))
+            counters = zip(rounds.counters.values(), lengths, strict=True)
+            turns.append(sum((values * length for values, length in counters), np.full(rounds.count, first)))
+        self.sequence: Integers = np.concatenate(chosen)[np.argsort(np.concatenate(turns), kind="stable")]
+        cycles = np.array([stretch.cycles for stretch in self.stretches])[self.sequence]
+        self.starts: Integers = model.launch_cycles + np.cumsum(cycles) - cycles
+        self.cycles = int(self.starts[-1] + cycles[-1])
 
-def _span(
-    position: int, instruction: Instruction, work: Cost, intervals: Intervals, note: str | None
-) -> Span:
-    begin = min(begin for begin, _ in intervals.values())
-    end = max(end for _, end in intervals.values())
-    return Span(
-        position=position,
-        kind=instruction.kind,
-        queue=instruction.queue,
-        begin=begin,
-        end=end,
-        clusters=intervals,
-        file=instruction.file,
-        line=instruction.line,
-        macs=work.macs,
-        mac_per_ns_per_slice=work.macs / work.mac_slices / (end - begin) if work.macs else 0.0,
-        bounds=work.bounds,
-        advice=note,
-    )
+    def __iter__(self) -> Iterator[tuple[int, int]]:
+        return zip(self.sequence.tolist(), self.starts.tolist(), strict=True)
 
+    def _within(self, scope: Scope) -> Rounds:
+        if scope not in self._rounds:
+            self._rounds[scope] = self._within(scope[:-1]).within(scope[-1:])
+        return self._rounds[scope]
 
-def _counters(program: Program, issued: list[Intervals]) -> tuple[ClusterCounter, ...]:
-    topology = program.trace.topology
-    ends = [0] * topology.clusters
-    for instruction, intervals in zip(program, issued, strict=True):
-        for at in live_counts(instruction.slices, topology.slices_per_cluster):
-            ends[at] = max(ends[at], intervals[at][1])
-    return tuple(map(ClusterCounter, ends))
+    def _cases(self, block: Block, rounds: Rounds) -> Integers:
+        """Times each case of a block, and gives the stretch of each round."""
+        instructions = self.program.instructions[block.first : block.last + 1]
+        moving = [each for each in instructions if any(view.moves for view in each.reads + each.writes)]
+        which, examples = np.zeros(rounds.count, np.int64), [0][: rounds.count]
+        for number in dict.fromkeys(each for step in moving for each in cases(step)):
+            values = rounds.values(number).astype(np.int64)
+            which, examples = _distinct(which * (int(values.max(initial=0)) + 1) + values)
+        first = len(self.stretches)
+        for example in examples:
+            placed = _in_round(instructions, rounds.only(example)) if moving else instructions
+            self.stretches.append(self._time(block, placed))
+        return first + which
 
+    def _time(self, block: Block, instructions: Sequence[Instruction]) -> Stretch:
+        topology = self.program.trace.topology
+        costs = [cost(instruction, self.model, topology) for instruction in instructions]
+        events = self._issue(block, costs)
+        if slowed := contended(events[:-1], self.model, topology.clusters):
+            events = self._issue(block, [*slowed, costs[-1]])
+        return Stretch(block, instructions, costs, events)
 
-def _regions(program: Program, spans: list[Span]) -> dict[str, Region]:
-    members: dict[str, list[Span]] = {}
-    for instruction, span in zip(program, spans, strict=True):
-        for name in instruction.regions:
-            members.setdefault(name, []).append(span)
-    return {
-        name: Region(begin=min(span.begin for span in inside), end=max(span.end for span in inside))
-        for name, inside in members.items()
-    }
-
-
-def _setups(program: Program, costs: Sequence[Cost]) -> dict[int, list[int]]:
-    """For each position, the passes whose setup is issued just ahead of it.
-
-    A setup needs no data, so it goes ahead of the last instruction that its pass waits for, though not
-    ahead of the pass that the previous setup was for.
-    """
-    ahead: dict[int, list[int]] = {}
-    earliest = 0
-    for position, work in enumerate(costs):
-        if work.setup:
-            ahead.setdefault(max((earliest, *program.after[position])), []).append(position)
-            earliest = position + 1
-    return ahead
-
-
-def _replay(program: Program, costs: Sequence[Cost], model: Model) -> tuple[Queues, list[Intervals]]:
-    clusters = program.trace.topology.clusters
-    queues, setups = Queues(clusters, model.launch_cycles), _setups(program, costs)
-    configured: dict[int, list[int]] = {}
-    done: list[list[int]] = []
-    issued: list[Intervals] = []
-    for position, (instruction, work) in enumerate(zip(program, costs, strict=True)):
-        configured |= {later: queues.set_up(costs[later]) for later in setups.get(position, ())}
-        if instruction.kind == "sync":
-            ready = [queues.drained()] * clusters
-        else:
-            ready = _ready(program, position, done, model)
-        if work.setup:
-            ready = list(map(max, ready, configured.pop(position)))
-        intervals = queues.issue(work, ready)
-        # A cluster that sits an instruction out still hands its waits on to those that follow it.
-        done.append([intervals[at][1] if at in intervals else time for at, time in enumerate(ready)])
-        issued.append(intervals)
-    return queues, issued
-
-
-def estimate(program: Program, model: str | Model = "silicon") -> Timing:
-    """A program's time on the card, or with `model="compiler"` in the vendor compiler's schedule."""
-    model, topology = model_named(model), program.trace.topology
-    costs = [cost(instruction, model, topology) for instruction in program]
-    queues, issued = _replay(program, costs, model)
-    if model.dma_slowdown or model.sub_delay_cycles:
-        slowed = contended(program.instructions, costs, issued, model, topology.clusters)
-        queues, issued = _replay(program, slowed, model)
-    counters = _counters(program, issued)
-    # An idle cluster is named once, where it would help most. An idle chip is a matter of the Chip mapping.
-    idle = not all(counter.cycles for counter in counters[: topology.clusters_per_chip])
-    longest = max(costs, key=lambda work: 0 if "sync" in work.bounds else max(work.bounds.values()))
-    spans = [
-        _span(
-            position,
-            instruction,
-            work,
-            intervals,
-            advice(instruction, work, topology, idle and work is longest),
+    def _issue(self, block: Block, costs: Sequence[Cost]) -> list[Event]:
+        steps, model, first = self.program.instructions, self.model, block.first
+        timeline = Timeline(self.program.trace.topology.clusters)
+        events, stale = timeline.events, self._reloads.stale[block.first]
+        for position in range(first, block.last):
+            step, waits = steps[position], []
+            for earlier in self.program.after[position]:
+                cause = "data" if needs_data(steps[earlier], step) else "memory"
+                waits.append(Wait(events[earlier - first], cause, handover(steps[earlier], step, model)))
+            reloads = stale and any(view.buffer in stale for view in step.reads)
+            timeline.issue(
+                costs[position - first], waits, model.reload_sync_cycles if reloads else 0, position
+            )
+        ahead = self._reloads.ahead.get(block.last, frozenset())
+        stored = (
+            [event for event in events if steps[event.position].writes[0].buffer in ahead] if ahead else []
         )
-        for position, (instruction, work, intervals) in enumerate(zip(program, costs, issued, strict=True))
+        waits = [Wait(event, "sync") for event in timeline.last]
+        waits += [Wait(event, "data", model.reload_sync_cycles) for event in stored]
+        timeline.issue(costs[-1], waits, model.reload_sync_cycles if stale & ahead else 0, block.last)
+        return events
+
+
+def _distinct(keys: Integers) -> tuple[Integers, list[int]]:
+    """Numbers the distinct keys, and gives a place where each is found. Unlike `np.unique`, it does not
+    sort."""
+    places = np.full(int(keys.max(initial=0)) + 1, -1)
+    places[keys] = np.arange(len(keys))
+    present = places >= 0
+    return (np.cumsum(present) - 1)[keys], places[present].tolist()
+
+
+def _in_round(instructions: Sequence[Instruction], only: Rounds) -> list[Instruction]:
+    def fixed(view: View) -> View:
+        start, unit = (int(only.values(each)[0]) for each in (view.start, view.first_unit))
+        return attrs.evolve(view, start=start, first_unit=unit)
+
+    return [
+        each.rebound(fixed, each.number) if any(view.moves for view in each.reads + each.writes) else each
+        for each in instructions
     ]
-    return Timing(
-        kernel=program.trace.name,
-        model=model.name,
-        cycles=queues.drained(),
-        macs=sum(span.macs for span in spans),
-        clusters=counters,
-        busy={queue: max(cycles) for queue, cycles in queues.busy.items()},
-        spans=tuple(sorted(spans, key=lambda span: span.begin)),
-        regions=_regions(program, spans),
+
+
+def _turns(instructions: Sequence[Instruction], found: Sequence[Block]) -> list[tuple[int, list[int]]]:
+    """If nothing were skipped: each block's first turn, and the turns in a round of each loop around it."""
+    firsts, opened, lengths, turn = [], {}, {}, 0
+    for block in found:
+        firsts.append(turn)
+        turn += 1
+        if isinstance(barrier := instructions[block.last], For):
+            opened[barrier] = turn
+        elif isinstance(barrier, End) and isinstance(loop := barrier.opened, For):
+            lengths[loop] = turn - opened[loop]
+            turn = opened[loop] + lengths[loop] * loop.counter.trips
+    return [
+        (first, [lengths[each] for each in block.around if isinstance(each, For)])
+        for first, block in zip(firsts, found, strict=True)
+    ]
+
+
+class _Reloads:
+    """Clusters sync before any reads HBM that the kernel stored. This finds where a barrier lies between.
+
+    A loop waits once, as it opens, for what was stored before it; and in each round for its own stores.
+    """
+
+    def __init__(self, instructions: Sequence[Instruction], found: Sequence[Block]) -> None:
+        self.stale: dict[int, frozenset[Buffer]] = {}
+        """By a block's first position, what may have been stored since the last sync."""
+        self.ahead: dict[int, frozenset[Buffer]] = {}
+        """By a loop's position, what it reads."""
+        ends = {end.opened: block.last for block in found if isinstance(end := instructions[block.last], End)}
+        stale: frozenset[Buffer] = frozenset()
+        for block in found:
+            self.stale[block.first] = stale
+            if block is not found[-1]:
+                read, stored = _in_hbm(instructions[block.first : block.last])
+                stale = stale - read | stored
+            if isinstance(loop := instructions[block.last], For):
+                read, stored = _in_hbm(instructions[block.last : ends[loop]])
+                self.ahead[block.last], stale = read, stale - read | stored
+
+
+def _in_hbm(instructions: Sequence[Instruction]) -> tuple[frozenset[Buffer], ...]:
+    """What they read there, and what they write."""
+    sides = (each.reads for each in instructions), (each.writes for each in instructions)
+    return tuple(
+        frozenset(v.buffer for views in side for v in views if v.buffer.memory is Memory.HBM)
+        for side in sides
     )

@@ -6,7 +6,7 @@ import os
 import textwrap
 from collections.abc import Sequence
 
-from rngd_jit.timing.results import Span, Timing
+from rngd_jit.timing.spans import Loop, Span, Totals, folded
 
 WIDTH = 100
 CLOCKS = "Cycles are of the 1 GHz schedule clock (1 ns); ticks are of the card's 2 GHz profile counter."
@@ -19,11 +19,15 @@ def table(header: Sequence[str], alignment: str, rows: Sequence[Sequence[str | i
     return "\n".join("  ".join(f"{cell:{side}{n}}" for cell, side, n in line).rstrip() for line in lines)
 
 
-def _source(span: Span) -> str:
+def counted(text: str, times: int) -> str:
+    return text if times == 1 else f"{text} x {times:,}"
+
+
+def _source(span: Span | Loop) -> str:
     return f"{os.path.basename(span.file)}:{span.line}"
 
 
-def _summary(timing: Timing) -> str:
+def _summary(timing: Totals) -> str:
     lines = [f"{timing.kernel}: {timing.cycles:,} cycles, {timing.ticks:,} ticks ({timing.model} model)"]
     if timing.macs:
         lines.append(f"{timing.macs:,} MACs, {timing.mac_per_ns:,.1f} MAC/ns over the whole device and run")
@@ -34,16 +38,27 @@ def _summary(timing: Timing) -> str:
     return "\n".join([*lines, "busy cycles: " + ", ".join(busy)])
 
 
-def _spans(timing: Timing) -> str:
+def _spans(timing: Totals) -> str:
     header = ("kind", "queue", "begin", "end", "cycles", "ticks", "limit", "MAC/ns a slice", "source")
     rows: list[Sequence[str | int]] = []
-    for s in timing.spans:
+    for s, times, _ in folded(timing.spans):
         rate = f"{s.mac_per_ns_per_slice:.1f}" if s.macs else ""
-        rows.append((s.kind, s.queue, s.begin, s.end, s.cycles, s.ticks, s.limit, rate, _source(s)))
+        rows.append(
+            (counted(s.kind, times), s.queue, s.begin, s.end, s.cycles, s.ticks, s.limit, rate, _source(s))
+        )
     return table(header, "<<>>>><><", rows)
 
 
-def _regions(timing: Timing) -> str:
+def _loops(timing: Totals) -> str:
+    """An instruction in one of them is shown once above, in its first round."""
+    rows: list[Sequence[str | int]] = [
+        (_source(loop), loop.rounds, loop.cycles, loop.cycles // max(1, loop.rounds))
+        for loop in timing._loops
+    ]
+    return table(("rolled loop", "rounds", "cycles", "a round"), "<>>>", rows) if rows else ""
+
+
+def _regions(timing: Totals) -> str:
     rows: list[Sequence[str | int]] = [
         (name, region.begin, region.end, region.cycles, region.ticks)
         for name, region in timing.regions.items()
@@ -51,12 +66,12 @@ def _regions(timing: Timing) -> str:
     return table(("region", "begin", "end", "cycles", "ticks"), "<>>>>", rows) if rows else ""
 
 
-def _advice(timing: Timing) -> str:
+def _advice(timing: Totals) -> str:
     """Once for each line, however often a loop issues it."""
     notes = dict.fromkeys(f"{_source(span)}: {span.advice}" for span in timing.spans if span.advice)
     return "\n".join(textwrap.fill(note, WIDTH, subsequent_indent="  ") for note in notes)
 
 
-def report(timing: Timing) -> str:
-    sections = (_summary(timing), _spans(timing), _regions(timing), _advice(timing), CLOCKS)
+def report(timing: Totals) -> str:
+    sections = (_summary(timing), _spans(timing), _loops(timing), _regions(timing), _advice(timing), CLOCKS)
     return "\n\n".join(filter(None, sections))

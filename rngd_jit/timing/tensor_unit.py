@@ -9,11 +9,11 @@ from typing import NamedTuple
 from rngd_jit import chip
 from rngd_jit.isa.instructions import Memset, Pass
 from rngd_jit.isa.memory import Memory, View
-from rngd_jit.isa.stages import Adapt, Collect, Contract, Fetch, Switch, Transpose, VectorInit, Write
+from rngd_jit.isa.stages import Adapt, Adapter, Collect, Contract, Fetch, Switch, Transpose, VectorInit, Write
 from rngd_jit.isa.vector import InterSliceReduce, Regroup, Unzip, Zip
 from rngd_jit.mapping import live_count, live_mask
 from rngd_jit.timing.models import Model
-from rngd_jit.timing.work import Cost, Setup, in_lockstep
+from rngd_jit.timing.work import Cost, in_lockstep
 
 
 class Demand(NamedTuple):
@@ -27,8 +27,8 @@ def _accesses(stage: Fetch | Write) -> int:
     return stage.time.size * ceil(stage.packet.size / stage.access)
 
 
-def _adapts(instruction: Pass, name: str) -> bool:
-    return any(isinstance(stage, Adapt) and stage.name == name for stage in instruction.stages)
+def _adapts(instruction: Pass, adapter: Adapter) -> bool:
+    return any(isinstance(stage, Adapt) and stage.adapter is adapter for stage in instruction.stages)
 
 
 def _fetched_bytes(instruction: Pass, stage: Fetch) -> int:
@@ -49,7 +49,7 @@ def fetch(instruction: Pass, model: Model) -> Demand | None:
 def lookup(instruction: Pass, model: Model) -> Demand | None:
     """The fetch adapter's table passes fewer bytes than the sequencer can read."""
     source = instruction.stage(Fetch)
-    if not source or not _adapts(instruction, "table_lookup"):
+    if not source or not _adapts(instruction, Adapter.table_lookup):
         return None
     return Demand(ceil(_fetched_bytes(instruction, source) / model.lookup_bytes_per_cycle))
 
@@ -136,20 +136,13 @@ def starves_dma(instruction: Pass) -> bool:
     )
 
 
-def _setup(instruction: Pass, model: Model) -> tuple[Setup, ...]:
-    steps = []
-    if _adapts(instruction, "table_lookup"):
-        steps += [Setup(("dma",), model.table_load_cycles), Setup(("sub",), model.table_store_cycles)]
-    if (routed := instruction.stage(Switch)) and routed.custom:
-        steps.append(Setup(("dma", "sub"), model.bitmap_cycles))
-    return tuple(steps)
-
-
 def _queues(instruction: Pass) -> tuple[str, ...]:
     queues: list[str] = [instruction.queue]
     if instruction.queue == "main" and instruction.target.buffer.memory is not Memory.DM:
         queues.append("sub")  # the register files are written through Sub's port
-    if instruction.stage(VectorInit) or _adapts(instruction, "cast"):  # casts are the vector engine's too
+    if instruction.stage(VectorInit) or _adapts(
+        instruction, Adapter.cast
+    ):  # casts are the vector engine's too
         queues.append("vector")
     if starves_dma(instruction):
         queues.append("dma")
@@ -168,7 +161,6 @@ def pass_cost(instruction: Pass, model: Model, topology: chip.Topology) -> Cost:
         bounds=bounds,
         macs=contract.macs if contract else 0,
         mac_slices=working.bit_count(),
-        setup=_setup(instruction, model),
     )
 
 

@@ -2,23 +2,13 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from functools import cached_property
 
 import attrs
 
 from rngd_jit.chip import Topology
 
 QUEUES = ("main", "sub", "vector", "dma")
-
-Intervals = dict[int, tuple[int, int]]
-"""`(begin, end)` in each cluster."""
-
-
-class Setup(NamedTuple):
-    """Work on other queues that configures the Tensor Unit for a pass. It needs none of the pass's data."""
-
-    queues: tuple[str, ...]
-    cycles: int
 
 
 @attrs.frozen(kw_only=True)
@@ -36,14 +26,30 @@ class Cost:
     macs: int = 0
     mac_slices: int = 0
     """The slices that share `macs`."""
-    setup: tuple[Setup, ...] = ()
-    """What must be done first, in order. It is no part of `cycles`."""
+    live: tuple[int, ...] = ()
+    """The clusters in which it has live slices."""
     hidden: int = 0
     """The cycles of its start-up that overlap the instruction before it, if it has to queue behind one."""
 
     @property
     def cycles(self) -> int:
         return max(self.clusters.values())
+
+    @property
+    def setup(self) -> tuple[()]:
+        """Nothing: what must be done first is an instruction of its own, of kind `setup`."""
+        return ()
+
+    @cached_property
+    def in_step(self) -> Cost:
+        """For a timeline of one cluster, on which all wait for the slowest, as a schedule has it."""
+        return Cost(
+            queues=self.queues,
+            clusters={0: self.cycles},
+            bounds=self.bounds,
+            hidden=self.hidden,
+            macs=self.macs,
+        )
 
 
 def slowest(bounds: dict[str, int]) -> str:

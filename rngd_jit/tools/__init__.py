@@ -6,9 +6,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from rngd_jit.reports.disassembly import disasm
+    from rngd_jit.reports.dot import graph
     from rngd_jit.tools.comparing import diff
-    from rngd_jit.tools.disassembly import disasm
-    from rngd_jit.tools.dot import graph
     from rngd_jit.tools.loading import load_kernel
     from rngd_jit.tools.profiling import profile
     from rngd_jit.tools.running import run
@@ -16,22 +16,22 @@ if TYPE_CHECKING:
 
 __all__ = ["diff", "disasm", "graph", "load_kernel", "profile", "run", "sweep"]
 
-# Imported on first use: every pytest run loads this package, for its plugin.
+# Imported on first use, so that each command waits only for its own.
 _MODULES = {
-    "diff": "comparing",
-    "disasm": "disassembly",
-    "graph": "dot",
-    "load_kernel": "loading",
-    "profile": "profiling",
-    "run": "running",
-    "sweep": "sweeping",
+    "diff": "tools.comparing",
+    "disasm": "reports.disassembly",
+    "graph": "reports.dot",
+    "load_kernel": "tools.loading",
+    "profile": "tools.profiling",
+    "run": "tools.running",
+    "sweep": "tools.sweeping",
 }
 
 
 def __getattr__(name: str) -> object:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    return getattr(import_module(f"rngd_jit.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

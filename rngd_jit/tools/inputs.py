@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from rngd_jit.errors import ToolError, UsageError
+from rngd_jit.errors import ArgumentError, ToolError, UsageError
+from rngd_jit.isa.control import For
 from rngd_jit.isa.instructions import Index, Transfer
 from rngd_jit.isa.memory import Buffer, View
 from rngd_jit.isa.program import Program
@@ -80,6 +82,23 @@ def _split_key(text: str) -> tuple[str, str | None]:
 def _some(names: Sequence[str]) -> str:
     more = f" and {len(names) - LISTED} more" if len(names) > LISTED else ""
     return ", ".join(map(repr, names[:LISTED])) + more if names else "no arrays"
+
+
+def scalar_names(program: Program) -> set[str]:
+    return {parameter.name for parameter in program.trace.parameters if parameter.is_scalar}
+
+
+def with_all_scalars(program: Program, given: Mapping[str, int]) -> dict[str, int]:
+    """A random scalar would pick a tile outside its tensor. So one that is not given is the longest loop's
+    count, which lets every guarded round run, or if a rule forbids that, 1 or 0."""
+    trips = [step.counter.trips for step in program if isinstance(step, For)]
+    for number in (max(trips, default=1), 1):
+        values = dict.fromkeys(scalar_names(program), number) | dict(given)
+        with suppress(ArgumentError):
+            for requirement in program.trace.requirements:
+                requirement.check(values)
+            return values
+    return dict.fromkeys(scalar_names(program), 0) | dict(given)
 
 
 def drawn(program: Program, names: Sequence[str], seed: int) -> dict[str, Array]:

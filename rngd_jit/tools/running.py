@@ -12,8 +12,12 @@ from typing import Any, TypeAlias
 import attrs
 import numpy as np
 
+from rngd_jit.analysis.figures import Figures, figures_of
+from rngd_jit.analysis.profile import program_of
 from rngd_jit.errors import ArgumentError, ToolError, UsageError
+from rngd_jit.files import write_together
 from rngd_jit.isa.memory import View
+from rngd_jit.reports.lines import paragraphs
 from rngd_jit.runtime import Device, Kernel
 from rngd_jit.runtime.arguments import host_array
 from rngd_jit.runtime.layout import layout_of
@@ -21,9 +25,7 @@ from rngd_jit.runtime.values import Array, as_array, convert
 from rngd_jit.text import printable
 from rngd_jit.timing.report import CLOCKS, table
 from rngd_jit.tools import tensor_files
-from rngd_jit.tools.figures import Figures, figures_of, paragraphs
-from rngd_jit.tools.files import write_together
-from rngd_jit.tools.inputs import drawn, locate
+from rngd_jit.tools.inputs import drawn, locate, scalar_names, with_all_scalars
 
 Values: TypeAlias = Mapping[str, object] | Sequence[str | os.PathLike[str]] | str | os.PathLike[str]
 """Arrays by name, or files as `FILE`, `NAME=FILE` or `NAME=FILE:KEY`."""
@@ -126,6 +128,7 @@ def run(
     kernel: Kernel,
     inputs: Values = (),
     *,
+    scalars: Mapping[str, int] | None = None,
     seed: int | None = None,
     expect: Values = (),
     rtol: float = 0.0,
@@ -139,20 +142,23 @@ def run(
     `inputs` and `expect` are arrays by name, or files as `FILE`, `NAME=FILE` or `NAME=FILE:KEY`. Without
     `inputs` all are random; with some, `seed` asks for the rest to be. An output cell matches if it is within
     `atol + rtol * abs(expected)`. `check` also looks for undefined values, as `Device(check=True)` does.
+    `scalars` has the values of `HbmScalar` parameters.
     """
-    figures = figures_of(kernel, model)
+    program = program_of(kernel)
     for name, tolerance in (("rtol", rtol), ("atol", atol)):
         if not isinstance(tolerance, Real) or not 0 <= float(tolerance) < math.inf:
             raise UsageError(f"{name} is a finite number of at least 0, not {tolerance!r}")
     views = output_views(kernel)
     try:
         expected = {name: _expected(*given, views[name]) for name, given in _gather(expect, views, "output")}
-        arrays, origins = _arguments(kernel, inputs, seed)
+        arrays, origins = _arguments(kernel, inputs, scalars, seed)
     except ArgumentError as error:
         raise ToolError(error.message) from None
 
+    numbers = {p.name: int(arrays[p.name].item()) for p in program.trace.parameters if p.is_scalar}
+    figures = figures_of(kernel, model, numbers)
     working = {name: array.copy() if name in views else array for name, array in arrays.items()}
-    arguments = kernel._compiled.signature.pack(list(working.values()))
+    arguments = kernel._compiled.signature.pack(list((working | numbers).values()))
     launched = Device(kernel.chip, kernel.pe, threads, check).launch(kernel, *arguments)
     values = [output.numpy() for output in launched.outputs]
     values += [working[name] for name in list(views)[len(values) :]]
@@ -176,7 +182,9 @@ def _gather(values: Values, views: Mapping[str, View], role: str) -> list[tuple[
     return [(name, (tensor_files.read(*at, views[name].dtype), str(at))) for name, at in located.items()]
 
 
-def _arguments(kernel: Kernel, inputs: Values, seed: int | None) -> tuple[dict[str, Array], dict[str, str]]:
+def _arguments(
+    kernel: Kernel, inputs: Values, scalars: Mapping[str, int] | None, seed: int | None
+) -> tuple[dict[str, Array], dict[str, str]]:
     if seed is not None and (not isinstance(seed, Integral) or seed < 0):
         raise UsageError(f"a seed is a whole number of at least 0, not {seed!r}")
     views = {parameter.name: parameter.view for parameter in kernel.trace().trace.parameters}
@@ -185,8 +193,15 @@ def _arguments(kernel: Kernel, inputs: Values, seed: int | None) -> tuple[dict[s
         view, what = views[name], f"input `{name}`, from {origin},"
         array = host_array(value, view, what, kernel._compiled.signature.sees_unit_axis)
         arrays[name], origins[name] = convert(array, view.dtype, what).reshape(layout_of(view).shape), origin
+    tensors_given = arrays.keys() - scalar_names(kernel.trace())
+    known = {name: int(arrays[name].item()) for name in arrays.keys() - tensors_given}
+    known |= dict(kernel._compiled.scalars(scalars))
+    for name, number in with_all_scalars(kernel.trace(), known).items():
+        if name not in arrays or number != arrays[name].item():
+            origins[name] = f"{number:,}" + ("" if name in known else ", as none was given")
+            arrays[name] = np.array(number, np.int32)
     missing = [name for name in views if name not in arrays]
-    if missing and arrays and seed is None:
+    if missing and tensors_given and seed is None:
         raise UsageError(
             f"nothing is given for {', '.join(f'`{name}`' for name in missing)}; "
             f"add --input {missing[0]}=FILE, or --seed 0 for random values"

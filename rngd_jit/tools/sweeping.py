@@ -12,12 +12,12 @@ from typing import Any
 
 import attrs
 
+from rngd_jit.analysis.figures import figures_of
 from rngd_jit.errors import KernelError, KernelWarning, ToolError, UsageError
+from rngd_jit.reports.sweep import ORDERS, Point, Sweep
 from rngd_jit.rust import feature_names
 from rngd_jit.timing import MODELS
 from rngd_jit.tools import loading, workers
-from rngd_jit.tools.figures import figures_of
-from rngd_jit.tools.sweep_report import ORDERS, Point, Sweep
 
 LOST = "the process that worked on this point died; it may have run out of memory"
 _ONE_AT_A_TIME = threading.RLock()

@@ -16,8 +16,8 @@ import safetensors.numpy
 
 from rngd_jit.dtypes import DType, bf16, f4e2m1, f8e4m3, f8e5m2, i4
 from rngd_jit.errors import ToolError, UsageError
+from rngd_jit.files import check_target
 from rngd_jit.runtime.values import Array
-from rngd_jit.tools.files import check_target
 
 SUFFIXES = (".npy", ".npz", ".safetensors")
 _EIGHT_BIT_FLOATS = {"F8_E4M3": f8e4m3, "F8_E5M2": f8e5m2}

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
+from rngd_bench.cases import ContractionCase
 from rngd_jit.cli import main
-from rngd_kernels.cases import ContractionCase
 from rngd_kernels.contraction import int8_contraction
 
 ONE_CASE = ("bench", "--only", "k64-packet64-reuse1")

@@ -44,7 +44,7 @@ def test_tensors_that_are_live_together_are_apart_and_inside_dm(seed, steps, fil
 @pytest.mark.parametrize(
     ("memory", "sizes", "addresses"),
     [
-        (Memory.DM, [3, 70, 8], [0, 64, 192]),
+        (Memory.DM, [3, 70, 8], [0, 8, 80]),
         (Memory.DM, [3, 512 * KIB - 16, 8], [0, 8, 512 * KIB - 8]),
         (Memory.TRF, [64, 32 * KIB], [0, 32 * KIB]),
         (Memory.TRF, [64, 48 * KIB], [0, 512]),

@@ -7,9 +7,10 @@ from rngd_jit.chip import Topology
 from rngd_jit.compiler import compile_trace
 from rngd_jit.dtypes import i8
 from rngd_jit.errors import Location
-from rngd_jit.isa.instructions import Instruction, Pass
+from rngd_jit.isa.control import Sync
+from rngd_jit.isa.instructions import Pass
 from rngd_jit.isa.memory import Buffer, Memory, View
-from rngd_jit.isa.program import Parameter, Probe, Trace
+from rngd_jit.isa.trace import Parameter, Probe, Trace
 from rngd_jit.isa.vector import StashWrite
 from rngd_jit.mapping import m
 
@@ -44,7 +45,7 @@ class Builder:
         self.probes.append(Probe("probe", view, len(self.instructions)))
 
     def trace(self, *results):
-        instructions = (*self.instructions, Instruction(**self._place(), queue="dma"))
+        instructions = (*self.instructions, Sync(**self._place()))
         return Trace("kernel", Topology(), tuple(self.parameters), results, instructions, tuple(self.probes))
 
     def _place(self):

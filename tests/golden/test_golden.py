@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import rngd_kernels as library
+from rngd_bench.published import passes, programs
 from rngd_jit import bf16, load_rust
-from rngd_kernels.published import passes, programs
 from tests.rust.writing import LIB
 
 KERNELS = {

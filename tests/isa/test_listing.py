@@ -4,10 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from rngd_jit import bf16, f32, i32, m
+from rngd_jit import SwitchConfig, bf16, f32, i32, m
 from rngd_jit.isa import stages, vector
 from rngd_jit.isa.instructions import Memset
-from rngd_jit.isa.listing import listing
 from rngd_jit.isa.memory import Buffer, Memory
 from rngd_jit.isa.vector import ALL_TAGS, Apply, FpUnaryOp, FxpBinaryOp, Slot
 from rngd_kernels.contraction import int8_contraction
@@ -15,15 +14,17 @@ from tests.timing.programs import HERE, P, S, program, simple_pass, steps, view
 
 T = steps(8)
 STAGES = [
-    (stages.Adapt("zero_point_sub", i32, -3), "zero_point_sub i32 zero_point=-3"),
-    (stages.Adapt("cast", bf16), "cast bf16"),
+    (stages.Adapt(stages.Adapter.zero_point_sub, i32, -3), "zero_point_sub i32 zero_point=-3"),
+    (stages.Adapt(stages.Adapter.cast, bf16), "cast bf16"),
     (
-        stages.Switch("CustomBroadcast(ring_size=4)", True, 4, S, T, 8, ((0, 2), (0, 2), (3, 1), ())),
+        stages.Switch(SwitchConfig.CustomBroadcast(ring_size=4), 4, S, T, 8, ((0, 2), (0, 2), (3, 1), ())),
         "switch CustomBroadcast(ring_size=4) ring=4 space=[S] time=[T] routes=[0,1<-0,2; 2<-3,1]",
     ),
     (
-        stages.Switch("Broadcast1", False, 256, S, T, 8, (tuple(range(256)),) * 256),
-        "switch Broadcast1 ring=256 space=[S] time=[T] routes=[0..255<-0..255]",
+        stages.Switch(
+            SwitchConfig.Broadcast1(slice1=256, slice0=1), 256, S, T, 8, (tuple(range(256)),) * 256
+        ),
+        "switch Broadcast1(slice1=256, slice0=1) ring=256 space=[S] time=[T] routes=[0..255<-0..255]",
     ),
     (stages.VectorInit(T), "vector_init"),
     (stages.Transpose(T, P, 4, 8, 8, 4), "transpose 4x8 time=[T] packet=[P]"),
@@ -40,7 +41,7 @@ STAGES = [
     (vector.Convert(f32, 31), "convert f32 int_width=31"),
     (vector.Convert(i32, None), "reinterpret i32"),
     (vector.StashWrite(Buffer(5, Memory.VRF, 1024, "stash", HERE)), "stash vrf5@0x00000(bank 0)"),
-    (vector.Regroup("widen_pad", T, P), "widen_pad time=[T] packet=[P]"),
+    (vector.Regroup(vector.Regrouping.widen_pad, T, P), "widen_pad time=[T] packet=[P]"),
     (
         vector.IntraSliceReduce(vector.IntraSliceReduceOpI32.Max, T, m[1], P),
         "IntraSliceReduceOpI32.Max over T time=[1] packet=[P]",
@@ -54,7 +55,7 @@ STAGES = [
 
 @pytest.mark.parametrize(("stage", "text"), STAGES, ids=[text.split()[0] for _, text in STAGES])
 def test_stages(stage, text):
-    assert f" | {text} | " in listing(program(simple_pass(stage)))
+    assert f" | {text} | " in str(program(simple_pass(stage)))
 
 
 def test_no_kind_of_stage_is_left_out():
@@ -66,7 +67,7 @@ def test_no_kind_of_stage_is_left_out():
 def test_a_vrf_operand_shows_its_banks(address, flits, banks):
     operand = view(Memory.VRF, flits, number=4)
     add = simple_pass(Apply(FxpBinaryOp.AddFxp, (0, 1), ((Slot(ALL_TAGS, (operand,)),),)))
-    text = listing(program(add, addresses={operand.buffer: address}))
+    text = str(program(add, addresses={operand.buffer: address}))
     assert f"AddFxp(vrf4@0x{address:05x}(bank {banks}) [T, P])" in text
 
 
@@ -75,14 +76,12 @@ def test_a_vrf_operand_shows_its_banks(address, flits, banks):
 )
 def test_a_trf_tensor_shows_its_half(address, flits, half):
     store = simple_pass(flits=flits, queue="sub", to=Memory.TRF)
-    assert f"trf1@0x{address:05x}({half})" in listing(
-        program(store, addresses={store.target.buffer: address})
-    )
+    assert f"trf1@0x{address:05x}({half})" in str(program(store, addresses={store.target.buffer: address}))
 
 
 def test_a_memset_with_its_regions():
     memset = Memset(number=0, location=HERE, regions=("a", "b"), queue="sub", target=view(shift=4), value=-1)
-    assert listing(program(memset, after={1: (0,)})).splitlines() == [
+    assert str(program(memset, after={1: (0,)})).splitlines() == [
         "0 sub  memset  -1 -> dm0@0x00000 i8[S]+4[T, P] | span 'a'/'b' | kernel.py:7",
         "1 dma  sync | after 0 | kernel.py:7",
     ]

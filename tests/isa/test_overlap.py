@@ -52,19 +52,19 @@ def test_views_of_different_shapes_never_hide_a_shared_cell():
 @pytest.mark.parametrize("kind", Padding)
 def test_padding_is_touched_unless_it_is_bottom(kind):
     (A,) = axes(A=8)
-    padded, beside = View(BUFFER, i8, m[1], pad(A, 16, kind)), View(BUFFER, i8, m[1], A, offset=8)
+    padded, beside = View(BUFFER, i8, m[1], pad(A, 16, kind)), View(BUFFER, i8, m[1], A, start=8)
     assert overlaps(padded, beside) == (kind is not Padding.Bottom)
 
 
 def test_other_slices_and_other_buffers_are_apart():
     (A,) = axes(A=8)
     first = View(BUFFER, i8, pad(A, 64), A)
-    assert overlaps(first, View(BUFFER, i8, pad(A, 64), A, shift=7))
-    assert not overlaps(first, View(BUFFER, i8, pad(A, 64), A, shift=8))
+    assert overlaps(first, View(BUFFER, i8, pad(A, 64), A, first_unit=7))
+    assert not overlaps(first, View(BUFFER, i8, pad(A, 64), A, first_unit=8))
     assert not overlaps(first, View(Buffer(1, Memory.DM, 8, "other", BUFFER.location), i8, pad(A, 64), A))
 
 
 def test_types_of_different_widths_are_compared_in_bytes():
     words = View(BUFFER, i32, m[1], m[2])
-    assert overlaps(words, View(BUFFER, i8, m[1], m[8], offset=7))
-    assert not overlaps(words, View(BUFFER, i8, m[1], m[8], offset=8))
+    assert overlaps(words, View(BUFFER, i8, m[1], m[8], start=7))
+    assert not overlaps(words, View(BUFFER, i8, m[1], m[8], start=8))

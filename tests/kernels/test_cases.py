@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from rngd_bench.cases import vector
+from rngd_bench.cases.case import random_array
+from rngd_bench.cases.contraction import Shape, contraction_case
 from rngd_jit import bf16, f8e5m2, i4
-from rngd_kernels.cases import vector
-from rngd_kernels.cases.case import random_array
-from rngd_kernels.cases.contraction import Shape, contraction_case
 
 
 @pytest.mark.parametrize("dtype", [i4, f8e5m2, bf16])

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from rngd_bench.cases import ContractionCase
 from rngd_jit import ArgumentError, CapacityError, ConstraintError
-from rngd_kernels.cases import ContractionCase
 from rngd_kernels.contraction import int8_contraction
 
 

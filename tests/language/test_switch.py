@@ -39,7 +39,7 @@ def switched(config, slice=None, time=None, old=S, dtype=i32):
 
 
 def stage_of(kernel):
-    return kernel.trace().trace.instructions[1].stage(Switch)
+    return next(each for each in kernel.trace() if each.kind == "pass").stage(Switch)
 
 
 # Slice is a, b, c and time is p, q, r, outermost first; x and y are broadcast.

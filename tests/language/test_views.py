@@ -53,7 +53,7 @@ def test_a_tile_declares_the_holes_of_its_kind_of_view():
         assert hbm(m[A, B]).tile(1, A, 1).element == m[pad(1, 4, Padding.Bottom), B]
         assert dm(i8, B).view().slice_tile(8, S, 8).slice == pad(S % 8, 64)
 
-    assert traced(body) == ()
+    assert not traced(body)
 
 
 @pytest.mark.parametrize("dtype", [i4, bf16])

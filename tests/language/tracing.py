@@ -8,13 +8,13 @@ from rngd_jit import Context, DmTensor, axes, device, m
 
 
 def traced(body, **topology):
-    """The instructions that `body(ctx)` issues, in source order and without the final sync."""
+    """The instructions that `body(ctx)` issues, in source order, less setup and the final sync."""
 
     @device(**(topology or {"chip": 1, "pe": 1}))
     def kernel(ctx: Context):
         body(ctx)
 
-    return kernel.trace().trace.instructions[:-1]
+    return [each for each in kernel.trace().trace.instructions[:-1] if each.kind != "setup"]
 
 
 def refused(body, error, *phrases):

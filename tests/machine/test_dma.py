@@ -34,7 +34,8 @@ def every_way(monkeypatch):
 
     def results(kernel, array):
         for fuse, count in ((True, 1), (True, 4), (False, 3)):
-            kernel._compiled.executable = Executable(kernel.trace(), fuse)
+            made = Executable(kernel.trace(), fuse)
+            kernel._compiled.executable_for = lambda _, made=made: made
             run = Device(kernel.chip, kernel.pe, count).launch(kernel, (array.copy(),))
             yield [output.numpy() for output in run.outputs]
 

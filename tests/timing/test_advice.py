@@ -6,8 +6,8 @@ from typing import Annotated
 
 import pytest
 
+from rngd_bench.published import moves
 from rngd_jit import Context, HbmTensor, axes, bf16, device, i8, m, pad
-from rngd_kernels.published import moves
 
 
 def advice(kernel, kind):

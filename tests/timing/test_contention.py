@@ -4,12 +4,11 @@ from typing import Annotated
 
 import pytest
 
-from rngd_jit import Context, HbmTensor, axes, bf16, device, i8, m
-from rngd_jit.isa.stages import Adapt, Switch
+from rngd_bench.published import moves
+from rngd_jit import Context, DmTensor, HbmTensor, SwitchConfig, axes, bf16, device, f8e4m3, i8, m
 from rngd_jit.timing import cost, estimate
 from rngd_kernels.contraction import int8_contraction
-from rngd_kernels.published import moves
-from tests.timing.programs import CHIP, S, program, simple_pass, steps
+from tests.timing.programs import CHIP, S, program, simple_pass
 
 
 def issued(kernel, kind):
@@ -59,25 +58,48 @@ def test_on_the_card_a_queued_dma_starts_sooner_than_one_from_idle():
     assert 760 <= queued.ticks <= 890
 
 
+def looking_up(passes, flits=1):
+    (T,) = axes(T=32 * flits)
+
+    @device()
+    def lookup(ctx: Context, x: Annotated[HbmTensor, f8e4m3, m[S, T]]):
+        held = x.to_dm(ctx.tdma, S / 256, S % 256, T)
+        for _ in range(passes):
+            ctx.main.begin(held).fetch(T / 8, T % 8).fetch_table_lookup(bf16).collect().commit_trim().commit()
+
+    return lookup.estimate("compiler").spans
+
+
 def test_a_lookup_waits_for_its_table():
-    timing = estimate(program(simple_pass(Adapt("table_lookup", bf16))), "compiler")
-    assert timing.spans[0].begin == 1003 + 838 + 1293
-    assert (timing.busy["dma"], timing.busy["sub"]) == (838 + 600, 1293)
+    spans = looking_up(1)
+    stored, loaded = (span for span in spans if span.kind == "setup")
+    assert [(span.queue, span.cycles) for span in (stored, loaded)] == [("dma", 838), ("sub", 1293)]
+    assert loaded.begin == stored.end
+    assert next(span for span in spans if span.kind == "pass").begin == loaded.end
 
 
-def test_a_table_is_stored_while_the_data_loads(load):
-    found = spans(load, simple_pass(Adapt("table_lookup", bf16)), model="compiler", after={1: (0,)})
-    assert (found["load"].begin, found["pass"].begin) == (1003 + 838, found["load"].end)
+@pytest.mark.parametrize("passes", [1, 3])
+def test_a_table_does_not_wait_behind_a_long_load(passes):
+    spans = looking_up(passes, flits=1000)
+    load, first = (next(span for span in spans if span.kind == kind) for kind in ("load", "pass"))
+    assert load.cycles > 10_000
+    assert (load.begin, first.begin) == (1003 + 838, load.end)
 
 
-@pytest.mark.parametrize(("custom", "bitmap"), [(True, 719), (False, 0)])
-def test_a_custom_switch_loads_its_bitmap_on_dma_and_sub(custom, bitmap):
-    timing = estimate(program(simple_pass(Switch("a switch", custom, 4, S, steps(8), 8, ()))), "compiler")
-    assert timing.spans[0].begin == 1003 + bitmap
-    assert (timing.busy["dma"], timing.busy["sub"]) == (bitmap + 600, bitmap)
+@pytest.mark.parametrize(
+    ("config", "bitmaps"),
+    [(SwitchConfig.CustomBroadcast(ring_size=4), [719]), (SwitchConfig.Broadcast1(slice1=4, slice0=1), [])],
+)
+def test_a_custom_switch_loads_its_bitmap_on_dma_and_sub(config, bitmaps):
+    A, X, V = axes(A=64, X=4, V=32)
 
+    @device(pe=1)
+    def switched(ctx: Context):
+        held = DmTensor.new(i8, m[1], A, V)
+        stream = ctx.main.begin(held).fetch(m[1], V).switch(config, m[A / 4, X], A % 4)
+        stream.collect().commit_trim().commit()
 
-def test_the_tables_of_later_passes_do_not_hold_up_the_load(load):
-    lookups = [simple_pass(Adapt("table_lookup", bf16)) for _ in range(3)]
-    found = spans(load, *lookups, model="compiler", after=dict.fromkeys((1, 2, 3), (0,)))
-    assert found["load"].begin == 1003 + 838
+    timing = switched.estimate("compiler")
+    assert [span.cycles for span in timing.spans if span.kind == "setup"] == bitmaps
+    assert next(span for span in timing.spans if span.kind == "pass").begin == 1003 + sum(bitmaps)
+    assert timing.busy["sub"] == sum(bitmaps)

@@ -2,8 +2,8 @@ from typing import Annotated
 
 import pytest
 
+from rngd_bench.published import moves
 from rngd_jit import Context, DmTensor, HbmTensor, axes, device, i8, i32, m, pad, resize
-from rngd_kernels.published import moves
 
 
 def round_trip(nbytes, slices=512, model="compiler"):

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from rngd_jit import Device, bf16, m
+from rngd_jit import Device, SwitchConfig, bf16, m
 from rngd_jit.isa.instructions import Memset
 from rngd_jit.isa.memory import Memory
-from rngd_jit.isa.stages import Adapt, Switch, Transpose, VectorInit
-from rngd_jit.isa.vector import InterSliceReduce, InterSliceReduceOpF32, Regroup, Unzip
+from rngd_jit.isa.stages import Adapt, Adapter, Switch, Transpose, VectorInit
+from rngd_jit.isa.vector import InterSliceReduce, InterSliceReduceOpF32, Regroup, Regrouping, Unzip
 from rngd_jit.timing import cost
 from rngd_kernels.contraction import int8_contraction
 from tests.timing.programs import CHIP, HERE, P, S, simple_pass, steps, view
@@ -78,7 +78,7 @@ def test_contractions_in_the_vendors_schedules(rows, cycles):
 
 
 def switch(ring, flits):
-    return Switch("Broadcast1", False, ring, S, steps(flits), flits, ())
+    return Switch(SwitchConfig.Broadcast1(slice1=ring, slice0=1), ring, S, steps(flits), flits, ())
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def switch(ring, flits):
         (simple_pass(flits=128, queue="sub", to=Memory.TRF, access=8), 775),
         (simple_pass(flits=256, queue="sub", to=Memory.VRF, access=8), 1287),
         (simple_pass(VectorInit(steps(256)), flits=256), 537),
-        (simple_pass(Adapt("table_lookup", bf16), flits=1800), 9263),
+        (simple_pass(Adapt(Adapter.table_lookup, bf16), flits=1800), 9263),
         (simple_pass(switch(256, 16), flits=16), 4871),
         (simple_pass(switch(32, 240), flits=240), 7943),
         (simple_pass(Transpose(steps(8), P, 1, 8, 8, 1), flits=1), 273),
@@ -109,9 +109,9 @@ def test_short_reads_slow_the_fetch():
 
 
 def test_the_narrowest_vector_stage_sets_the_pace():
-    narrow = simple_pass(VectorInit(steps(8)), Regroup("narrow_split", steps(16), m[4]))
+    narrow = simple_pass(VectorInit(steps(8)), Regroup(Regrouping.narrow_split, steps(16), m[4]))
     paired = simple_pass(
-        VectorInit(steps(8)), Unzip(steps(2), steps(4)), Regroup("narrow_split", steps(8), m[4])
+        VectorInit(steps(8)), Unzip(steps(2), steps(4)), Regroup(Regrouping.narrow_split, steps(8), m[4])
     )
     assert scheduled(narrow).bounds["vector"] == scheduled(paired).bounds["vector"] == 16
 

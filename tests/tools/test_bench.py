@@ -1,8 +1,8 @@
 import pytest
 from rich.console import Console
 
+from rngd_jit.reports.bench import as_record, as_text
 from rngd_jit.tools.bench import Measurement, installed_suites
-from rngd_jit.tools.bench_report import as_record, as_text
 
 
 def estimates(suite="int8", only=""):

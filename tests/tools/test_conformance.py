@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
+from rngd_bench.conformance import movement, networks
+from rngd_bench.conformance.answers import BITS, VALUE, Tolerance, among, derived, only
+from rngd_bench.conformance.comparing import compare
+from rngd_bench.conformance.reasons import Judgement, judge
 from rngd_jit import load_rust
-from rngd_jit.tools.conformance import movement, networks
-from rngd_jit.tools.conformance.answers import BITS, VALUE, Tolerance, among, derived, only
-from rngd_jit.tools.conformance.comparing import compare
-from rngd_jit.tools.conformance.reasons import Judgement, judge
 from tests.cli.calling import refusal, report
 from tests.rust.writing import LIB, PRELUDE, X, adding, crate
 

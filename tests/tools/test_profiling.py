@@ -10,10 +10,10 @@ import pytest
 from rich.cells import cell_len
 
 from examples.maxsim import maxsim
+from rngd_bench.published import figures
 from rngd_jit import ArgumentError, HbmTensor, axes, device, i8, m
 from rngd_jit.timing import Span
 from rngd_jit.tools import disasm, graph, profile
-from rngd_kernels.published import figures
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pydot.dot_parser")
 

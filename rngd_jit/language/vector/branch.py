@@ -13,6 +13,7 @@ from rngd_jit.errors import ConstraintError
 from rngd_jit.isa import vector as isa
 from rngd_jit.isa.vector import ALL_TAGS, Number, StashRead
 from rngd_jit.language.checks import expect
+from rngd_jit.language.recorder import Operand, Recorder
 from rngd_jit.language.tensors import VrfTensor
 
 T = TypeVar("T")
@@ -145,8 +146,8 @@ def is_register(value: object) -> bool:
     return isinstance(value[0] if isinstance(value, tuple) and value else value, Register)
 
 
-@attrs.frozen(eq=False)
-class VeOperandBuilder:
+@attrs.frozen
+class VeOperandBuilder(Operand):
     """An operand's branches so far. An element takes the first whose guard it passes, or stays as it is."""
 
     _branches: tuple[tuple[int, object], ...] = ()
@@ -168,6 +169,9 @@ class VeOperandBuilder:
         if not is_register(value):
             raise ConstraintError(f"rf takes a tensor from to_vrf or Stash, not {value!r}; numbers go to imm")
         return self._then(guard, value)
+
+    def _as_operand(self, recorder: Recorder) -> VeOperandBuilder:
+        return VeOperandBuilder(tuple((tags, recorder.operand(value)) for tags, value in self._branches))
 
     def _then(self, guard: TagGuard, value: object) -> VeOperandBuilder:
         for tags, earlier in self._branches:

@@ -177,7 +177,7 @@ def _vrf(stream: Stream, tensor: VrfTensor) -> View:
         )
     if not space.holds(view):
         sides = f"the stream has {space} and the VRF operand has {tensor._space}"
-        if view.shift != space.shift or (live_mask(space.mapping.terms) << space.shift) & ~view.units:
+        if view.first_unit != space.shift or live_mask(space.mapping.terms) & ~live_mask(view.space.terms):
             raise MappingError(
                 f"each live slice reads its operand from its own VRF, but {sides}; load the operand with the "
                 "stream's mappings"

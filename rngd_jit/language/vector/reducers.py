@@ -8,8 +8,10 @@ import attrs
 
 from rngd_jit import chip
 from rngd_jit.errors import ConstraintError, MappingError, warn
+from rngd_jit.isa.index import divides
 from rngd_jit.isa.vector import InterSliceReduce, IntraSliceReduce, Operation
 from rngd_jit.language.checks import check_distinct, check_reachable, copies, expect, joined, settle
+from rngd_jit.language.recorder import require
 from rngd_jit.language.stream import Stream
 from rngd_jit.language.vector.operands import check_operation
 from rngd_jit.language.vector.stash import check_unpaired
@@ -79,11 +81,12 @@ def inter_slice(stream: Stream, op: Operation, slice: MappingLike, time: Mapping
             "slices; put pad(1, n), a new axis or digits of time in the place of those that are reduced"
         )
     ring = _ring(space.slice, slice)
-    if space.shift % ring:
-        raise ConstraintError(
-            f"a ring of {ring} slices starts at a multiple of {ring}, but this tile starts at slice "
-            f"{space.shift}; move it there with to_dm"
-        )
+    misplaced = f"a ring of {ring} slices starts at a multiple of {ring}, but this tile starts at slice"
+    require(
+        divides(ring, space.shift),
+        space.shift,
+        lambda at: ConstraintError(f"{misplaced} {at}; move it there with to_dm"),
+    )
     slots = slice.split(ring)[1]
     rule = f"it is time {stream.time!r} without the digits that move to the slices"
     kept = Mapping(digits.without(stream.time.terms, slots.terms))

@@ -8,7 +8,7 @@ from typing import Self
 from rngd_jit.chip import NARROW_WIDTH, VECTOR_WIDTH
 from rngd_jit.dtypes import DType, f32, i32
 from rngd_jit.errors import ConstraintError, MappingError, here
-from rngd_jit.isa.vector import Convert, Regroup
+from rngd_jit.isa.vector import Convert, Regroup, Regrouping
 from rngd_jit.language.checks import check_dtype, expect, joined, settle
 from rngd_jit.language.stream import Stream, TuTensor
 from rngd_jit.mapping import Mapping, MappingLike, live_count, pad
@@ -38,8 +38,8 @@ def convert(stream: Stream, dtype: DType, int_width: int) -> Stream:
     return stream.then(Convert(dtype, int(int_width)), dtype=dtype)
 
 
-def _regroup(stream: Stream, name: str, time: Mapping, packet: Mapping) -> Stream:
-    return stream.then(Regroup(name, time, packet), time=time, packet=packet)
+def _regroup(stream: Stream, way: Regrouping, time: Mapping, packet: Mapping) -> Stream:
+    return stream.then(Regroup(way, time, packet), time=time, packet=packet)
 
 
 def narrow_split(stream: Stream, time: MappingLike | None, packet: MappingLike | None) -> Stream:
@@ -47,7 +47,7 @@ def narrow_split(stream: Stream, time: MappingLike | None, packet: MappingLike |
     rule = f"each half of the packet {stream.packet!r} becomes a step, innermost in time"
     time = settle(time, joined(stream.time, halves), "the time of vector_narrow_split", rule)
     packet = settle(packet, half, "the packet of vector_narrow_split", rule)
-    return _regroup(stream, "narrow_split", time, packet)
+    return _regroup(stream, Regrouping.narrow_split, time, packet)
 
 
 def narrow_trim(stream: Stream, packet: MappingLike | None) -> Stream:
@@ -60,7 +60,7 @@ def narrow_trim(stream: Stream, packet: MappingLike | None) -> Stream:
         )
     rule = f"a trim keeps the first {NARROW_WIDTH} elements of {stream.packet!r}"
     packet = settle(packet, half, "the packet of vector_narrow_trim", rule)
-    return _regroup(stream, "narrow_trim", stream.time, packet)
+    return _regroup(stream, Regrouping.narrow_trim, stream.time, packet)
 
 
 def widen_concat(stream: Stream, time: MappingLike | None, packet: MappingLike | None) -> Stream:
@@ -73,10 +73,10 @@ def widen_concat(stream: Stream, time: MappingLike | None, packet: MappingLike |
     rule = f"each two steps of time {stream.time!r} become the halves of one packet"
     time = settle(time, steps, "the time of vector_widen_concat", rule)
     packet = settle(packet, joined(halves, stream.packet), "the packet of vector_widen_concat", rule)
-    return _regroup(stream, "widen_concat", time, packet)
+    return _regroup(stream, Regrouping.widen_concat, time, packet)
 
 
 def widen_pad(stream: Stream, packet: MappingLike | None) -> Stream:
     rule = f"{NARROW_WIDTH} undefined elements follow those of {stream.packet!r}"
     packet = settle(packet, joined(pad(stream.packet, VECTOR_WIDTH)), "the packet of vector_widen_pad", rule)
-    return _regroup(stream, "widen_pad", stream.time, packet).then(padded_at=here())
+    return _regroup(stream, Regrouping.widen_pad, stream.time, packet).then(padded_at=here())

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from rngd_jit import chip
 from rngd_jit.errors import ConstraintError, warn
-from rngd_jit.isa.vector import Regroup
+from rngd_jit.isa.vector import Regroup, Regrouping
 from rngd_jit.language.stream import Stream
 from rngd_jit.language.vector.steps import HALVES
 from rngd_jit.mapping import Axis
@@ -75,7 +75,7 @@ def _ungrouped(terms: Terms) -> Terms:
 def _flits(stream: Stream) -> tuple[Terms, Terms]:
     """The time and the packet, less its tail of padding, before narrowing: counts are made 8-way."""
     time, packet = stream.time.terms, stream.packet.terms
-    if any(isinstance(stage, Regroup) and stage.name == "narrow_split" for stage in stream.stages):
+    if any(isinstance(stage, Regroup) and stage.way is Regrouping.narrow_split for stage in stream.stages):
         time, halves = split(time, HALVES)
         packet = normalize(halves + packet)
     return time, unpadded(packet)

@@ -6,6 +6,7 @@ type Book = HbmTensor<i32, Chip, m![Page, Row, Col]>;
 #[device(chip = 1)]
 pub fn reversed(ctx: &mut Context, book: &Book, out: &mut Book) {
     const BONUS: [i32; 2] = [100, 200];
+    #[unroll]
     for page in 0..Page::SIZE {
         let source = book.view().tile::<m![Page], 1, m![1 # 4, Row, Col]>(page);
         let held: Held<i32> = source.to_dm(&mut ctx.tdma);

@@ -1,0 +1,61 @@
+"""The few figures by which kernels are compared."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from rngd_jit.analysis.memory import peaks
+from rngd_jit.analysis.profile import program_of
+from rngd_jit.chip import TICKS_PER_CYCLE
+from rngd_jit.compiler import hbm_bytes
+from rngd_jit.runtime import Kernel
+
+
+@attrs.frozen
+class Figures:
+    kernel: str
+    model: str
+    cycles: int
+    macs: int
+    instructions: int
+    limit: str
+    """The stage that limits the instructions which take the most cycles in all."""
+    busy: dict[str, int]
+    peak_bytes: dict[str, int]
+    """Of `dm`, `trf` and `vrf` in each slice, and of `hbm` on each chip."""
+
+    @property
+    def ticks(self) -> int:
+        return self.cycles * TICKS_PER_CYCLE
+
+    @property
+    def mac_per_ns(self) -> float:
+        return self.macs / self.cycles
+
+    def as_json(self) -> dict[str, Any]:
+        return attrs.asdict(self) | {"ticks": self.ticks, "mac_per_ns": self.mac_per_ns}
+
+    def __str__(self) -> str:
+        rate = f", {self.mac_per_ns:,.1f} MAC/ns" if self.macs else ""
+        return f"{self.kernel}: {self.cycles:,} cycles, {self.ticks:,} ticks{rate} ({self.model} model)"
+
+
+def figures_of(kernel: Kernel, model: str, scalars: Mapping[str, int] | None = None) -> Figures:
+    program, timing = program_of(kernel), kernel.estimate(model, scalars)
+    on_chip = {memory.lower(): use["peak"] for memory, use in peaks(program).items()}
+    limits: dict[str, int] = {}
+    for span in timing.spans:
+        limits[span.limit] = limits.get(span.limit, 0) + span.cycles
+    return Figures(
+        kernel=timing.kernel,
+        model=timing.model,
+        cycles=timing.cycles,
+        macs=timing.macs,
+        instructions=len(program),
+        limit=max(limits, key=limits.__getitem__),
+        busy=dict(timing.busy),
+        peak_bytes=on_chip | {"hbm": hbm_bytes(program)},
+    )

@@ -1,0 +1,139 @@
+"""Where a kernel's cycles and memory go."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from itertools import accumulate
+from math import prod
+from typing import NamedTuple, Self
+
+from rngd_jit import chip
+from rngd_jit.errors import ArgumentError, Location
+from rngd_jit.isa.instructions import Pass, Transfer
+from rngd_jit.isa.memory import ON_CHIP, Buffer, Memory
+from rngd_jit.isa.program import Program
+from rngd_jit.isa.stages import Contract
+from rngd_jit.runtime import Kernel
+from rngd_jit.timing import MODELS
+from rngd_jit.timing.spans import Issue, Step, folded
+
+
+def program_of(kernel: Kernel) -> Program:
+    if not isinstance(kernel, Kernel):
+        raise ArgumentError(
+            f"this takes a kernel, not a {type(kernel).__name__}: pass a function decorated with @device(), "
+            "or call the factory that returns one"
+        )
+    return kernel.trace()
+
+
+class Line(NamedTuple):
+    """The instructions that one line of source issued."""
+
+    location: Location
+    instructions: int
+    cycles: int
+    critical_cycles: int
+    """Those on the critical path, with the waits ahead of them."""
+
+
+class Roofline(NamedTuple):
+    """What a kernel asks of the whole device, and the most that the device can do."""
+
+    macs: int
+    hbm_bytes: int
+    """Read and written by DMA; a byte that is replicated counts each time."""
+    peak_mac_per_ns: float
+    """For the kernel's mix of types; 0 if it has no contraction."""
+    peak_hbm_bytes_per_ns: float
+
+
+class Analysis:
+    """The figures of a `Profile`."""
+
+    def __init__(
+        self, kernel: Kernel, model: str = "silicon", scalars: Mapping[str, int] | None = None
+    ) -> None:
+        self.program = program_of(kernel)
+        self.timing = kernel.estimate(model, scalars)
+        self.spans = sorted(self.timing.spans, key=lambda span: span.position)
+        """In the program's order. An instruction in a loop has one for each round."""
+        self._kernel, self._scalars = kernel, scalars
+
+    @cached_property
+    def issues(self) -> dict[int, Issue]:
+        """By position, each instruction that runs, with all of its rounds."""
+        return {issue.first.position: issue for issue in folded(self.spans)}
+
+    @cached_property
+    def critical_path(self) -> tuple[Step, ...]:
+        return tuple(self.timing._path)
+
+    @cached_property
+    def models(self) -> dict[str, Self]:
+        """The same kernel under each model."""
+        return {
+            name: self if name == self.timing.model else type(self)(self._kernel, name, self._scalars)
+            for name in MODELS
+        }
+
+    @cached_property
+    def lines(self) -> list[Line]:
+        """Those that hold the kernel up longest come first."""
+        critical: Counter[int] = Counter()
+        for step in self.critical_path:
+            critical[step.position] += step.wait + step.cycles
+        lines: dict[Location, Line] = {}
+        for span, times, cycles in self.issues.values():
+            at = Location(span.file, span.line)
+            _, instructions, spent, held = lines.get(at, (at, 0, 0, 0))
+            lines[at] = Line(at, instructions + times, spent + cycles, held + critical[span.position])
+        return sorted(lines.values(), key=lambda line: (-line.critical_cycles, -line.cycles))
+
+    @property
+    def queues(self) -> list[tuple[str, ...]]:
+        """All that each of `spans` occupies."""
+        return [span.queues for span in self.spans]
+
+    @cached_property
+    def roofline(self) -> Roofline:
+        topology, model = self.program.trace.topology, MODELS[self.timing.model]
+        moved, ideal_cycles = 0, 0.0
+        for span, times, _ in self.issues.values():
+            step = self.program.instructions[span.position]
+            if isinstance(step, Transfer):
+                sides = sum(view.buffer.memory is Memory.HBM for view in (step.source, step.target))
+                moved += (
+                    times * sides * step.source.dtype.nbytes(prod(loop.trips for loop in step.nest.loops))
+                )
+            elif isinstance(step, Pass) and (contract := step.stage(Contract)):
+                width = contract.weights.dtype.elements(2 * chip.FLIT_BYTES)
+                ideal_cycles += times * span.macs / (topology.slices * chip.LANES * width)
+        macs = self.timing.macs
+        bandwidth = min(model.hbm_bytes_per_cycle, topology.pes * model.engine_bytes_per_cycle)
+        return Roofline(macs, moved, macs / ideal_cycles if macs else 0.0, topology.chips * bandwidth)
+
+    def lifetimes(self, clusters: Iterable[int]) -> dict[Buffer, tuple[int, int]]:
+        """The cycles from each on-chip buffer's first use in these clusters to the end of its last."""
+        wanted = set(clusters)
+        lives: dict[Buffer, tuple[int, int]] = {}
+        for span in self.spans:
+            step = self.program.instructions[span.position]
+            for begin, end in (when for at, when in span.clusters.items() if at in wanted):
+                for buffer in (b for b in step.buffers if b.memory in ON_CHIP):
+                    first, last = lives.get(buffer, (begin, end))
+                    lives[buffer] = min(first, begin), max(last, end)
+        return lives
+
+    def memory(self, cluster: int) -> dict[str, list[tuple[int, int]]]:
+        """For DM, TRF and VRF: each cycle at which the use changes, and the bytes a slice from then on."""
+        changes = {memory.name: Counter({0: 0, self.timing.cycles: 0}) for memory in ON_CHIP}
+        for buffer, (begin, end) in self.lifetimes([cluster]).items():
+            changes[buffer.memory.name][begin] += buffer.nbytes
+            changes[buffer.memory.name][end] -= buffer.nbytes
+        return {
+            name: list(zip(sorted(moves), accumulate(moves[time] for time in sorted(moves)), strict=True))
+            for name, moves in changes.items()
+        }

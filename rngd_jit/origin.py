@@ -1,0 +1,102 @@
+"""Where in the author's source a step stands: its whole chain of calls, and the calls that led there."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import linecache
+import sys
+from collections.abc import Iterator
+from contextvars import ContextVar
+from functools import lru_cache
+from itertools import islice
+from types import CodeType, FrameType
+from typing import NamedTuple
+
+from rngd_jit.errors import Location, is_ours
+
+
+class Site(NamedTuple):
+    """A call on `line`, in a chain of calls that runs from line `first` to line `last`."""
+
+    file: str
+    line: int
+    first: int
+    last: int
+
+    @property
+    def location(self) -> Location:
+        return Location(self.file, self.line)
+
+    @property
+    def text(self) -> str:
+        """Of the whole chain."""
+        return "".join(linecache.getlines(self.file)[self.first - 1 : self.last]).rstrip()
+
+
+Stack = tuple[Site, ...]
+"""The author's calls, innermost first, out to the kernel's own function."""
+
+_foreign_stack: ContextVar[Stack] = ContextVar("foreign_stack", default=())
+
+
+@contextlib.contextmanager
+def calling(site: Site) -> Iterator[None]:
+    """Adds a call that is not on Python's stack, for a reader of another language."""
+    token = _foreign_stack.set((site, *_foreign_stack.get()))
+    try:
+        yield
+    finally:
+        _foreign_stack.reset(token)
+
+
+def frames_within(outermost: FrameType) -> Iterator[FrameType]:
+    """The author's frames, innermost first, that were called from `outermost`."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and frame is not outermost:
+        if not is_ours(frame.f_code.co_filename):
+            yield frame
+        frame = frame.f_back
+
+
+class Stacks:
+    """Reads the stack of each step of one trace. A loop's rounds share one answer."""
+
+    def __init__(self, tracer: FrameType) -> None:
+        self.tracer = tracer
+        self._known: dict[tuple[int, ...], tuple[Stack, list[CodeType]]] = {}
+
+    def current(self, frame: FrameType | None) -> Stack:
+        """`frame` is the step's caller."""
+        if stack := _foreign_stack.get():
+            return stack
+        # A code object is slow to hash, so its id stands for it, and the answer keeps it alive.
+        key: tuple[int, ...] = ()
+        while frame and frame is not self.tracer:
+            key += (id(frame.f_code), frame.f_lasti)
+            frame = frame.f_back
+        if key not in self._known:
+            frames = list(frames_within(self.tracer))
+            self._known[key] = tuple(map(_site, frames)), [each.f_code for each in frames]
+        return self._known[key][0]
+
+
+def _site(frame: FrameType) -> Site:
+    file, line = frame.f_code.co_filename, frame.f_lineno
+    _, last, _, column = next(islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
+    chains = _chains("".join(linecache.getlines(file, frame.f_globals)))
+    return Site(file, line, *chains.get((last, column), (line, last or line)))
+
+
+@lru_cache(maxsize=64)
+def _chains(source: str) -> dict[tuple[int | None, int | None], tuple[int, int]]:
+    """For the line and column at which each call ends, the lines of the chain `a.b().c()` that it is in."""
+    chains: dict[tuple[int | None, int | None], tuple[int, int]] = {}
+    with contextlib.suppress(SyntaxError, ValueError):  # a notebook's magic, or a file edited since
+        for node in ast.walk(ast.parse(source)):  # outer nodes come first
+            if isinstance(node, ast.Call):
+                end = node.end_lineno, node.end_col_offset
+                lines = chains.setdefault(end, (node.lineno, node.end_lineno or node.lineno))
+                if isinstance(node.func, ast.Attribute) and isinstance(link := node.func.value, ast.Call):
+                    chains[link.end_lineno, link.end_col_offset] = lines
+    return chains

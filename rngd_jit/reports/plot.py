@@ -1,0 +1,146 @@
+"""A profile as a picture: the timeline, the memory in use, and the roofline."""
+
+from __future__ import annotations
+
+import io
+
+from matplotlib import rc_context
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import EngFormatter, LogLocator, PercentFormatter, StrMethodFormatter
+
+from rngd_jit.analysis.profile import Analysis
+from rngd_jit.isa.memory import ON_CHIP
+from rngd_jit.reports.lines import clip
+from rngd_jit.text import printable
+from rngd_jit.timing.work import QUEUES
+
+_COLOURS = {
+    "load": "#4c8fd1",
+    "store": "#8e6bbf",
+    "pass": "#3fa56f",
+    "to TRF or VRF": "#e9a82f",
+    "setup": "#d17a9c",
+    "other": "#999",
+}
+_GROUPS = {"gather": "load", "scatter": "store", "to_trf": "to TRF or VRF", "to_vrf": "to TRF or VRF"}
+_CRITICAL = "#c1121f"
+_LABELS = 8
+"""The longest `ctx.span`s get a row each."""
+_THINNEST_OUTLINE = 0.004
+"""Of the run. A white edge would hide a shorter bar."""
+
+Bars = list[tuple[int, int, str]]
+
+
+class Picture(Figure):
+    def encoded(self, file_format: str) -> bytes:
+        """As `png` or `svg`. The same profile gives the same bytes, and an SVG's text can be searched."""
+        data = io.BytesIO()
+        with rc_context({"svg.fonttype": "none", "svg.hashsalt": "rngd-jit"}):
+            self.savefig(data, format=file_format, dpi=100, metadata={"Date": None})
+        return data.getvalue()
+
+    def _repr_png_(self) -> bytes:
+        """Jupyter shows a plain `Figure` only once pyplot has been imported."""
+        return self.encoded("png")
+
+
+def _rows(profile: Analysis) -> dict[tuple[int, str], Bars]:
+    """A cluster's vector engine has a row only if it is used."""
+    rows: dict[tuple[int, str], Bars] = {
+        (at, queue): [] for at in range(len(profile.timing.clusters)) for queue in QUEUES
+    }
+    for span in profile.spans:
+        colour = _COLOURS.get(_GROUPS.get(span.kind, span.kind), _COLOURS["other"])
+        for at, (begin, end) in span.clusters.items():
+            for queue in span.queues:
+                rows[at, queue].append((begin, end, colour))
+    return {key: bars for key, bars in rows.items() if bars or key[1] != "vector"}
+
+
+def _tracks(profile: Analysis) -> list[tuple[str, Bars]]:
+    regions = sorted(profile.timing.regions.items(), key=lambda item: -item[1].cycles)[:_LABELS]
+    regions.sort(key=lambda item: item[1].begin)
+    return [
+        *((f"cluster {at} {queue}", bars) for (at, queue), bars in _rows(profile).items()),
+        *((clip(printable(name), 20), [(r.begin, r.end, "#c9ced6")]) for name, r in regions),
+    ]
+
+
+def _timeline(axes: Axes, tracks: list[tuple[str, Bars]], profile: Analysis) -> None:
+    cycles = profile.timing.cycles
+    for row, (_, bars) in enumerate(tracks):
+        axes.broken_barh(
+            [(begin, end - begin) for begin, end, _ in bars],
+            (row - 0.38, 0.76),
+            facecolors=[colour for *_, colour in bars],
+            edgecolors="white",
+            linewidths=[0.6 * (end - begin > _THINNEST_OUTLINE * cycles) for begin, end, _ in bars],
+        )
+    rows = {name: row for row, (name, _) in reversed(list(enumerate(tracks)))}
+    path = profile.critical_path
+    under = [
+        rows[f"cluster {step.cluster} {profile.issues[step.position].first.queue}"] + 0.38 for step in path
+    ]
+    axes.hlines(under, [step.begin for step in path], [step.end for step in path], color=_CRITICAL, lw=2)
+    axes.set_yticks(range(len(tracks)), [name for name, _ in tracks], parse_math=False)
+    axes.set(xlim=(0, cycles), ylim=(len(tracks) - 0.4, -0.6))
+    axes.tick_params(labelbottom=False)
+    keys: list[Artist] = [Patch(color=colour, label=name) for name, colour in _COLOURS.items()]
+    keys.append(Line2D([], [], color=_CRITICAL, lw=2, label="critical path"))
+    axes.legend(handles=keys, ncols=len(keys), loc="lower left", bbox_to_anchor=(0, 1), frameon=False)
+
+
+def _memory(axes: Axes, profile: Analysis) -> None:
+    uses = [profile.memory(at) for at in range(len(profile.timing.clusters))]
+    cluster = max(range(len(uses)), key=lambda at: max(held for _, held in uses[at]["DM"]))
+    for memory, style in zip(ON_CHIP, ("-", "--", ":"), strict=True):
+        times, held = zip(*uses[cluster][memory.name], strict=True)
+        axes.step(times, [n / memory.capacity for n in held], style, where="post", label=memory.name)
+    axes.set(ylim=(-0.04, 1.08), ylabel=f"memory in use,\ncluster {cluster}")
+    axes.set_xlabel("cycles of 1 ns (a tick is half a cycle)")
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    axes.legend(ncols=len(ON_CHIP), loc="lower left", bbox_to_anchor=(0, 1), frameon=False, borderpad=0)
+
+
+def _roofline(axes: Axes, profile: Analysis) -> None:
+    macs, moved, peak, bandwidth = profile.roofline
+    if not macs or not moved:
+        # One roof alone applies, so there is no intensity to plot.
+        unit, roof = ("MAC/ns", peak) if macs else ("HBM B/ns", bandwidth)
+        axes.bar(
+            ["kernel", "peak"], [(macs or moved) / profile.timing.cycles, roof], color=[_CRITICAL, "#555"]
+        )
+        axes.set(ylabel=unit, title="no HBM traffic" if macs else "no contraction")
+        return
+    intensity, ridge, rate = macs / moved, peak / bandwidth, profile.timing.mac_per_ns
+    left, right = min(intensity, ridge) / 8, max(intensity, ridge) * 8
+    axes.loglog([left, ridge, right], [left * bandwidth, peak, peak], color="#555", label="HBM and MAC roofs")
+    axes.plot(intensity, rate, "o", color=_CRITICAL, label=f"kernel: {rate / peak:.0%} of peak")
+    axes.set(xlabel="MACs per byte of HBM traffic", ylabel="MAC/ns", xlim=(left, right), title="roofline")
+    axes.set_ylim(min(rate / 3, left * bandwidth), peak * 2)
+    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.yaxis.set_major_formatter(EngFormatter())
+    axes.tick_params(which="minor", labelbottom=False, labelleft=False)
+    axes.legend(loc="lower right", frameon=False)
+
+
+def figure(profile: Analysis) -> Picture:
+    timing, tracks = profile.timing, _tracks(profile)
+    height = 0.22 * len(tracks)
+    with rc_context({"font.size": 9, "text.usetex": False}):
+        picture = Picture(figsize=(11, height + 2.5), layout="constrained")
+        grid = picture.add_gridspec(2, 2, width_ratios=(3, 1.1), height_ratios=(height, 1))
+        timeline = picture.add_subplot(grid[0, 0])
+        _timeline(timeline, tracks, profile)
+        _memory(picture.add_subplot(grid[1, 0], sharex=timeline), profile)
+        _roofline(picture.add_subplot(grid[:, 1]), profile)
+        title = f"{clip(printable(timing.kernel), 50)}: {timing.cycles:,} cycles, {timing.ticks:,} ticks"
+        picture.suptitle(f"{title} ({timing.model} model)", parse_math=False, fontweight="bold")
+    return picture

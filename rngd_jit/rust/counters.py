@@ -1,0 +1,177 @@
+"""Numbers and truths made of the counters of rolled loops, and Rust's operators on them.
+
+An expression stands for every round at once. So it is made only where it gives what Rust would in each round;
+anything else raises, and the loop is then read a round at a time.
+"""
+
+from __future__ import annotations
+
+from itertools import islice
+from typing import Any, NoReturn
+
+from rngd_jit.errors import Location
+from rngd_jit.isa import index
+from rngd_jit.isa.index import Counter, Int, Truth
+from rngd_jit.language import recorder
+from rngd_jit.language.scalars import MAX_TERMS, RuntimeInt
+from rngd_jit.rust import scalars
+from rngd_jit.rust.scalars import Scalar
+from rngd_jit.rust.syntax import Node
+
+Need = tuple[str, Location]
+"""Something that the vendor's compiler takes only as a constant, and where it stands."""
+
+_SIGNS = {"+": "+", "-": "-", "*": "*", "/": "//", "%": "%"}
+
+
+class RoundsDiffer(Exception):
+    """One body cannot stand for all rounds of the loops whose counters are in `causes`."""
+
+    def __init__(self, *causes: Int | Truth, need: Need | None = None) -> None:
+        self.counters = {part for each in causes for part in index.nodes(each) if isinstance(part, Counter)}
+        self.need = need
+
+
+class Varying(Scalar):
+    """An integer or a `bool` that changes from round to round. To ask for its value raises `RoundsDiffer`."""
+
+    __slots__ = ("expression",)
+    expression: Any
+
+    def __init__(self, expression: Int | Truth, kind: str | None) -> None:
+        if next(islice(index.nodes(expression), MAX_TERMS, None), None) is not None:
+            raise RoundsDiffer(expression)
+        for name, value in (("expression", expression), ("kind", kind), ("readings", {})):
+            object.__setattr__(self, name, value)
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise RoundsDiffer(self.expression)
+
+    number = property(_refuse)
+    __bool__ = __eq__ = __ne__ = __hash__ = _refuse
+
+
+def constant(value: Any, what: str, node: Node) -> Any:
+    """The value, where the vendor's compiler needs it to be the same in every round."""
+    if isinstance(value, Varying):
+        raise RoundsDiffer(value.expression, need=(what, node.location))
+    return value
+
+
+def open_level() -> recorder.Level | None:
+    """The kernel's body, or the rolled loop or runtime branch that is being read."""
+    active = recorder.active()
+    return active.levels[-1] if active else None
+
+
+def check_unchanged_since(level: recorder.Level | None) -> None:
+    """Comes before a change to something made in `level`. A loop or branch inside that cannot make one."""
+    if (inner := open_level()) and inner is not level and inner.scope:
+        raise RoundsDiffer(inner.scope[-1])
+
+
+def as_start(value: Any) -> Any:
+    """A tile's start, as the language takes it."""
+    if not isinstance(value, Varying):
+        return value
+    active = recorder.current("a loop's counter")
+    return RuntimeInt(active, active.levels[-1], _integers(value)[0])
+
+
+def progression(numbers: range, kind: str | None, counter: Counter) -> Scalar:
+    """The number that each round takes from a range."""
+    sign = "+" if numbers.step > 0 else "-"
+    return Varying(index.arithmetic(sign, numbers.start, counter * abs(numbers.step)), kind)
+
+
+def _causes(*values: Any) -> list[Any]:
+    return [each.expression for each in values if isinstance(each, Varying)]
+
+
+def _integers(*values: Any) -> list[Int]:
+    """Only those that are the same whichever type they turn out to have."""
+    found = [
+        each.expression if isinstance(each, Varying) else each.number
+        for each in values
+        if isinstance(each, Scalar) and not each.readings
+    ]
+    if len(found) < len(values) or not all(isinstance(each, int | index.Expr) for each in found):
+        raise RoundsDiffer(*_causes(*values))
+    return found
+
+
+def _require(condition: Truth, problem: str, node: Node) -> None:
+    recorder.require(condition, 0, lambda _: node.error(f"`{node.brief}` {problem}"))
+
+
+def _integer(number: Int, kind: object, node: Node) -> Scalar:
+    if kind is not None and not scalars.suits(0, kind):
+        raise RoundsDiffer(number)
+    name = None if kind is None else str(kind)
+    low, high = scalars.limits(name or "i128")
+    _require((number >= low) & (number <= high), f"overflows {name or 'i128'}", node)
+    return Scalar(number, name) if isinstance(number, int) else Varying(number, name)
+
+
+def _truth(truth: Truth) -> Varying | bool:
+    return truth if isinstance(truth, bool) else Varying(truth, "bool")
+
+
+def _truths(*values: Any) -> list[Truth]:
+    """Empty, unless all are truths."""
+    found = [each.expression if isinstance(each, Varying) else each for each in values]
+    return found if all(isinstance(each, bool | index.Condition) for each in found) else []
+
+
+def binary(sign: str, left: Any, right: Any, node: Node) -> Any:
+    if not isinstance(left, Varying) and not isinstance(right, Varying):
+        return scalars.binary(sign, left, right, node)
+    if sign in ("&", "|") and (truths := _truths(left, right)):
+        return _truth(truths[0] & truths[1] if sign == "&" else truths[0] | truths[1])
+    (a, b), kind = _integers(left, right), left.kind or right.kind
+    if right.kind not in (None, kind) or sign not in (*_SIGNS, *index.COMPARISONS):
+        raise RoundsDiffer(a, b)
+    if sign in index.COMPARISONS:
+        return _truth(index.compare(sign, a, b))
+    if sign in "/%":  # Rust rounds towards zero, and an index rounds down
+        _require((a >= 0) & (b > 0), "divides by zero, or has a negative side", node)
+    return _integer(index.arithmetic(_SIGNS[sign], a, b), kind, node)
+
+
+def unary(sign: str, value: Any, node: Node) -> Any:
+    if not isinstance(value, Varying):
+        return scalars.unary(sign, value, node)
+    if sign == "!" and value.kind == "bool":
+        return _truth(index.negated(value.expression))
+    if sign == "!":
+        raise RoundsDiffer(value.expression)
+    return binary("-", Scalar(0), value, node)
+
+
+def cast(value: Any, kind: object, node: Node) -> Scalar:
+    if not isinstance(value, Varying):
+        return scalars.cast(value, kind, node)
+    is_truth = value.kind == "bool"
+    return _integer(index.select(value.expression, 1, 0) if is_truth else value.expression, kind or "", node)
+
+
+def typed(value: Scalar, kind: str, node: Node) -> Scalar:
+    """A number that had no type yet, as one of `kind`."""
+    return cast(value, kind, node) if isinstance(value, Varying) else scalars.typed(value, kind, node)
+
+
+def merged(condition: Varying, then: Any, otherwise: Any, node: Node) -> Any:
+    """The value of an `if` that the device decides."""
+    holds = condition.expression
+    if then is otherwise:
+        return then
+    if type(then) is type(otherwise) is tuple and len(then) == len(otherwise):
+        return (*(merged(condition, *pair, node) for pair in zip(then, otherwise, strict=True)),)
+    if truths := _truths(then, otherwise):
+        first, second = truths
+        return _truth(holds | second if first is True else holds & first | index.negated(holds) & second)
+    try:
+        chosen = index.select(holds, *_integers(then, otherwise))
+    except RoundsDiffer:
+        raise RoundsDiffer(holds) from None
+    return _integer(chosen, then.kind or otherwise.kind, node)

@@ -1,0 +1,173 @@
+"""Loops. A `for` is rolled unless it has `#[unroll]`; `while` and `loop` are unrolled.
+
+A rolled loop's body is read once, for all rounds. Where that cannot be done, the attempt is thrown away and
+each round is read by itself, but the rounds are still kept apart and timed as a rolled loop's.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from math import prod
+from typing import Any
+
+from rngd_jit.errors import KernelError, holding_warnings, located, warn
+from rngd_jit.isa.index import Counter
+from rngd_jit.language import control
+from rngd_jit.language.recorder import Recorder, active
+from rngd_jit.origin import Stack
+from rngd_jit.rust import counters, patterns
+from rngd_jit.rust.counters import Need, RoundsDiffer
+from rngd_jit.rust.differences import changing_constant
+from rngd_jit.rust.statements import Jump, Statements, stack_at
+from rngd_jit.rust.syntax import LimitError, Node
+from rngd_jit.rust.types import MAX_STEPS
+from rngd_jit.rust.values import Env, Progression, Type, check_length
+from rngd_jit.source.program import Block, For, Rounds, has_effects
+
+_Round = Callable[[], AbstractContextManager[None]]
+"""Is around each round."""
+_END = object()
+
+
+class Loops(Statements):
+    """The part of the evaluator that repeats."""
+
+    _rounds = 1
+    """Of the `for` loops that are being read a round at a time, multiplied."""
+    _wasted = 0
+    """The steps of attempts that were thrown away. They have a limit of their own."""
+    _failed: dict[tuple[Node, Stack], Need | None] | None = None
+    """The loops inside the outermost rolled one that are not tried again, or a nest would take ages."""
+
+    def _for_expression(self, node: Node, env: Env, expected: Type) -> Any:
+        items, recorder = self.evaluate(node["value"], env), active()
+        if recorder is None or node in self.unrolled:
+            return self._each(node, env, items, contextlib.nullcontext)
+        around = self._failed
+        self._failed = failed = {} if around is None else around
+        try:
+            key = node, stack_at(node, recorder)
+            is_tried = isinstance(items, Progression) and key not in failed and self._wasted < MAX_STEPS
+            if is_tried and items.numbers:
+                if not (failure := self._attempt(node, env, items, recorder)):
+                    return ()
+                failed[key] = failure.need
+            return self._apart(node, env, items, recorder, failed.get(key))
+        finally:
+            self._failed = around
+
+    def _attempt(self, node: Node, env: Env, items: Progression, recorder: Recorder) -> RoundsDiffer | None:
+        """Records the loop with one body; or leaves everything as it was, and says why."""
+        numbers, before, steps = items.numbers, recorder.checkpoint(), self._steps
+        counter = control.next_counter(recorder, (numbers[-1] - numbers[0]) // numbers.step + 1)
+        try:
+            with holding_warnings() as warnings:
+                body = self._once(node, env, items, counter, recorder)
+        except (RoundsDiffer, KernelError, Jump, RecursionError) as error:
+            recorder.rewind(before)
+            self._wasted, self._steps = self._wasted + self._steps - steps, steps
+            if isinstance(error, RoundsDiffer):
+                if counter in error.counters:
+                    return error
+                raise
+            if isinstance(error, KernelError) and items.is_long:
+                raise
+            return RoundsDiffer()  # if the error is real, a round will meet it with plain numbers
+        if body:
+            recorder.append(For(counter, body, stack_at(node, recorder), recorder.regions, before.buffers))
+        for warning in warnings:
+            warn(*warning)
+        return None
+
+    def _once(self, node: Node, env: Env, items: Progression, counter: Counter, recorder: Recorder) -> Block:
+        with located(node.location):
+            level = recorder.open(counter)
+        try:
+            inner = env.inner()
+            self.bind(node["pattern"], counters.progression(items.numbers, items.kind, counter), inner)
+            if jump := self._round(node, inner):
+                raise jump
+        finally:
+            recorder.abandon(level)
+        return tuple(level.statements)
+
+    def _apart(self, node: Node, env: Env, items: Any, recorder: Recorder, need: Need | None) -> Any:
+        """Records the loop with a body for each round."""
+        bodies: list[Block] = []
+        try:
+            result = self._each(node, env, items, functools.partial(control.grouped, recorder, bodies))
+        except Jump as jump:
+            result = jump
+        if not bodies[-1]:  # it only found that there are no more
+            bodies.pop()
+        loop = Rounds(tuple(bodies), stack_at(node, recorder), recorder.regions)
+        if any(bodies):
+            recorder.append(loop)
+        if has_effects((loop,)):
+            rolled = prod(each.trips for each in recorder.levels[-1].scope if isinstance(each, Counter))
+            _check_rounds(rolled * self._rounds * len(bodies), node)
+            if need := need or changing_constant(loop):
+                warn(
+                    f"{need[0]} must be a constant, but it changes with the rounds of the loop at "
+                    f"{node.location}, so the vendor's compiler would refuse this kernel. It runs here, "
+                    "timed as rolled; add #[unroll] to that loop",
+                    need[1],
+                )
+        if isinstance(result, Jump):
+            raise result
+        return result
+
+    def _each(self, node: Node, env: Env, items: Any, around: _Round) -> Any:
+        self.spend_on([items] if isinstance(items, Progression) else [], node)
+        rounds, outer = patterns.elements(items, node["value"]), self._rounds
+        self._rounds *= len(rounds) if isinstance(rounds, list) else 1
+        try:
+            _check_rounds(self._rounds, node)  # better than to find out a step at a time
+            return self._loop(node, env, rounds, around)
+        finally:
+            self._rounds = outer
+
+    def _while_expression(self, node: Node, env: Env, expected: Type) -> Any:
+        return self._loop(node, env, itertools.count(), contextlib.nullcontext)
+
+    _loop_expression = _while_expression
+
+    def _loop(self, node: Node, env: Env, rounds: Iterable[Any], around: _Round) -> Any:
+        rounds = iter(rounds)
+        for count in itertools.count(1):
+            with around():  # an iterator's closures may do work too
+                if (each := next(rounds, _END)) is _END:
+                    break
+                inner = env.inner()
+                if node.kind == "for_expression":
+                    self.bind(node["pattern"], each, inner)
+                elif node.kind == "while_expression":
+                    goes_on = self.truth(node["condition"], inner)
+                    if not counters.constant(goes_on, "the condition of a `while`", node):
+                        break
+                check_length(count, node)
+                if jump := self._round(node, inner):
+                    return jump.value
+        return ()
+
+    def _round(self, node: Node, env: Env) -> Jump | None:
+        """Runs the body, and gives the `break` that ends this loop, if it meets one."""
+        label = node.first("label")
+        try:
+            self.evaluate(node["body"], env)
+        except Jump as jump:
+            if jump.node.kind == "return_expression" or jump.label not in (None, label and label.variable):
+                raise
+            if jump.node.kind == "break_expression":
+                return jump
+        return None
+
+
+def _check_rounds(rounds: int, node: Node) -> None:
+    if rounds > MAX_STEPS:
+        message = f"nested loops unroll to {rounds:,} rounds, past the limit of {MAX_STEPS:,}"
+        raise LimitError(message, node.location)

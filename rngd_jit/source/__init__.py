@@ -1,0 +1,1 @@
+"""A kernel as its author wrote it: steps, loops and branches, before they are lowered to instructions."""

@@ -1,0 +1,73 @@
+"""`rngd_baseline.json`: the cycles and MACs that regression tests hold."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rngd_jit.files import write_whole
+
+FILE_NAME = "rngd_baseline.json"
+VERSION = 1
+
+
+class BaselineError(Exception):
+    """The file cannot be used as it is."""
+
+
+class Entry(NamedTuple):
+    cycles: int
+    macs: int
+
+    def __str__(self) -> str:
+        return f"{self.cycles:,} cycles, {self.macs:,} MACs, {self.macs / self.cycles:,.2f} MAC/ns"
+
+
+def read(path: Path) -> dict[str, Entry]:
+    """No file has no entries."""
+    return {name: Entry(entry["cycles"], entry["macs"]) for name, entry in _document(path)["entries"].items()}
+
+
+def update(path: Path, entries: dict[str, Entry]) -> None:
+    """Sets some entries. The others stay, and so do fields that a user has added."""
+    document = _document(path)
+    for name, entry in entries.items():
+        document["entries"].setdefault(name, {}).update(entry._asdict())
+    write_whole(path, (json.dumps(document, indent=2, sort_keys=True) + "\n").encode())
+
+
+def _document(path: Path) -> dict[str, Any]:
+    try:
+        document = json.loads(path.read_bytes(), object_pairs_hook=_unique)
+        _check(document)
+    except FileNotFoundError:
+        return {"version": VERSION, "entries": {}}
+    except (OSError, ValueError, RecursionError) as error:
+        raise BaselineError(
+            f"cannot read {path}: {error}. It was left as it is; mend it, or delete it and run "
+            "pytest --rngd-update"
+        ) from None
+    checked: dict[str, Any] = document
+    return checked
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    for key, count in Counter(key for key, _ in pairs).items():
+        if count > 1:
+            raise ValueError(f"{key!r} appears {count} times")
+    return dict(pairs)
+
+
+def _check(document: Any) -> None:
+    if not isinstance(document, dict) or type(document.get("version")) is not int:
+        raise ValueError('it is not an object with a whole number as its "version"')
+    if document["version"] != VERSION:
+        raise ValueError(f"it has format version {document['version']}, and this rngd-jit reads {VERSION}")
+    if not isinstance(document.get("entries"), dict):
+        raise ValueError('it has no object "entries"')
+    for name, entry in document["entries"].items():
+        for field, least in (("cycles", 1), ("macs", 0)):
+            if not isinstance(entry, dict) or type(entry.get(field)) is not int or entry[field] < least:
+                raise ValueError(f'the entry {name!r} needs a whole number of at least {least} as "{field}"')

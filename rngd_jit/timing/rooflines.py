@@ -1,0 +1,87 @@
+"""Lower bounds on cycles, from counts of bytes and flits and a model's peak rates.
+
+They take microseconds where a real cost takes milliseconds, so a planner can use them to choose which of
+thousands of plans to cost. A bound that is too high loses plans; one that is too low only wastes time.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from rngd_jit import chip
+from rngd_jit.timing.models import SILICON, Model
+
+Direction = Literal["load", "store"]
+
+_TRANSFERS = ("load", "store")
+
+
+class Floor(NamedTuple):
+    """The least that one instruction takes."""
+
+    kind: Direction | Literal["pass", "contraction"]
+    cycles: float
+
+
+def transfer(kind: Direction, runs: int, run: int, engines: float, model: Model = SILICON) -> Floor:
+    """To move `runs` runs of `run` bytes between HBM and DM, shared equally by so many DMA `engines`."""
+    requests, whole = runs * -(-run // chip.HBM_BLOCK_BYTES), run % chip.HBM_BLOCK_BYTES == 0
+    rate = model.hbm_bytes_per_cycle if kind == "load" else model.hbm_write_bytes_per_cycle
+    nbytes = max(requests * chip.HBM_BLOCK_BYTES, runs * run * (1 if whole else model.misaligned_slowdown))
+    cycles = nbytes / min(rate, engines * model.engine_bytes_per_cycle)
+    if kind == "store" and not whole:
+        cycles = max(cycles, (requests - 1) * model.modify_channel_cycles / chip.HBM_CHANNELS)
+    start = model.load_cycles if kind == "load" else model.store_cycles
+    start += model.fan_out_cycles if engines > 1 else 0
+    return Floor(kind, start + min(requests / engines, chip.HBM_CHANNELS) * model.open_row_cycles + cycles)
+
+
+def stream(flits: int, model: Model = SILICON) -> Floor:
+    """A pass whose busiest engine handles so many flits."""
+    return Floor("pass", model.pass_cycles + flits)
+
+
+def contraction(flits: int, packets: int, results: int, reduced: int, model: Model = SILICON) -> Floor:
+    """A pass that contracts.
+
+    Args:
+        flits: Those that go past a slice, its own or round a ring.
+        packets: Those that its lanes multiply.
+        results: The flits that leave its accumulators.
+        reduced: The slices whose results are added up.
+    """
+    latency = model.pass_cycles + model.contraction_cycles + (reduced - 1) * model.reduce_cycles_per_hop
+    return Floor("contraction", latency + max(flits, packets, results * model.drain_cycles_per_flit))
+
+
+Steps = Iterable[tuple[Floor, int]]
+"""Each with how often it is done in all."""
+
+
+def pipeline(steps: Steps, later: Steps = (), model: Model = SILICON) -> float:
+    """A whole kernel, from the `steps` that lead to its first store, and those that only `later` rounds take.
+
+    A pass needs the steps before it. The rounds after the first may overlap in any way.
+    """
+    loaded = first = passes = moves = loads = multiplying = drain = 0.0
+    for (kind, cycles), times in steps:
+        if kind in _TRANSFERS:
+            moves += times * (cycles - model.queued_dma_cycles)
+        else:
+            passes += (times - 1) * cycles
+        if kind == "load":
+            loaded += cycles - (model.queued_dma_cycles if loaded else 0)
+            loads, drain = moves, 0
+        else:
+            first, drain = max(first, loaded) + cycles, drain + cycles
+        if kind == "contraction":
+            multiplying += times * cycles
+    for (kind, cycles), times in later:
+        if kind in _TRANSFERS:
+            moves += times * (cycles - model.queued_dma_cycles)
+        else:
+            passes += times * cycles
+    # Beside a contraction, DMA is either slowed or idle.
+    busiest = max(first + passes, loads + drain, moves + model.dma_slowdown * multiplying)
+    return model.launch_cycles + busiest + model.final_sync_cycles

@@ -1,5 +1,0 @@
-"""Holds the emulator to the vendor's furiosa-opt-examples: what runs, what is refused, and the values."""
-
-from rngd_jit.tools.conformance.suite import Suite
-
-__all__ = ["Suite"]
