@@ -10,7 +10,7 @@ from rngd_jit.compiler.scheduler import schedule
 from rngd_jit.compiler.waits import waits
 from rngd_jit.isa.program import Program
 from rngd_jit.isa.trace import Trace
-from rngd_jit.timing import cost
+from rngd_jit.timing.costs import costs
 from rngd_jit.timing.models import COMPILER
 
 SHARES = (1.0, 0.85, 0.6)
@@ -24,9 +24,9 @@ def compile_trace(trace: Trace, reorder: bool = True) -> Program:
     if overflow:
         check_hbm(lives, order)
     elif reorder:
-        costs = [cost(instruction, COMPILER, trace.topology) for instruction in trace.instructions]
+        work = costs(trace.instructions, COMPILER, trace.topology)
         for share in SHARES:
-            scheduled = schedule(order, lives, graph, costs, share)
+            scheduled = schedule(order, lives, graph, work, share)
             plain = lifetimes(trace, scheduled.order)
             if not excess(plain) and (addresses := allocate_quickly(scheduled.lives, plain)) is not None:
                 return Program(trace, scheduled.order, addresses, waits(scheduled.order, graph, addresses))

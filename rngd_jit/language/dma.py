@@ -133,12 +133,13 @@ def check_cells(source: View, target: View, step: str, picked: Terms = ()) -> No
             f"{step} cannot turn {source.dtype} into {target.dtype}: DMA moves bytes unchanged, so give the "
             f"target the type {source.dtype}, or cast in a pass"
         )
-    if dropped := digits.missing(source.terms, target.terms + picked):
+    held, wanted = source.terms, target.terms
+    if dropped := digits.missing(held, wanted + picked):
         raise MappingError(
             f"{step} would drop {notation(dropped)}: the source m[{notation(source.terms)}] holds it and the "
             f"target m[{notation(target.terms)}] does not; add it to the target, or tile the source first"
         )
-    if has_padding(target.terms, Padding.Zero) and not has_padding(source.terms, Padding.Zero):
+    if has_padding(wanted, Padding.Zero) and not has_padding(held, Padding.Zero):
         warn(
             f"the target m[{notation(target.terms)}] declares Padding.Zero and the source "
             f"m[{notation(source.terms)}] has none; on a card, DMA does not make the zeros"

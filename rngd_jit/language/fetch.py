@@ -25,7 +25,7 @@ from rngd_jit.language.fetch_adapter import (
 )
 from rngd_jit.language.stream import Stream, TuTensor, by_shape
 from rngd_jit.language.switch import CanApplySwitch
-from rngd_jit.mapping import Axis, Mapping, MappingLike, Nest, as_mapping, digits, padding_advice
+from rngd_jit.mapping import Axis, Mapping, MappingLike, Nest, as_mapping, digits, padding_advice, spelling
 from rngd_jit.mapping.notation import notation
 from rngd_jit.mapping.terms import symbols
 
@@ -44,6 +44,11 @@ class BeginTensor(TuTensor):
     def __init__(self, stream: Stream, interleave: Axis | None = None) -> None:
         super().__init__(stream)
         self._interleave = interleave
+        source = stream.sources[0]
+        if interleave is None and not source.moves:
+            mappings = spelling(stream.packet, source.space, source.element)
+            kind = stream.queue, stream.dtype, stream.space, source.start, source.first_unit, mappings
+            self._precedents = stream.recorder.precedents.setdefault(kind, {})
 
     def fetch(self, time: MappingLike, packet: MappingLike) -> FetchTensor:
         """Reads one `packet` at each step of `time`. Digits that the tensor lacks read the same cells again.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import inspect
 import sys
@@ -15,10 +16,12 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 import attrs
 
 from rngd_jit.chip import Topology
+from rngd_jit.dtypes import DType
 from rngd_jit.errors import CapacityError, ConstraintError, KernelError, Location, here, warning_once
 from rngd_jit.isa.index import Counter, Int, Truth
 from rngd_jit.isa.memory import Buffer, Memory
 from rngd_jit.isa.rounds import Requirement, Scope
+from rngd_jit.mapping import Mapping
 from rngd_jit.origin import Stack, Stacks
 from rngd_jit.source.effects import Effect
 from rngd_jit.source.program import Block, Statement, Step
@@ -60,6 +63,8 @@ class Operand:
     """Something that a source program holds in another form."""
 
     __slots__ = ()
+    _precedents: dict[object, Precedent] | None = None
+    """Shared by streams that differ only in the buffers that they read."""
 
     def _as_operand(self, recorder: Recorder) -> object:
         raise TypeError(f"{type(self).__name__} is no operand")
@@ -92,6 +97,8 @@ class Recorder:
         self.values = self.buffers = self._rounds = 0
         self.requirements: tuple[Requirement, ...] = ()
         self.probes: frozenset[str] = frozenset()
+        self.precedents: dict[object, dict[object, Precedent]] = {}
+        """For each kind of stream that a pass has begun with."""
         self._effects: list[Effect] | None = None
         """Of the step that is under way."""
 
@@ -130,6 +137,8 @@ class Recorder:
     def operand(self, given: Any) -> object:
         if isinstance(given, Operand):
             return given._as_operand(self)
+        if isinstance(given, Mapping):
+            return given
         if isinstance(given, list | tuple):
             return tuple(map(self.operand, given))
         return self.operand(given.tolist()) if hasattr(given, "tolist") else given
@@ -206,23 +215,50 @@ def step(function: Callable[P, T]) -> Callable[P, T]:
         recorder = _current.get()
         if recorder is None or recorder._effects is not None:
             return function(*args, **kwargs)
+        stack = recorder.stacks.current(sys._getframe(1))
+        precedents = getattr(args[0], "_precedents", None) if args and not kwargs else None
+        result: Any
+        if precedents is not None:
+            key = (name, id(stack), *map(id, args[1:]))
+            if known := precedents.get(key):
+                operands = {**known.step.operands, names[0]: args[0]._as_operand(recorder)}
+                result, value = known.result._again(args[0], recorder)
+                recorder.append(Step(name, operands, value, (), stack, recorder.regions))
+                return result
         operands = dict(zip(names, map(recorder.operand, args), strict=False))
-        for key, given in kwargs.items():
-            operands[key] = recorder.operand(given)
+        for keyword, given in kwargs.items():
+            operands[keyword] = recorder.operand(given)
         effects = recorder._effects = []
+        buffers = recorder.buffers
         try:
-            result: Any = function(*args, **kwargs)
+            result = function(*args, **kwargs)
         finally:
             recorder._effects = None
         value = None if result is None else result._adopt(recorder)
-        stack = recorder.stacks.current(sys._getframe(1))
-        recorder.levels[-1].statements.append(
-            Step(name, operands, value, (*effects,), stack, recorder.regions)
-        )
+        recorder.append(made := Step(name, operands, value, (*effects,), stack, recorder.regions))
+        is_pure = not effects and recorder.buffers == buffers
+        if precedents is not None and is_pure and result is not args[0] and all(map(_is_plain, args[1:])):
+            precedents[key] = Precedent(made, result, args)
         return result
 
     vars(recorded)["is_step"] = True
     return recorded
+
+
+class Precedent(NamedTuple):
+    """A step that only turned one stream into another, and so needs no checking when a like stream takes it.
+
+    Precedents go by the identity of the stack and of the arguments, so each keeps its own alive.
+    """
+
+    step: Step
+    result: Any
+    arguments: tuple[object, ...]
+
+
+def _is_plain(argument: object) -> bool:
+    """Whether it cannot change, and stands for no tensor."""
+    return argument is None or isinstance(argument, int | float | enum.Enum | Mapping | DType)
 
 
 class Steps:

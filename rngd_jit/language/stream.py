@@ -18,11 +18,12 @@ from rngd_jit.isa.stages import Stage, Write
 from rngd_jit.language.checks import check_apart, check_reachable, sequenced
 from rngd_jit.language.recorder import Recorder
 from rngd_jit.language.space import Space
-from rngd_jit.language.traced import Traced
+from rngd_jit.language.traced import UNMADE, Traced
 from rngd_jit.mapping import Mapping, Nest, digits, memoised
 from rngd_jit.mapping.notation import notation
 from rngd_jit.mapping.terms import Terms, normalize
 from rngd_jit.source.effects import Flow
+from rngd_jit.source.program import Value
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -125,7 +126,17 @@ class TuTensor(Traced):
     """A stream at one stage of the Tensor Unit. Its methods are the steps that may follow."""
 
     def __init__(self, stream: Stream) -> None:
-        self._stream = stream
+        self._stream, self._precedents, self._made = stream, {}, UNMADE
+
+    def _again(self, receiver: TuTensor, recorder: Recorder) -> tuple[TuTensor, Value]:
+        """What the step that made this one gives for another receiver."""
+        twin, first = object.__new__(type(self)), self._stream
+        value = Value(recorder.values, *self._made[2][1:])
+        recorder.values += 1
+        twin.__dict__.update(self.__dict__)
+        twin._stream = Stream(recorder, first.queue, receiver._stream.sources, *first[3:])
+        twin._made = recorder, recorder.levels[-1], value
+        return twin, value
 
     @property
     def dtype(self) -> DType:

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from rngd_jit.dtypes import DType
 from rngd_jit.language.recorder import Level, Recorder, Result, Steps
 from rngd_jit.mapping import Mapping
 from rngd_jit.source.program import Value
+
+UNMADE: Any = None
+"""In place of a value, until the step that makes it has ended."""
 
 
 class Traced(Steps, Result):
@@ -16,7 +21,7 @@ class Traced(Steps, Result):
         raise TypeError(f"{type(self).__name__} has no type")
 
     def _adopt(self, recorder: Recorder) -> Value:
-        if not hasattr(self, "_made"):  # a step that changes nothing gives its receiver back
+        if getattr(self, "_made", UNMADE) is UNMADE:  # a step that changes nothing gives its receiver back
             value = Value(recorder.values, type(self).__name__, *self._type())
             object.__setattr__(self, "_made", (recorder, recorder.levels[-1], value))
             recorder.values += 1

@@ -12,6 +12,7 @@ from rngd_jit.mapping.expression import (
     pad,
     padding_advice,
     resize,
+    spelling,
 )
 from rngd_jit.mapping.nest import Bound, Loop, Nest
 from rngd_jit.mapping.sequencer import Layout, Level, live_count, live_mask, spread, walk
@@ -37,6 +38,7 @@ __all__ = [
     "pad",
     "padding_advice",
     "resize",
+    "spelling",
     "spread",
     "walk",
 ]

@@ -44,6 +44,11 @@ def memoised(function: Callable[P, T]) -> Callable[P, T]:
     return remembered
 
 
+def spelling(*mappings: Mapping) -> tuple[object, ...]:
+    """A key that is equal only for the very same mappings."""
+    return tuple([each._identity for each in mappings])
+
+
 class Mapping:
     """Which tensor index, or which kind of padding, lies at each position of a buffer or stream.
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gc
+from contextlib import contextmanager
 from functools import cached_property, lru_cache, partial
 from numbers import Integral
 from types import FunctionType
@@ -23,7 +25,7 @@ from rngd_jit.runtime.scope import definition, visible_names
 from rngd_jit.runtime.signature import Signature, flatten_results
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
+    from collections.abc import Callable, Iterator, Mapping
 
     from rngd_jit.machine import Executable
 
@@ -32,6 +34,18 @@ Scalars = tuple[tuple[str, int], ...]
 
 _KEPT = 32
 """How many estimates, and how many encoded programs, a kernel keeps for the values of its scalars."""
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """All that is built here stays alive, and the collector would spend a quarter of the time on it."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Traceable:
@@ -53,6 +67,7 @@ class Traceable:
 
 
 class Compiled:
+    @_uncollected()
     def __init__(
         self,
         function: Callable[..., object],
@@ -131,6 +146,7 @@ def _checked(program: Program, scalars: Scalars) -> dict[str, int]:
     return values
 
 
+@_uncollected()
 def _estimate(program: Program, model: timing.Model, scalars: Scalars) -> timing.Timing:
     values = _checked(program, scalars)
     return timing.estimate(program, model, values, partial(unrolling_advice, program, model, values))

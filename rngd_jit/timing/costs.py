@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import attrs
 
@@ -26,8 +26,21 @@ def cost(instruction: Instruction, model: str | Model, topology: Topology) -> Co
 
     Instructions of one shape get the very same answer. A view that moves is taken at its buffer's start.
     """
-    model = model_named(model)
-    key = (model, topology, *_shape(instruction))
+    return costs([instruction], model_named(model), topology)[0]
+
+
+def costs(instructions: Iterable[Instruction], model: Model, topology: Topology) -> list[Cost]:
+    """Like instructions of one program share their parts, so they compare far sooner than across programs."""
+    found: list[Cost] = []
+    own: dict[tuple[object, ...], Cost] = {}
+    for instruction in instructions:
+        if (known := own.get(shape := _shape(instruction))) is None:
+            known = own[shape] = _remembered(instruction, (model, topology, shape), model, topology)
+        found.append(known)
+    return found
+
+
+def _remembered(instruction: Instruction, key: tuple[object, ...], model: Model, topology: Topology) -> Cost:
     if (found := _known.get(key)) is None:
         if len(_known) >= _REMEMBERED:
             _known.clear()
@@ -63,7 +76,10 @@ def _at_the_start(view: View) -> View:
 
 
 def _side(view: View) -> tuple[object, ...]:
-    return view.buffer.memory, view.dtype, view.space, view.first_unit, view.pitch, _phase(view)
+    buffer = view.buffer
+    if buffer.memory is Memory.HBM:
+        return view.dtype, view.space, view.first_unit, buffer.nbytes, _phase(view)
+    return view.dtype, view.space, view.first_unit, buffer.memory
 
 
 def _shape(instruction: Instruction) -> tuple[object, ...]:

@@ -18,7 +18,7 @@ from rngd_jit.isa.memory import Buffer, Memory, View
 from rngd_jit.isa.program import Program
 from rngd_jit.isa.rounds import Integers, Rounds, Scope
 from rngd_jit.timing.contention import contended
-from rngd_jit.timing.costs import cases, cost, handover
+from rngd_jit.timing.costs import cases, costs, handover
 from rngd_jit.timing.models import Model
 from rngd_jit.timing.timeline import Event, Timeline, Wait
 from rngd_jit.timing.work import Cost
@@ -89,11 +89,11 @@ class Replay:
 
     def _time(self, block: Block, instructions: Sequence[Instruction]) -> Stretch:
         topology = self.program.trace.topology
-        costs = [cost(instruction, self.model, topology) for instruction in instructions]
-        events = self._issue(block, costs)
+        alone = costs(instructions, self.model, topology)
+        events = self._issue(block, alone)
         if slowed := contended(events[:-1], self.model, topology.clusters):
-            events = self._issue(block, [*slowed, costs[-1]])
-        return Stretch(block, instructions, costs, events)
+            events = self._issue(block, [*slowed, alone[-1]])
+        return Stretch(block, instructions, alone, events)
 
     def _issue(self, block: Block, costs: Sequence[Cost]) -> list[Event]:
         steps, model, first = self.program.instructions, self.model, block.first
