@@ -3,15 +3,22 @@
 Each figure compares two things that ran in turn. Values are asserted; speed is only reported.
 """
 
+import io
+import os
+import subprocess
+import sys
+import tarfile
 import tracemalloc
 from functools import partial
 from itertools import pairwise
-from typing import Annotated
+from pathlib import Path
 
 import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
 
+from bench import long_kernels
+from bench.long_kernels import small_instructions
 from bench.measuring import (
     BLAS_PAUSE_SECONDS,
     bare_contraction,
@@ -23,12 +30,14 @@ from bench.measuring import (
 from bench.peers import contraction_by_slice, matmul_integer
 from rngd_bench.cases import ContractionCase, vector
 from rngd_bench.cases.gemm import gemm_case
-from rngd_jit import Device, FxpBinaryOp, HbmTensor, TagMode, axes, bf16, device, i8, i32, m, pad
+from rngd_jit import Device, bf16, i8
 from rngd_jit.tools.bench import upload
 
 INT8 = ContractionCase(k=256, packet=64, reuse=1)
 CHAINS = [case for case in vector.suite() if case.parameters["ops"] == 6]
 FEW_ROUNDS = 7
+RELEASE = "1d2e790"
+ROOT = Path(__file__).parents[1]
 
 
 def milliseconds(*seconds):
@@ -89,25 +98,6 @@ def test_vector_chain(speedup, case):
     speedup(f"{case.parameters['type']} ceiling, a plain copy : NumPy's chain", copy, peer, 3)
 
 
-def small_instructions(count, slices=512):
-    """A kernel that adds 1 to a flit in each slice with a load, a pass and a store, about `count` in all."""
-    R, S, W = axes(R=count // 3, S=slices, W=8)
-    Cluster, Slice = pad(S, 512).split(256)
-
-    @device(chip=1)
-    def add_one(ctx, x: Annotated[HbmTensor, i32, m[R, S, W]]):
-        y = HbmTensor.new(i32, m[R, S, W])
-        for row in range(R.size):
-            flit = (
-                ctx.main.begin(x.tile(row, R, 1).to_dm(ctx.tdma, Cluster, Slice, W)).fetch(m[1], W).collect()
-            )
-            sums = flit.vector_init().vector_intra_slice_tag(TagMode.Zero).vector_fxp(FxpBinaryOp.AddFxp, 1)
-            sums.vector_final().commit_trim().commit().to_hbm_view(ctx.tdma, y.tile(row, R, 1))
-        return y
-
-    return add_one
-
-
 @pytest.mark.parametrize("slices", [1, 512])
 def test_a_small_instruction(report, threads, slices):
     """The difference between a long kernel and a short one leaves out what a launch itself costs."""
@@ -154,12 +144,36 @@ def test_ten_times_the_data(report, threads, name, case_of):
 
 def test_trace_and_estimate(report):
     """Each round traces, schedules and times a new kernel. The figure compares an instruction's cost."""
-
-    def estimate(count):
-        assert len(small_instructions(count).estimate().spans) == count // 3 * 3 + 1
-
     counts = (10, 1200, 12000)
-    seconds = interleaved(*(clock(partial(estimate, count)) for count in counts), rounds=3)
+    seconds = interleaved(*(partial(long_kernels.estimating, count) for count in counts), rounds=3)
     for (few, short), (many, long) in pairwise(zip(counts, seconds, strict=True)):
         name = f"trace and estimate, an instruction, {many:,} : {few:,}"
         report(name, *milliseconds(long, short), long / many / (short / few), at_most=1.5)
+
+
+def test_a_rolled_loop(report):
+    def estimate(rounds):
+        assert len(small_instructions(3 * rounds, rolled=True).estimate().spans) == 3 * rounds + 1
+
+    long, short = interleaved(clock(partial(estimate, 16000)), clock(partial(estimate, 16)))
+    report("trace and estimate, 16,000 rounds : 16", *milliseconds(long, short), long / short, at_most=5)
+
+
+@pytest.fixture(scope="module")
+def release(tmp_path_factory):
+    """The first release's tree."""
+    folder = tmp_path_factory.mktemp("release")
+    archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
+    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+        tar.extractall(folder, filter="data")
+    return folder
+
+
+@pytest.mark.parametrize(("work", "count", "at_least"), [("estimating", 12000, 3), ("launching", 1200, 1)])
+def test_against_the_release(speedup, release, work, count, at_least):
+    def seconds(tree):
+        command = [sys.executable, long_kernels.__file__, work, str(count)]
+        return float(subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(tree)}))
+
+    name = f"{work} {count:,} instructions : the first release"
+    speedup(name, partial(seconds, ROOT), partial(seconds, release), at_least, rounds=5)
