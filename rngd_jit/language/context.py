@@ -11,7 +11,7 @@ from rngd_jit.language.checks import expect
 from rngd_jit.language.fetch import BeginTensor
 from rngd_jit.language.parallel_copy import ParallelCopies
 from rngd_jit.language.recorder import Issuer, Operand, Recorder, step
-from rngd_jit.language.scalars import RuntimeBool, truth
+from rngd_jit.language.scalars import RuntimeBool, RuntimeInt, truth
 from rngd_jit.language.stream import Stream
 from rngd_jit.language.tensors import DmTensor, SliceTensor, readable
 from rngd_jit.language.views import whole_number
@@ -87,13 +87,20 @@ class Context(Operand):
         `+ - * // %` and comparisons, and serves as a tile's start. Python's own `range` unrolls.
         """
         self._recorder.check_current("ctx")
+        if isinstance(n, RuntimeInt):
+            raise ConstraintError(
+                f"a rolled loop has a fixed number of rounds, and only the device knows `{n._value}`; loop "
+                "over the most that it can be, and guard the body with `with ctx.when(index < count):`"
+            )
         return control.Range(self._recorder, whole_number(n, "the number of a loop's rounds"))
 
     def when(self, condition: RuntimeBool | bool) -> AbstractContextManager[None]:
-        """`with ctx.when(i < count):` runs its body where a comparison of indices and runtime scalars
-        holds."""
+        """`with ctx.when(i < count):` runs its body where a comparison holds on the device.
+
+        The body's Python runs once in any case, so it may neither jump out nor set a variable for later.
+        """
         self._recorder.check_current("ctx")
-        return control.branch(self._recorder, truth(condition, "the condition of ctx.when"))
+        return control.Branch(self._recorder, truth(condition, "the condition of ctx.when"))
 
     @step
     def probe(self, name: str, tensor: SliceTensor) -> None:

@@ -1,31 +1,32 @@
 """Rolled loops and branches.
 
 A loop's body is kept once, so it must do the same in every round. To know that, the body's Python runs twice:
-the second run must take the same steps as the first, and leave the kernel's variables as the first did.
+the second run must take the same steps as the first, and leave the kernel's variables as the first did. If
+any other state moves, such as a list or an iterator, it runs for every round, and each is held to the first.
 """
 
 from __future__ import annotations
 
-from collections import deque
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import zip_longest
-from types import ModuleType
+from itertools import islice, zip_longest
+from typing import NoReturn
 
 from rngd_jit.errors import ConstraintError, Location
 from rngd_jit.isa.index import Counter, Truth
+from rngd_jit.language import host_code
 from rngd_jit.language.recorder import Level, Recorder
 from rngd_jit.language.scalars import RuntimeInt
-from rngd_jit.language.traced import Traced
+from rngd_jit.language.variables import Variables
 from rngd_jit.origin import frames_within
 from rngd_jit.source.program import Block, For, If, Rounds, Statement, Step, walk
 
-_DEEPEST = 4
-"""How many containers or attributes deep a variable is searched for tensors."""
 _REMEDY = (
     "A rolled loop's body is traced for all of its rounds at once. Work numbers out from the loop's index, "
     "pass data through tensors made before the loop, or unroll it with range"
 )
+_NOT_ENTERED = "ctx.when guards only the body of a with statement; write `with ctx.when(condition):`"
 
 
 def next_counter(recorder: Recorder, trips: int) -> Counter:
@@ -39,6 +40,12 @@ class Range:
         self._recorder, self._trips = recorder, trips
 
     def __iter__(self) -> Iterator[RuntimeInt]:
+        return self._rounds(is_alone=host_code.starts_a_loop(sys._getframe(1)))
+
+    def __reversed__(self) -> NoReturn:
+        raise ConstraintError(f"a rolled loop counts up from 0; use `{self._trips - 1} - index` to go down")
+
+    def _rounds(self, is_alone: bool) -> Iterator[RuntimeInt]:
         recorder = self._recorder
         recorder.check_current("this ctx.range")
         if self._trips < 1:
@@ -47,25 +54,67 @@ class Range:
         level = recorder.open(counter)
         yield RuntimeInt(recorder, level, counter)
         body = recorder.close(level)
-        if self._trips > 1:
-            variables, after = _variables(recorder), recorder.checkpoint()
+        first, after = _variables(recorder), recorder.checkpoint()
+        for at in range(1, self._trips):
             recorder.rewind(before)
             again = recorder.open(counter)
             yield RuntimeInt(recorder, again, counter)
-            _check_repeated(level, (body, recorder.close(again)), (variables, _variables(recorder)))
-            recorder.rewind(after)
+            where = _first_difference(body, recorder.close(again))
+            if where or at in (1, self._trips - 1):
+                now = _variables(recorder)
+                _check_repeated(level, where, [name for _, name in now.changed_since(first)])
+                if is_alone and now.rest == first.rest:
+                    break
+        recorder.rewind(after)
         recorder.append(For(counter, body, stack, recorder.regions, before.buffers))
 
 
-@contextmanager
-def branch(recorder: Recorder, condition: Truth) -> Iterator[None]:
-    stack, level = recorder.stack(), recorder.open(condition)
-    try:
-        yield
-        body = recorder.close(level)
-    finally:
-        recorder.abandon(level)
-    recorder.append(If(condition, body, stack, recorder.regions))
+class Branch:
+    """What `ctx.when` gives. Its body's Python always runs, so that must decide nothing that follows."""
+
+    def __init__(self, recorder: Recorder, condition: Truth) -> None:
+        self._recorder, self._condition = recorder, condition
+        if (caller := next(frames_within(recorder.stacks.tracer), None)) and host_code.drops_result(caller):
+            raise ConstraintError(_NOT_ENTERED)
+
+    def __bool__(self) -> NoReturn:
+        raise ConstraintError(_NOT_ENTERED)
+
+    def __enter__(self) -> None:
+        recorder = self._recorder
+        self._frames = list(islice(frames_within(recorder.stacks.tracer), self._condition is not True))
+        if self._frames and (jump := host_code.jump_out(self._frames[0])):
+            raise ConstraintError(
+                f"Python would take this {jump[0]} whatever the condition of the ctx.when around it; put the "
+                "work that it skips under ctx.when(~condition)",
+                jump[1],
+            )
+        self._before, self._values = Variables(self._frames), recorder.values
+        self._stack, self._level = recorder.stack(), recorder.open(self._condition)
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        recorder = self._recorder
+        try:
+            if failure is None:
+                self._check_variables()
+                body = recorder.close(self._level)
+                recorder.append(If(self._condition, body, self._stack, recorder.regions))
+        finally:
+            recorder.abandon(self._level)
+            self._frames = []
+
+    def _check_variables(self) -> None:
+        now = Variables(self._frames)
+        for key in now.changed_since(self._before):
+            held = now.own.get(key)
+            is_new = isinstance(held, list) and max(held) >= self._values  # refused where it is used
+            if key in self._before.own and not is_new and host_code.may_read(self._frames[0], key[1]):
+                raise ConstraintError(
+                    f"the Python variable `{key[1]}` is changed under this ctx.when and read afterwards, but "
+                    "Python changes it whatever the condition. Move the work that reads it under the "
+                    "ctx.when, and the other case under ctx.when(~condition)",
+                    self._level.location,
+                )
 
 
 @contextmanager
@@ -80,38 +129,8 @@ def grouped(recorder: Recorder, bodies: list[Block]) -> Iterator[None]:
         del statements[first:]
 
 
-_Variables = dict[tuple[int, str], object]
-
-
-def _variables(recorder: Recorder) -> _Variables:
-    """The integers and the tensors that the variables of the kernel and of its helpers hold."""
-    found: _Variables = {}
-    for depth, frame in enumerate(frames_within(recorder.stacks.tracer)):
-        for name, value in frame.f_locals.items():
-            if isinstance(value, int) and name not in frame.f_code.co_freevars:
-                found[depth, name] = value
-            elif isinstance(value, RuntimeInt):
-                found[depth, name] = value._value
-            elif tensors := list(_tensors(value, _DEEPEST)):
-                found[depth, name] = tensors
-    return found
-
-
-def _tensors(value: object, depth: int) -> Iterator[int]:
-    if isinstance(value, Traced):
-        yield value._made[2].number
-        return
-    is_foreign = not type(value).__module__.startswith("rngd_jit.") and not isinstance(
-        value, type | ModuleType
-    )
-    held = (
-        getattr(value, "__dict__", value)
-        if is_foreign and not isinstance(value, dict | list | tuple)
-        else value
-    )
-    if depth and isinstance(held, dict | list | tuple | deque):
-        for member in held.values() if isinstance(held, dict) else held:
-            yield from _tensors(member, depth - 1)
+def _variables(recorder: Recorder) -> Variables:
+    return Variables(frames_within(recorder.stacks.tracer))
 
 
 def _said(statement: Statement | None) -> str:
@@ -123,17 +142,14 @@ def _said(statement: Statement | None) -> str:
     return repr(len(statement.bodies)) if isinstance(statement, Rounds) else ""
 
 
-def _check_repeated(
-    loop: Level, bodies: tuple[Block, Block], variables: tuple[_Variables, _Variables]
-) -> None:
-    old, new = variables
-    names = [f"`{key[1]}`" for key in old | new if old.get(key) != new.get(key)]
-    where: Location | None = None
-    for first, second in zip_longest(*map(walk, bodies)):
-        if _said(first) != _said(second):
-            where = (second or first).stack[0].location
-            break
-    carried = f"the Python variable {names[0]}" if names else "a Python variable"
+def _first_difference(one: Block, other: Block) -> Location | None:
+    pairs = zip_longest(walk(one), walk(other))
+    return next(((b or a).stack[0].location for a, b in pairs if _said(a) != _said(b)), None)
+
+
+def _check_repeated(loop: Level, where: Location | None, names: list[str]) -> None:
+    """`where` is a step that differs between two rounds, and `names` are the variables that do."""
+    carried = f"the Python variable `{names[0]}`" if names else "a Python variable"
     if where:
         problem = f"this step differs between rounds of the loop at {loop.location}, since {carried} changes"
         raise ConstraintError(f"{problem} from one round to the next. {_REMEDY}", where)

@@ -33,14 +33,13 @@ class HbmScalar(Traced):
 
     def _refuse(self, *_: object) -> NoReturn:
         raise ConstraintError(
-            f"the scalar {self._name} is still in HBM; load it with {self._name}.to_spm(ctx.tdma), "
-            "and then use "
-            "the result as a tile's start or in ctx.when"
+            f"the scalar {self._name} is still in HBM; load it with {self._name}.to_spm(ctx.tdma), and then "
+            "use the result as a tile's start or in ctx.when"
         )
 
     __bool__ = __index__ = __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _refuse
-    __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = _refuse
+    __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __truediv__ = __neg__ = __pos__ = _refuse
 
     def __repr__(self) -> str:
         return f"<HbmScalar {self._name}>"

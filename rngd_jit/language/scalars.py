@@ -42,12 +42,13 @@ class _OnDevice(Result):
 
     def _refuse(self, *_: object) -> NoReturn:
         raise ConstraintError(
-            f"Python needs the value of `{self._value}` here, but only the device knows a rolled "
-            "loop's index "
-            "or a runtime scalar. Unroll the loop with range to get plain numbers, or branch with ctx.when"
+            f"Python needs the value of `{self._value}` here, but only the device knows a rolled loop's "
+            "index or a runtime scalar. Unroll the loop with range to get plain numbers, or branch with "
+            "ctx.when"
         )
 
     __bool__ = __index__ = __int__ = __float__ = __hash__ = __format__ = _refuse
+    __round__ = __trunc__ = __array__ = _refuse
 
     def __repr__(self) -> str:
         return f"<{self._value}, known only on the device: unroll with range, or branch with ctx.when>"
@@ -71,7 +72,16 @@ class RuntimeBool(_OnDevice):
     def __invert__(self) -> RuntimeBool:
         return RuntimeBool(self._recorder, self._level, index.negated(self._read()))
 
+    def _not_a_number(self, *_: object) -> NoReturn:
+        raise ConstraintError(
+            f"the comparison `{self._value}` is decided on the device, and takes only & | and ~; branch on "
+            "it with ctx.when, or unroll the loop with range"
+        )
+
     __eq__ = __ne__ = __hash__ = _OnDevice._refuse
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __neg__ = _not_a_number
+    __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __xor__ = __rxor__ = _not_a_number
+    __lt__ = __le__ = __gt__ = __ge__ = _not_a_number
 
 
 _Arithmetic = Callable[["RuntimeInt", "RuntimeInt | int"], "RuntimeInt"]
@@ -120,6 +130,9 @@ class RuntimeInt(_OnDevice):
 
     def __neg__(self) -> RuntimeInt:
         return self * -1
+
+    def __pos__(self) -> RuntimeInt:
+        return self
 
     def _unknown_operator(self, *_: object) -> NoReturn:
         raise ConstraintError(
