@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import accumulate
 from math import prod
@@ -11,13 +11,14 @@ from typing import NamedTuple, Self
 
 from rngd_jit import chip
 from rngd_jit.errors import ArgumentError, Location
+from rngd_jit.isa.control import For, Round, blocks
 from rngd_jit.isa.instructions import Pass, Transfer
 from rngd_jit.isa.memory import ON_CHIP, Buffer, Memory
 from rngd_jit.isa.program import Program
 from rngd_jit.isa.stages import Contract
 from rngd_jit.runtime import Kernel
 from rngd_jit.timing import MODELS
-from rngd_jit.timing.spans import Issue, Step, folded
+from rngd_jit.timing.spans import Issue, Loop, Region, Step, folded
 
 
 def program_of(kernel: Kernel) -> Program:
@@ -115,6 +116,48 @@ class Analysis:
         bandwidth = min(model.hbm_bytes_per_cycle, topology.pes * model.engine_bytes_per_cycle)
         return Roofline(macs, moved, macs / ideal_cycles if macs else 0.0, topology.chips * bandwidth)
 
+    @cached_property
+    def _around(self) -> list[list[For | Round]]:
+        """By position, the loops around an instruction, outermost first."""
+        return [
+            loops
+            for first, last, around in blocks(self.program.instructions)
+            for loops in [[each for each in around if isinstance(each, For | Round)]] * (last + 1 - first)
+        ]
+
+    @cached_property
+    def loops(self) -> dict[Loop, Region]:
+        """Each rolled loop that does any work, from the start of its first instruction to its last's end."""
+        found: dict[object, Region] = {}
+        for span in self.spans:
+            for loop in self._around[span.position]:
+                old = found.get(key := self._identity(loop.number), span)
+                found[key] = Region(begin=min(old.begin, span.begin), end=max(old.end, span.end))
+        keys = {loop: self._identity(loop.position) for loop in self.timing._loops}
+        return {loop: found[key] for loop, key in keys.items() if key in found}
+
+    def _identity(self, position: int) -> object:
+        """The written-out rounds of one loop count together."""
+        opening = self.program.instructions[position]
+        return opening.stack if isinstance(opening, Round) else opening
+
+    def _lives(self, cluster: int) -> Iterator[tuple[Buffer, int, int]]:
+        """As `lifetimes`, but a buffer that is made in a loop has a life in each round."""
+        lives: dict[Buffer, tuple[int, int, list[object]]] = {}
+        for span in (span for span in self.timing.spans if cluster in span.clusters):
+            step, (begin, end) = self.program.instructions[span.position], span.clusters[cluster]
+            for buffer in dict.fromkeys(b for b in step.buffers if b.memory in ON_CHIP):
+                # A loop that holds it is one user, however many rounds it has.
+                user = next((loop for loop in self._around[span.position] if buffer in loop.held), step)
+                first, last, users = lives.get(buffer) or (begin, end, [])
+                if user is step or user not in users[-1:]:
+                    if self._around[span.position] and user in users:
+                        yield buffer, first, last
+                        first, last, users = begin, end, []
+                    users.append(user)
+                lives[buffer] = min(first, begin), max(last, end), users
+        yield from ((buffer, first, last) for buffer, (first, last, _) in lives.items())
+
     def lifetimes(self, clusters: Iterable[int]) -> dict[Buffer, tuple[int, int]]:
         """The cycles from each on-chip buffer's first use in these clusters to the end of its last."""
         wanted = set(clusters)
@@ -130,7 +173,7 @@ class Analysis:
     def memory(self, cluster: int) -> dict[str, list[tuple[int, int]]]:
         """For DM, TRF and VRF: each cycle at which the use changes, and the bytes a slice from then on."""
         changes = {memory.name: Counter({0: 0, self.timing.cycles: 0}) for memory in ON_CHIP}
-        for buffer, (begin, end) in self.lifetimes([cluster]).items():
+        for buffer, begin, end in self._lives(cluster):
             changes[buffer.memory.name][begin] += buffer.nbytes
             changes[buffer.memory.name][end] -= buffer.nbytes
         return {
