@@ -23,10 +23,14 @@ def installed_suites() -> dict[str, EntryPoint]:
     return {name: points[name] for name in sorted(points.names)}
 
 
-def upload(dev: Device, kernel: Kernel, arrays: Iterable[Any]) -> list[DeviceArray]:
-    """A kernel's arguments, resident in HBM as its parameters lay them out."""
-    views = [parameter.view for parameter in kernel.trace().trace.parameters]
-    return [dev.upload(array, view.dtype, view.element) for array, view in zip(arrays, views, strict=True)]
+def upload(dev: Device, kernel: Kernel, arrays: Iterable[Any]) -> list[DeviceArray | int]:
+    """A kernel's arguments, resident in HBM as its parameters lay them out. A scalar stays a number."""
+    return [
+        value
+        if each.is_scalar
+        else dev.upload(value, each.view.dtype, each.view.element, chip=each.view.space)
+        for value, each in zip(arrays, kernel.trace().trace.parameters, strict=True)
+    ]
 
 
 def measure(case: Case, model: str, threads: int | None, on_step: Callable[[str], None]) -> Measurement:
