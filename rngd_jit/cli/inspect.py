@@ -81,7 +81,7 @@ def graph(
     from rngd_jit.reports import dot
 
     loaded = _load(kernel, settings, features)
-    asked = loaded, model.value, options.scalars(scalars)
+    asked = loaded, model.value, options.scalars(scalars, loaded)
     _emit(_json(dot.as_json(*asked)) if as_json else dot.graph(*asked), output)
 
 
@@ -103,7 +103,8 @@ def profile(
 
     if plot and plot.suffix.lower() not in _PICTURES:
         raise UsageError(f"--plot draws PNG or SVG: end the name {plot.name!r} with {' or '.join(_PICTURES)}")
-    result = Profile(_load(kernel, settings, features), model.value, options.scalars(scalars))
+    loaded = _load(kernel, settings, features)
+    result = Profile(loaded, model.value, options.scalars(scalars, loaded))
     files = [
         (path, f"{_json(document())}\n".encode())
         for path, document in ((trace, result.chrome_trace), (schedule, result.schedule))

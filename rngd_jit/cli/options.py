@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import enum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rngd_jit.errors import UsageError
+from rngd_jit.errors import ArgumentError, UsageError
+
+if TYPE_CHECKING:
+    from rngd_jit.runtime import Kernel
 
 
 class ModelName(enum.StrEnum):
@@ -40,12 +43,18 @@ Settings = Annotated[
 ]
 
 
-def scalars(given: list[str] | None) -> dict[str, int]:
+def scalars(given: list[str] | None, kernel: Kernel) -> dict[str, int]:
     values = {}
     for text in given or ():
         name, _, number = text.partition("=")
+        if name in values:
+            raise UsageError(f"--scalar {name} is given twice")
         try:
             values[name] = int(number)
         except ValueError:
             raise UsageError(f"--scalar takes NAME=NUMBER, such as live=3, not {text!r}") from None
-    return values
+    compiled = kernel._compiled
+    try:
+        return dict(compiled.scalars(values))
+    except ArgumentError as error:
+        raise UsageError(error.message) from None

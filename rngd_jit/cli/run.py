@@ -58,7 +58,7 @@ def run(
     result = running.run(
         loaded,
         inputs or (),
-        scalars=options.scalars(scalars),
+        scalars=options.scalars(scalars, loaded),
         seed=seed,
         expect=expect or (),
         rtol=rtol,
@@ -97,7 +97,7 @@ def check(
         return running.run(
             loaded,
             inputs or (),
-            scalars=options.scalars(scalars),
+            scalars=options.scalars(scalars, loaded),
             seed=seed,
             model=model.value,
             threads=threads,

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import io
+from operator import itemgetter
+from typing import Any
 
 from matplotlib import rc_context
 from matplotlib.artist import Artist
@@ -16,6 +18,7 @@ from rngd_jit.analysis.profile import Analysis
 from rngd_jit.isa.memory import ON_CHIP
 from rngd_jit.reports.lines import clip
 from rngd_jit.text import printable
+from rngd_jit.timing.report import counted
 from rngd_jit.timing.work import QUEUES
 
 _COLOURS = {
@@ -26,12 +29,20 @@ _COLOURS = {
     "setup": "#d17a9c",
     "other": "#999",
 }
-_GROUPS = {"gather": "load", "scatter": "store", "to_trf": "to TRF or VRF", "to_vrf": "to TRF or VRF"}
+_GROUPS = {
+    "gather": "load",
+    "scatter": "store",
+    "to_trf": "to TRF or VRF",
+    "to_vrf": "to TRF or VRF",
+    "to_spm": "setup",
+}
 _CRITICAL = "#c1121f"
 _LABELS = 8
-"""The longest `ctx.span`s get a row each."""
+"""The longest `ctx.span`s, and the longest rolled loops, get a row each."""
 _THINNEST_OUTLINE = 0.004
 """Of the run. A white edge would hide a shorter bar."""
+_TIGHT: dict[str, Any] = {"frameon": False, "columnspacing": 1, "handlelength": 1.2, "handletextpad": 0.5}
+"""A legend that is wider than the timeline would squeeze it."""
 
 Bars = list[tuple[int, int, str]]
 
@@ -65,8 +76,12 @@ def _rows(profile: Analysis) -> dict[tuple[int, str], Bars]:
 def _tracks(profile: Analysis) -> list[tuple[str, Bars]]:
     regions = sorted(profile.timing.regions.items(), key=lambda item: -item[1].cycles)[:_LABELS]
     regions.sort(key=lambda item: item[1].begin)
+    loops = sorted(
+        sorted(profile.loops.items(), key=lambda item: -item[0].cycles)[:_LABELS], key=itemgetter(0)
+    )
     return [
         *((f"cluster {at} {queue}", bars) for (at, queue), bars in _rows(profile).items()),
+        *((counted(f"loop, line {at.line}", at.rounds), [(r.begin, r.end, "#8a94a3")]) for at, r in loops),
         *((clip(printable(name), 20), [(r.begin, r.end, "#c9ced6")]) for name, r in regions),
     ]
 
@@ -92,7 +107,7 @@ def _timeline(axes: Axes, tracks: list[tuple[str, Bars]], profile: Analysis) -> 
     axes.tick_params(labelbottom=False)
     keys: list[Artist] = [Patch(color=colour, label=name) for name, colour in _COLOURS.items()]
     keys.append(Line2D([], [], color=_CRITICAL, lw=2, label="critical path"))
-    axes.legend(handles=keys, ncols=len(keys), loc="lower left", bbox_to_anchor=(0, 1), frameon=False)
+    axes.legend(handles=keys, ncols=len(keys), loc="lower left", bbox_to_anchor=(0, 1), **_TIGHT)
 
 
 def _memory(axes: Axes, profile: Analysis) -> None:

@@ -92,13 +92,23 @@ def with_all_scalars(program: Program, given: Mapping[str, int]) -> dict[str, in
     """A random scalar would pick a tile outside its tensor. So one that is not given is the longest loop's
     count, which lets every guarded round run, or if a rule forbids that, 1 or 0."""
     trips = [step.counter.trips for step in program if isinstance(step, For)]
-    for number in (max(trips, default=1), 1):
-        values = dict.fromkeys(scalar_names(program), number) | dict(given)
+    missing = sorted(scalar_names(program) - given.keys())
+    for number in (max(trips, default=1), 1, 0):
         with suppress(ArgumentError):
-            for requirement in program.trace.requirements:
-                requirement.check(values)
-            return values
-    return dict.fromkeys(scalar_names(program), 0) | dict(given)
+            return _allowed(program, dict.fromkeys(missing, number) | dict(given))
+    with suppress(ArgumentError):
+        _allowed(program, dict(given))
+        raise UsageError(
+            f"the kernel's rules allow no default for {', '.join(f'`{name}`' for name in missing)}; "
+            f"add --scalar {missing[0]}=NUMBER"
+        )
+    return dict.fromkeys(missing, 0) | dict(given)  # the launch refuses what was given, with the line
+
+
+def _allowed(program: Program, values: dict[str, int]) -> dict[str, int]:
+    for requirement in program.trace.requirements:
+        requirement.check(values)
+    return values
 
 
 def drawn(program: Program, names: Sequence[str], seed: int) -> dict[str, Array]:
