@@ -7,7 +7,7 @@ anything else raises, and the loop is then read a round at a time.
 from __future__ import annotations
 
 from itertools import islice
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from rngd_jit.errors import Location
 from rngd_jit.isa import index
@@ -18,10 +18,16 @@ from rngd_jit.rust import scalars
 from rngd_jit.rust.scalars import Scalar
 from rngd_jit.rust.syntax import Node
 
-Need = tuple[str, Location]
-"""Something that the vendor's compiler takes only as a constant, and where it stands."""
-
 _SIGNS = {"+": "+", "-": "-", "*": "*", "/": "//", "%": "%"}
+
+
+class Need(NamedTuple):
+    """Something that the vendor's compiler takes only as a constant, and where it stands."""
+
+    what: str
+    location: Location
+    is_bound: bool = False
+    """Whether it decides where a loop ends. Then `#[unroll]` is no cure."""
 
 
 class RoundsDiffer(Exception):
@@ -51,10 +57,10 @@ class Varying(Scalar):
     __bool__ = __eq__ = __ne__ = __hash__ = _refuse
 
 
-def constant(value: Any, what: str, node: Node) -> Any:
+def constant(value: Any, what: str, node: Node, is_bound: bool = False) -> Any:
     """The value, where the vendor's compiler needs it to be the same in every round."""
     if isinstance(value, Varying):
-        raise RoundsDiffer(value.expression, need=(what, node.location))
+        raise RoundsDiffer(value.expression, need=Need(what, node.location, is_bound))
     return value
 
 
@@ -128,7 +134,20 @@ def binary(sign: str, left: Any, right: Any, node: Node) -> Any:
         return scalars.binary(sign, left, right, node)
     if sign in ("&", "|") and (truths := _truths(left, right)):
         return _truth(truths[0] & truths[1] if sign == "&" else truths[0] | truths[1])
+    if sign in ("==", "!=", "^") and (truths := _truths(left, right)):
+        differ = truths[0] & index.negated(truths[1]) | index.negated(truths[0]) & truths[1]
+        return _truth(index.negated(differ) if sign == "==" else differ)
     (a, b), kind = _integers(left, right), left.kind or right.kind
+    if (
+        sign in ("<<", ">>")
+        and isinstance(b, int)
+        and 0 <= b < scalars.limits(left.kind or "i32")[1].bit_length()
+    ):
+        return _integer(index.arithmetic("*" if sign == "<<" else "//", a, 1 << b), left.kind, node)
+    if sign == "&" and right.kind in (None, kind):
+        number, mask = (b, a) if isinstance(a, int) else (a, b)
+        if isinstance(mask, int) and mask >= 0 and mask & (mask + 1) == 0:  # it keeps the low bits
+            return _integer(index.arithmetic("%", number, mask + 1), kind, node)
     if right.kind not in (None, kind) or sign not in (*_SIGNS, *index.COMPARISONS):
         raise RoundsDiffer(a, b)
     if sign in index.COMPARISONS:
@@ -136,6 +155,14 @@ def binary(sign: str, left: Any, right: Any, node: Node) -> Any:
     if sign in "/%":  # Rust rounds towards zero, and an index rounds down
         _require((a >= 0) & (b > 0), "divides by zero, or has a negative side", node)
     return _integer(index.arithmetic(_SIGNS[sign], a, b), kind, node)
+
+
+def method(name: str, value: Scalar, arguments: list[Any], node: Node) -> Any:
+    if name not in ("min", "max") or len(arguments) != 1 or not _causes(value, *arguments):
+        return scalars.method(name, value, arguments, node)
+    a, b = _integers(value, *arguments)
+    chosen = index.select(index.compare("<" if name == "min" else ">", a, b), a, b)
+    return _integer(chosen, value.kind or arguments[0].kind, node)
 
 
 def unary(sign: str, value: Any, node: Node) -> Any:

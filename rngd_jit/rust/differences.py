@@ -2,28 +2,48 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import attrs
 
 from rngd_jit.language.recorder import Operand
 from rngd_jit.rust.counters import Need
-from rngd_jit.source.program import For, Rounds, Statement, Step, Value, walk
+from rngd_jit.source.program import Block, For, Rounds, Statement, Step, Value
+
+Copies = dict[int, tuple[Statement, tuple[int, ...]]]
+"""By a statement's `id`: itself, so that the `id` stays its own, and the unrolled rounds that made it."""
 
 
-def changing_constant(loop: Rounds) -> Need | None:
+def changing_constant(loop: Rounds, copies: Copies) -> Need | None:
     """The first constant of a step, or length of an inner loop, that is not the same in every round.
 
     It goes by what was recorded, so it does not matter how the number came about.
     """
     earlier: dict[tuple[object, ...], str] = {}
     for body in loop.bodies:
-        visits: dict[tuple[int, ...], int] = {}
-        for statement in walk(body):
-            call = tuple(map(id, statement.stack))  # two calls on one line have sites that are only equal
+        visits: dict[object, int] = {}
+        for statement, rounds in _placed(body, copies, ()):
+            # Two calls on one line have sites that are only equal.
+            call = tuple(map(id, statement.stack)), rounds
             visits[call] = visits.get(call, 0) + 1
             for what, constant in _constants(statement).items():
                 if earlier.setdefault((call, visits[call], what), constant) != constant:
-                    return what, statement.stack[0].location
+                    return Need(what, statement.stack[0].location, is_bound=not isinstance(statement, Step))
     return None
+
+
+def _placed(
+    block: Block, copies: Copies, around: tuple[int, ...]
+) -> Iterator[tuple[Statement, tuple[int, ...]]]:
+    """Each statement, with its round of each inner loop. A branch may skip some, so counting will not do."""
+    for statement in block:
+        rounds = around + copies.get(id(statement), (statement, ()))[1]
+        yield statement, rounds
+        if isinstance(statement, Rounds):
+            for at, body in enumerate(statement.bodies):
+                yield from _placed(body, copies, (*rounds, at))
+        elif not isinstance(statement, Step):
+            yield from _placed(statement.body, copies, rounds)
 
 
 def _constants(statement: Statement) -> dict[str, str]:

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from rngd_jit.rust import patterns, scalars
+from rngd_jit.rust import counters, patterns, scalars
 from rngd_jit.rust.scalars import Scalar
 from rngd_jit.rust.syntax import Node
 from rngd_jit.rust.values import Place, Progression, Provided, Record, Run, option, plain
@@ -63,7 +63,7 @@ def function(called: Provided, values: list[Any], node: Node) -> Any:
             place.set(new)
             return old
         case "from" | "from_f32" | "from_f64" | "from_i32", [value]:
-            return scalars.cast(value, owner, node)
+            return counters.cast(value, owner, node)
         case "from_bits", [bits]:
             return scalars.from_bits(bits, owner, node)
         case "try_from", [Scalar() as value]:
@@ -74,7 +74,7 @@ def function(called: Provided, values: list[Any], node: Node) -> Any:
             return Scalar(scalars.DTYPES[owner].nbytes(length), "usize")
         case _, [Scalar() as first, *others] if owner != "mem":
             kind = first.kind or (owner if owner in scalars.KINDS else None)
-            return scalars.method(name, scalars.typed(first, kind, node) if kind else first, others, node)
+            return counters.method(name, counters.typed(first, kind, node) if kind else first, others, node)
     raise node.unsupported(f"the function `{owner}::{name}` with these arguments")
 
 
@@ -94,7 +94,7 @@ def method(place: Place, name: Node, values: list[Any], call: _Call) -> Any:
         patterns.elements(each, name) if name.text in ("zip", "chain") else plain(each) for each in values
     ]
     if isinstance(receiver, Scalar):
-        return scalars.method(name.text, receiver, values, name)
+        return counters.method(name.text, receiver, values, name)
     if type(receiver) is list:
         return _of_array(patterns.innermost(place), name, values, call)
     if isinstance(receiver, Progression) and (answer := _of_progression(receiver, name, values)) is not None:
@@ -147,7 +147,7 @@ def _of_progression(whole: Progression, name: Node, values: list[Any]) -> Progre
             return number in whole.numbers
         case "rev", []:
             return Progression(whole.numbers[::-1], whole.kind)
-        case "step_by" | "skip" | "take", [Scalar(int(count))] if count > 0:
+        case "step_by" | "skip" | "take", [Scalar(int(count))] if count >= (name.text == "step_by"):
             cuts = {"step_by": slice(None, None, count), "skip": slice(count, None), "take": slice(count)}
             return Progression(whole.numbers[cuts[name.text]], whole.kind)
     return None

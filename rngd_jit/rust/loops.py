@@ -7,9 +7,8 @@ each round is read by itself, but the rounds are still kept apart and timed as a
 from __future__ import annotations
 
 import contextlib
-import functools
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from math import prod
 from typing import Any
@@ -21,15 +20,15 @@ from rngd_jit.language.recorder import Recorder, active
 from rngd_jit.origin import Stack
 from rngd_jit.rust import counters, patterns
 from rngd_jit.rust.counters import Need, RoundsDiffer
-from rngd_jit.rust.differences import changing_constant
+from rngd_jit.rust.differences import Copies, changing_constant
 from rngd_jit.rust.statements import Jump, Statements, stack_at
 from rngd_jit.rust.syntax import LimitError, Node
 from rngd_jit.rust.types import MAX_STEPS
-from rngd_jit.rust.values import Env, Progression, Type, check_length
-from rngd_jit.source.program import Block, For, Rounds, has_effects
+from rngd_jit.rust.values import MAX_ROUNDS, Env, Progression, Type, check_length
+from rngd_jit.source.program import Block, For, Rounds, Statement, has_effects
 
-_Round = Callable[[], AbstractContextManager[None]]
-"""Is around each round."""
+_Round = Callable[[int], AbstractContextManager[None]]
+"""Is around the round with that number."""
 _END = object()
 
 
@@ -43,10 +42,14 @@ class Loops(Statements):
     _failed: dict[tuple[Node, Stack], Need | None] | None = None
     """The loops inside the outermost rolled one that are not tried again, or a nest would take ages."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._copies: Copies = {}
+
     def _for_expression(self, node: Node, env: Env, expected: Type) -> Any:
         items, recorder = self.evaluate(node["value"], env), active()
         if recorder is None or node in self.unrolled:
-            return self._each(node, env, items, contextlib.nullcontext)
+            return self._each(node, env, items, self._copy)
         around = self._failed
         self._failed = failed = {} if around is None else around
         try:
@@ -56,9 +59,27 @@ class Loops(Statements):
                 if not (failure := self._attempt(node, env, items, recorder)):
                     return ()
                 failed[key] = failure.need
+                if items.is_long:
+                    raise _too_long(failure.need, node)
             return self._apart(node, env, items, recorder, failed.get(key))
         finally:
             self._failed = around
+
+    def _copy(self, count: int) -> AbstractContextManager[None]:
+        """Is around a round of an unrolled loop."""
+        recorder = active()
+        if recorder is None or self._failed is None:  # no rolled loop will compare its rounds
+            return contextlib.nullcontext()
+        return self._noting(recorder.levels[-1].statements, count)
+
+    @contextlib.contextmanager
+    def _noting(self, statements: list[Statement], count: int) -> Iterator[None]:
+        first = len(statements)
+        try:
+            yield
+        finally:
+            for each in statements[first:]:
+                self._copies[id(each)] = each, (count, *self._copies.get(id(each), (each, ()))[1])
 
     def _attempt(self, node: Node, env: Env, items: Progression, recorder: Recorder) -> RoundsDiffer | None:
         """Records the loop with one body; or leaves everything as it was, and says why."""
@@ -99,9 +120,12 @@ class Loops(Statements):
         """Records the loop with a body for each round."""
         bodies: list[Block] = []
         try:
-            result = self._each(node, env, items, functools.partial(control.grouped, recorder, bodies))
-        except Jump as jump:
-            result = jump
+            result = self._each(node, env, items, lambda _: control.grouped(recorder, bodies))
+        except Jump as left:
+            result = left
+        if not need and isinstance(result, Jump) and len(bodies) > 1:  # the first round did not take it
+            jump = result.node.parts[0].text
+            need = Need(f"the condition of a `{jump}`", result.node.location, is_bound=True)
         if not bodies[-1]:  # it only found that there are no more
             bodies.pop()
         loop = Rounds(tuple(bodies), stack_at(node, recorder), recorder.regions)
@@ -110,12 +134,12 @@ class Loops(Statements):
         if has_effects((loop,)):
             rolled = prod(each.trips for each in recorder.levels[-1].scope if isinstance(each, Counter))
             _check_rounds(rolled * self._rounds * len(bodies), node)
-            if need := need or changing_constant(loop):
+            if need := need or changing_constant(loop, self._copies):
                 warn(
-                    f"{need[0]} must be a constant, but it changes with the rounds of the loop at "
+                    f"{need.what} must be a constant, but it changes with the rounds of the loop at "
                     f"{node.location}, so the vendor's compiler would refuse this kernel. It runs here, "
-                    "timed as rolled; add #[unroll] to that loop",
-                    need[1],
+                    f"timed as rolled; {_remedy(need, items)}",
+                    need.location,
                 )
         if isinstance(result, Jump):
             raise result
@@ -132,14 +156,14 @@ class Loops(Statements):
             self._rounds = outer
 
     def _while_expression(self, node: Node, env: Env, expected: Type) -> Any:
-        return self._loop(node, env, itertools.count(), contextlib.nullcontext)
+        return self._loop(node, env, itertools.count(), self._copy)
 
     _loop_expression = _while_expression
 
     def _loop(self, node: Node, env: Env, rounds: Iterable[Any], around: _Round) -> Any:
         rounds = iter(rounds)
         for count in itertools.count(1):
-            with around():  # an iterator's closures may do work too
+            with around(count):  # an iterator's closures may do work too
                 if (each := next(rounds, _END)) is _END:
                     break
                 inner = env.inner()
@@ -147,7 +171,7 @@ class Loops(Statements):
                     self.bind(node["pattern"], each, inner)
                 elif node.kind == "while_expression":
                     goes_on = self.truth(node["condition"], inner)
-                    if not counters.constant(goes_on, "the condition of a `while`", node):
+                    if not counters.constant(goes_on, "the condition of a `while`", node, is_bound=True):
                         break
                 check_length(count, node)
                 if jump := self._round(node, inner):
@@ -165,6 +189,27 @@ class Loops(Statements):
             if jump.node.kind == "break_expression":
                 return jump
         return None
+
+
+def _remedy(need: Need, items: Any) -> str:
+    if need.is_bound:
+        return "loop over a constant range, and guard the work with `if`"
+    if isinstance(items, Progression) and (items.numbers.start, items.numbers.step) == (0, 1):
+        return "add #[unroll] to that loop"
+    return "make that a loop over `0..N`, and add #[unroll] to it"
+
+
+def _too_long(need: Need | None, node: Node) -> LimitError:
+    reason = (
+        f"{need.what} at {need.location} must be a constant"
+        if need
+        else "it changes an outer variable, jumps, or uses its counter in more than arithmetic and `if`"
+    )
+    return LimitError(
+        f"this loop must be read a round at a time, since {reason}; such a loop has a limit of "
+        f"{MAX_ROUNDS:,} rounds",
+        node.location,
+    )
 
 
 def _check_rounds(rounds: int, node: Node) -> None:

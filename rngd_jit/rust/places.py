@@ -60,7 +60,7 @@ class Places(Loops):
         """A range's start, its end, and the type of its numbers."""
         first, last = node.parts[0], node.parts[-1]
         ends = [
-            counters.constant(self.value(each, env), "the end of a range", each)
+            counters.constant(self.value(each, env), "the end of a range", each, is_bound=True)
             if each in node.children
             else Scalar(default)
             for each, default in ((first, 0), (last, length))

@@ -11,7 +11,7 @@ from rngd_jit.isa.index import Truth, negated
 from rngd_jit.language.recorder import Recorder, current
 from rngd_jit.origin import Stack, calling
 from rngd_jit.rust import counters, patterns
-from rngd_jit.rust.counters import RoundsDiffer, Varying
+from rngd_jit.rust.counters import Need, RoundsDiffer, Varying
 from rngd_jit.rust.crate import DECLARATIONS
 from rngd_jit.rust.names import Item
 from rngd_jit.rust.syntax import Node, PanicError
@@ -187,10 +187,10 @@ def _arm(condition: Truth, run: Callable[[], Any], node: Node) -> Any:
         value = run()
     except Jump as jump:
         is_break = jump.node.kind == "break_expression"
-        need = "the condition of a `break`", node.location
+        need = Need("the condition of a `break`", node.location, is_bound=True)
         raise RoundsDiffer(condition, need=need if is_break else None) from None
     except PanicError:
-        raise RoundsDiffer(condition, need=("the condition of a panic", node.location)) from None
+        raise RoundsDiffer(condition, need=Need("the condition of a panic", node.location)) from None
     finally:
         recorder.abandon(level)
     if level.statements:
