@@ -55,7 +55,7 @@ _FAULTS = {
     "ve_elementwise_fxp_chain": "FxpAdd",
     "generic_device::*": "generic",
 }
-# The card could run these. That compiler folds fewer constants than we do, and keeps loops rolled.
+# The card could run these. That compiler folds fewer constants than we do; a loop's counter only warns here.
 _COMPILER_ONLY = (
     "memset_missing_const_bf16",
     "runtime_if_scalar_immediate",
