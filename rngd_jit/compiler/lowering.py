@@ -16,7 +16,7 @@ from rngd_jit.isa.switch_config import CustomBroadcastConfig
 from rngd_jit.isa.trace import Probe, Trace
 from rngd_jit.mapping import m
 from rngd_jit.source import effects
-from rngd_jit.source.program import Block, For, If, Rounds, Source, Statement, Step, has_effects
+from rngd_jit.source.program import Block, For, If, Rounds, Source, Statement, Step, has_effects, walk
 
 
 def lower(source: Source) -> Trace:
@@ -29,6 +29,12 @@ def lower(source: Source) -> Trace:
     results = tuple(view for view, _ in source.results)
     parameters, probes = tuple(source.parameters), tuple(lowering.probes)
     return Trace(source.name, source.topology, parameters, results, instructions, probes, source.requirements)
+
+
+def _is_watched(block: Block) -> bool:
+    """A probe keeps its name even where it is never reached."""
+    steps = (statement for statement in walk(block) if isinstance(statement, Step))
+    return any(isinstance(effect, effects.Watch) for step in steps for effect in step.effects)
 
 
 class _Lowering:
@@ -78,7 +84,7 @@ class _Lowering:
     def _if(self, branch: If) -> None:
         if branch.condition is True:
             self.block(branch.body)
-        else:
+        elif branch.condition is not False or _is_watched(branch.body):
             self._enclose(control.If(**self._at(branch), condition=branch.condition), branch.body)
 
     def _for(self, loop: For) -> None:

@@ -197,6 +197,8 @@ def require(condition: Truth, subject: Int, explain: Callable[[Any], KernelError
     """Holds a number to a rule: now, in every round, and at the launch if a runtime scalar has a say."""
     if condition is True:
         return
+    if (tracing := active()) and any(guard is False for guard in tracing.levels[-1].scope):
+        return  # the step is never taken
     if condition is False:
         raise explain(subject)
     recorder = current("a loop's index or a runtime scalar")

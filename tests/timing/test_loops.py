@@ -10,7 +10,7 @@ import pytest
 
 from rngd_jit import ArgumentError, Device, HbmTensor, SwitchConfig, axes, device, f4e2m1, f8e4m3, i8, m, pad
 from rngd_jit.tools import profile
-from tests.paging import S, X, every_page, kernel_of, live_pages, load, page_before, plus, store
+from tests.paging import P, S, X, every_page, kernel_of, live_pages, load, page_before, plus, store
 
 both_models = pytest.mark.parametrize("model", ["silicon", "compiler"])
 
@@ -272,3 +272,13 @@ def test_a_large_load_is_not_charged_to_a_neighbour_that_needs_setup(stream, dty
     blamed, *others = result.lines
     assert blamed.location.line == large.line and "big.to_dm" in blamed.location.text
     assert blamed.critical_cycles >= large.cycles > 5 * sum(line.critical_cycles for line in others)
+
+
+def test_unrolled_rounds_that_a_guard_skips_leave_nothing_behind():
+    def even_pages(ctx, x, n, out):
+        for page in range(P.size + 1):  # the last is outside the tensor
+            with ctx.when(page in (0, 2, 4)):
+                store(ctx, load(ctx, x, page), out, page)
+
+    kinds = sorted(instruction.kind for instruction in kernel_of(even_pages).trace())
+    assert kinds == ["load"] * 3 + ["store"] * 3 + ["sync"]
