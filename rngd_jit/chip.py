@@ -18,7 +18,7 @@ HBM_BLOCK_BYTES = 256
 HBM_CHANNELS = 32
 CHANNEL_BYTES_PER_CYCLE = 48
 PCIE_BYTES_PER_CYCLE = 30
-DMA_QUEUE_REQUESTS = 64  # assumed: one for each of an engine's slices
+DMA_PACKET_BYTES = 1024  # the largest that the vendor's compiler chooses
 
 DM_BYTES = 512 << 10
 DM_BANKS = 16

@@ -76,8 +76,8 @@ def _pass(instruction: Pass, cost: Cost, matters: bool) -> Iterator[str]:
 
 
 def _port(port: Port, run: int) -> Iterator[str]:
-    block, copies = chip.HBM_BLOCK_BYTES, port.window.requests // port.window.addresses
-    if port.writes and not port.aligned:
+    block, copies = chip.HBM_BLOCK_BYTES, port.copies
+    if port.writes and not port.is_whole(run):
         yield (
             f"Runs of {run:,} B make partial {block} B writes: HBM reads, changes and rewrites a block for "
             f"each, and those to one block take turns. Store runs that start and end on multiples of {block} "
@@ -90,12 +90,12 @@ def _port(port: Port, run: int) -> Iterator[str]:
             f"A short run: each request could carry {block} B and carries {run}. Keep the same digits "
             f"innermost in the source and the target, {block} B or more of them."
         )
-    elif not port.aligned:
+    elif not port.is_whole(run):
         yield (
             f"Runs of {run:,} B straddle HBM's {block} B blocks. Pad the rows, and start tiles, at multiples "
             f"of {block} B."
         )
-    elif port.channels <= chip.HBM_CHANNELS // 2 < port.window.blocks:
+    elif port.channels <= chip.HBM_CHANNELS // 2 and port.span > chip.HBM_CHANNELS * block:
         yield (
             f"The addresses reach only {port.channels} of HBM's {chip.HBM_CHANNELS} channels. Move runs of "
             f"{2 * block} B or more."

@@ -1,121 +1,114 @@
-"""The cost of a transfer: a start-up, then the slowest of HBM, the engines, DM and the link between chips."""
+"""The cost of a transfer. Each engine runs its commands one after another, and a cluster waits for the last.
+
+A command takes a start-up, and then the slowest of HBM, the engine, DM and the link between chips.
+"""
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from functools import lru_cache
-from math import ceil, prod
+from math import ceil, log2, prod
+from typing import NamedTuple
 
 from rngd_jit import chip
 from rngd_jit.chip import Topology
 from rngd_jit.isa.instructions import Transfer
 from rngd_jit.isa.memory import Memory
+from rngd_jit.timing.commands import Command
 from rngd_jit.timing.models import Model
-from rngd_jit.timing.traffic import Engine, Port, Traffic, traffic
+from rngd_jit.timing.traffic import IN_FLIGHT, Port, Traffic, traffic
 from rngd_jit.timing.work import Cost, in_lockstep, live_counts
 
-
-def _slots(flow: Traffic, port: Port, model: Model) -> float:
-    """What one request takes, in aligned ones. It may straddle two blocks, and its bytes need shifting."""
-    if port.aligned:
-        return 1
-    return max(port.blocks_per_request, model.misaligned_slowdown * flow.request_bytes / chip.HBM_BLOCK_BYTES)
+_BLOCK = chip.HBM_BLOCK_BYTES
+_WRITES_PER_BLOCK = 2
+"""How many read-modify-writes of one block overlap."""
 
 
-def _engine_cycles(flow: Traffic, engine: Engine, model: Model) -> float:
-    slots = sum(_slots(flow, port, model) for port in flow.ports) or 1
-    # Within a cluster, a copy's reads and its writes take turns on the same networks.
-    turns = 1 if flow.ports or flow.crosses_clusters else 2
-    return max(
-        engine.requests * slots * chip.HBM_BLOCK_BYTES / model.engine_bytes_per_cycle,
-        engine.busiest_network * turns * flow.request_bytes / chip.NETWORK_BYTES_PER_CYCLE,
-    )
+class _Turn(NamedTuple):
+    """One command, with those that its chip's other engines run at the same time."""
 
+    own: Command
+    together: list[Command]
+    flow: Traffic
+    model: Model
 
-class Cluster:
-    """One cluster's part in a transfer. Each public method gives the cycles that one resource needs."""
+    def fan_out(self) -> int:
+        engines = len(self.together)
+        return 0 if engines == 1 else self.model.pair_cycles if engines == 2 else self.model.fan_out_cycles
 
-    def __init__(self, at: int, flow: Traffic, model: Model, topology: Topology) -> None:
-        self.flow, self.model = flow, model
-        self.own = [engine for engine in flow.engines if engine.cluster == at]
-        self.requests = sum(engine.requests for engine in self.own)
-        self.depth = max(engine.requests for engine in self.own)
-        first = at - at % topology.clusters_per_chip
-        rivals = (
-            sum(engine.requests for engine in flow.engines if engine.cluster == rival)
-            for rival in range(first, first + topology.clusters_per_chip)
-        )
-        # A chip's clusters share HBM equally for as long as both have requests left.
-        self.served = sum(min(self.requests, rival) for rival in rivals)
+    def bounds(self, linked: float) -> dict[str, float]:
+        """The cycles that each resource needs."""
+        engine = self._engine()
+        found = {"hbm": self._hbm(engine), "dma": engine} if self.flow.ports else {"dma": engine}
+        if linked:
+            nbytes = self._served() * self.own.packet_bytes / self.own.requests_per_packet
+            found["pcie"] = nbytes * linked / chip.PCIE_BYTES_PER_CYCLE
+        return found
 
-    def dma(self) -> float:
-        """A cluster waits for its busiest engine."""
-        return max(_engine_cycles(self.flow, engine, self.model) for engine in self.own)
+    def _served(self) -> int:
+        """The requests that the chip serves until this command ends. Engines share HBM equally."""
+        return sum(min(self.own.requests, other.requests) for other in self.together)
 
-    def hbm(self) -> float:
-        streaming = sum(map(self._streaming, self.flow.ports))
-        repeats = self.repeats()
-        # Waiting for a block stalls the engine too, so it adds to whichever is slower.
-        return max(max(streaming, self.dma()) + repeats if repeats else streaming, self.partial_writes())
+    def _accesses(self, port: Port) -> float:
+        """A packet takes one for each block that it touches."""
+        own = self.own
+        straddled = port.blocks(own.packet_bytes) - own.requests_per_packet
+        return own.requests + own.packets * straddled * self.model.misaligned_slowdown
+
+    def _engine(self) -> float:
+        own, model = self.own, self.model
+        nbytes = own.packets * own.packet_bytes
+        if not self.flow.ports:
+            # Within a cluster, a copy's reads and its writes take turns on the same networks.
+            turns = 1 if self.flow.crosses_clusters else 2
+            networks = turns * nbytes / own.networks / chip.NETWORK_BYTES_PER_CYCLE
+            return max(own.requests * model.copy_request_cycles, networks)
+        streaming = sum(map(self._accesses, self.flow.ports)) * _BLOCK / model.engine_bytes_per_cycle
+        networks = nbytes / own.networks / chip.NETWORK_BYTES_PER_CYCLE if own.networks else 0
+        return max(streaming, networks, nbytes / _BLOCK * model.lone_slice_cycles if own.slices == 1 else 0)
+
+    def _hbm(self, engine: float) -> float:
+        ports = self.flow.ports
+        streaming = sum(map(self._streaming, ports))
+        # A copy alternates between two streams, which hide each other's waits.
+        if len(ports) == 1 and (waits := self._accesses(ports[0]) * self._wait(ports[0])):
+            alone = self._accesses(ports[0]) * _BLOCK / self.model.engine_bytes_per_cycle
+            streaming = max(max(streaming, alone) + waits, min(streaming + waits, engine))
+        partial = (port for port in ports if port.writes and not port.is_whole(self.own.packet_bytes))
+        return max([streaming, *map(self._modifying, partial)])
 
     def _streaming(self, port: Port) -> float:
+        rate = self.model.hbm_write_bytes_per_cycle if port.writes else self.model.hbm_bytes_per_cycle
+        nbytes = self._accesses(port) * self._served() / self.own.requests * _BLOCK
+        return max(nbytes / rate, nbytes / port.per_block / (port.channels * chip.CHANNEL_BYTES_PER_CYCLE))
+
+    def _wait(self, port: Port) -> float:
+        """For each access: for a bank that has no others to take turns with, and for a block that is busy."""
         model = self.model
-        rate = model.hbm_write_bytes_per_cycle if port.writes else model.hbm_bytes_per_cycle
-        nbytes = self.served * chip.HBM_BLOCK_BYTES
+        banks = port.fixed_groups * model.bank_group_cycles + port.fixed_banks * model.open_row_cycles
+        busy = model.replica_cycles + port.repeated**2 * model.same_block_cycles
+        return banks + log2(port.per_block) * busy
 
-        return max(
-            nbytes * _slots(self.flow, port, model) / rate,
-            nbytes / port.window.per_block / (port.channels * chip.CHANNEL_BYTES_PER_CYCLE),
-        )
+    def _modifying(self, port: Port) -> float:
+        """Unless packets are whole blocks, each request reads its block, changes it and writes it back.
 
-    def repeats(self) -> float:
-        """Reads of one block that are in flight together are served one after another."""
-        cycles = 0.0
-        for port in self.flow.ports:
-            if not port.writes:
-                window = port.window
-                chain = (window.per_block - 1) * self.model.same_block_cycles
-                copies = (window.requests - window.addresses) * self.model.replica_cycles
-                cycles += (chain + copies) * self.depth / window.depth
-        return cycles
-
-    def partial_writes(self) -> float:
-        """Unless runs are whole blocks, every request reads its block, changes it and writes it back."""
-        model = self.model
-        port = next((port for port in self.flow.ports if port.writes and not port.aligned), None)
-        if not port:
-            return 0
-        window = port.window
-        round_trip = (
-            model.modify_cycles
-            + (window.requests - 1) * model.modify_queue_cycles
-            + (window.per_block - 1) * model.same_block_cycles
-        )
-        in_turn = window.per_block * round_trip * self.depth / window.depth
-        # Too few blocks to reach every channel are paid for above. Many that crowd into a few are not.
-        crowding = max(1, min(window.blocks, chip.HBM_CHANNELS) / port.channels)
-        return max(in_turn, (self.served - 1) * crowding * model.modify_channel_cycles / chip.HBM_CHANNELS)
-
-    def link(self, share: float) -> float:
-        return self.served * self.flow.request_bytes * share / chip.PCIE_BYTES_PER_CYCLE
-
-    def start(self, command: int) -> float:
-        """A ragged engine needs a second command, and HBM opens a row for each of the first requests."""
-        model = self.model
-        commands = 2 if any(engine.ragged for engine in self.own) else 1
-        rows = min(self.depth, chip.HBM_CHANNELS) if self.flow.ports else 0
-        fan_out = model.fan_out_cycles if len(self.flow.engines) > 1 else 0
-        return commands * command + fan_out + rows * model.open_row_cycles
-
-
-def _command_cycles(transfer: Transfer, model: Model) -> int:
-    if transfer.source.buffer.memory is Memory.HBM:
-        return model.load_cycles
-    return model.store_cycles if transfer.target.buffer.memory is Memory.HBM else model.copy_cycles
+        The chip does these for one engine at a time. Each engine also waits for one round trip, or for many
+        where it has few blocks to itself.
+        """
+        own, model, engines = self.own, self.model, len(self.together)
+        span = port.own_span if own.slices else port.span / engines
+        blocks = min(span / _BLOCK, self._accesses(port))
+        waiting: float = model.modify_cycles
+        if own.packets > 1 and blocks < IN_FLIGHT:
+            round_trip = model.modify_cycles + own.requests / max(1, blocks) * model.modify_queue_cycles
+            waiting = max(waiting, own.requests * round_trip / max(1, _WRITES_PER_BLOCK * blocks))
+        waiting /= own.requests_per_packet
+        return engines * (own.requests * model.modify_channel_cycles / chip.HBM_CHANNELS + waiting)
 
 
 def _supply(flow: Traffic, sources: int, model: Model) -> float:
     """In a copy from DM to DM, the source's slices have to read out every copy that is made."""
-    nbytes = sum(engine.requests for engine in flow.engines) * flow.request_bytes
+    nbytes = sum(command.packets * command.packet_bytes for command in flow.commands)
     networks = len(live_counts(sources, chip.SLICES_PER_NETWORK))
     return nbytes / min(
         sources.bit_count() * model.slice_bytes_per_cycle, networks * chip.NETWORK_BYTES_PER_CYCLE
@@ -124,20 +117,34 @@ def _supply(flow: Traffic, sources: int, model: Model) -> float:
 
 @lru_cache(maxsize=4096)
 def _cycles(
-    flow: Traffic, command: int, sources: int, linked: float, model: Model, topology: Topology
+    flow: Traffic, start: int, sources: int, linked: float, model: Model, topology: Topology
 ) -> tuple[dict[int, int], dict[str, int]]:
     """Each cluster's cycles, and each resource's bound."""
+    turns: defaultdict[tuple[int, int], list[Command]] = defaultdict(list)
+    for command in flow.commands:
+        turns[command.engine // topology.pes, command.turn].append(command)
+    supply = {"dm": _supply(flow, sources, model)} if sources else {}
+    ends: Counter[int] = Counter()
+    needs: defaultdict[str, Counter[int]] = defaultdict(Counter)
+    for together in turns.values():
+        for command in together:
+            turn = _Turn(command, together, flow, model)
+            bounds = supply | turn.bounds(linked)
+            ends[command.engine] += start + turn.fan_out() + ceil(max(bounds.values()))
+            for name, cycles in bounds.items():
+                needs[name][command.engine] += ceil(cycles)
     clusters: dict[int, int] = {}
-    bounds: dict[str, int] = {}
-    for at in dict.fromkeys(engine.cluster for engine in flow.engines):
-        part = Cluster(at, flow, model, topology)
-        needs = {"hbm": part.hbm()} if flow.ports else {"dm": _supply(flow, sources, model)}
-        needs["dma"] = part.dma()
-        if linked:
-            needs["pcie"] = part.link(linked)
-        clusters[at] = round(part.start(command)) + ceil(max(needs.values()))
-        bounds = {name: max(ceil(cycles), bounds.get(name, 0)) for name, cycles in needs.items()}
-    return clusters, bounds
+    for engine, end in ends.items():
+        at = engine * chip.SLICES_PER_PE // topology.slices_per_cluster
+        clusters[at] = max(end, clusters.get(at, 0))
+    return clusters, {name: max(cycles.values()) for name, cycles in needs.items()}
+
+
+def _start_cycles(transfer: Transfer, model: Model) -> int:
+    from_hbm, to_hbm = (view.buffer.memory is Memory.HBM for view in (transfer.source, transfer.target))
+    if from_hbm:
+        return model.hbm_copy_cycles if to_hbm else model.load_cycles
+    return model.store_cycles if to_hbm else model.copy_cycles
 
 
 def _parallel_copy_cost(transfer: Transfer, model: Model, topology: Topology) -> Cost:
@@ -145,9 +152,10 @@ def _parallel_copy_cost(transfer: Transfer, model: Model, topology: Topology) ->
     loops = transfer.nest.loops
     runs = prod(loop.trips for loop in loops[: len(loops) - transfer.run_loops] if loop.level)
     words = runs * ceil(transfer.source.dtype.nbytes(transfer.run) / chip.DM_WORD_BYTES)
+    cycles = model.pass_cycles + model.commit_cycles + model.parallel_copy_cycles + words
     return Cost(
         queues=(transfer.queue,),
-        clusters=in_lockstep(model.pass_cycles + model.commit_cycles + words, transfer.slices, topology),
+        clusters=in_lockstep(cycles, transfer.slices, topology),
         bounds={"fetch": words, "commit": words},
     )
 
@@ -155,11 +163,11 @@ def _parallel_copy_cost(transfer: Transfer, model: Model, topology: Topology) ->
 def transfer_cost(transfer: Transfer, model: Model, topology: Topology) -> Cost:
     if transfer.queue != "dma":
         return _parallel_copy_cost(transfer, model, topology)
-    flow, command = traffic(transfer, topology), _command_cycles(transfer, model)
+    flow, start = traffic(transfer, topology), _start_cycles(transfer, model)
     sources = 0 if flow.ports else transfer.source.units
-    busy, bounds = _cycles(flow, command, sources, 1 if transfer.pcie else flow.off_chip, model, topology)
+    busy, bounds = _cycles(flow, start, sources, 1 if transfer.pcie else flow.off_chip, model, topology)
     # A cluster that only supplies the data, or an index, takes part without issuing requests.
-    clusters = in_lockstep(command, transfer.slices, topology) | busy
+    clusters = in_lockstep(start, transfer.slices, topology) | busy
     index = model.index_cycles if transfer.index else 0
     return Cost(
         queues=("dma",),

@@ -7,6 +7,7 @@ The constants are our fits to figures that RNGD's users published:
     C   github.com/knowin-kyeong/furiosa-opt-gemma4-12B, RESULTS.md and RULES.md (SDK 0.6.0)
     D   github.com/jihwan38/moa-workspace (SDK 0.8.1)
     E   github.com/Bocchii19/MOA2026 (SDK 0.8.1)
+    V   schedules that we made with the vendor's production compiler (furiosa-torch 2026.4.0)
     F1  forums.furiosa.ai, thread 469 (SDK 0.8.1)
     F3  forums.furiosa.ai, a thread on INT8 contraction stopping at half of peak (SDK 0.9.0)
 """
@@ -55,34 +56,45 @@ class Model:
     """A custom switch configuration's routes are loaded, which holds DMA and Sub."""
 
     load_cycles: int
-    """The start-up of a load on one engine; likewise the next two."""
+    """The start-up of a load on one engine; likewise the next three."""
     store_cycles: int
     copy_cycles: int
+    hbm_copy_cycles: int = 468
     fan_out_cycles: int
-    """Added when a command is split over several engines."""
+    """Added when three engines or more start together."""
+    pair_cycles: int = 79
+    """Added when two do."""
     index_cycles: int
     """Added to a gather or scatter, which reads its index first."""
-    open_row_cycles: float
-    """Added to each of an engine's first requests, one for each channel."""
     engine_bytes_per_cycle: float
-    """Of one DMA engine, in whole requests."""
+    """Of one DMA engine, in whole blocks."""
     hbm_bytes_per_cycle: float
     """Read by one chip, in whole blocks."""
     hbm_write_bytes_per_cycle: float
+    misaligned_slowdown: float
+    """What it costs that a request runs into a second block, in requests."""
+    bank_group_cycles: float = 0.48
+    """Added to each access, for each address bit that picks a bank group and does not change."""
+    open_row_cycles: float
+    """Likewise for a bit that picks a bank."""
+    replica_cycles: float
+    """Added to each access whenever the requests in flight for each block double."""
+    same_block_cycles: float
+    """Likewise, but only to an access between two others to the same block."""
+    lone_slice_cycles: float = 3.4
+    """For each block, when an engine has one slice and so cannot take others in turn."""
+    copy_request_cycles: float = 2
+    """For each request from DM to DM."""
     slice_bytes_per_cycle: float
     """What one slice can supply to a copy."""
-    misaligned_slowdown: float
-    """For the bytes of runs that are not whole blocks."""
-    same_block_cycles: float
-    """Between two requests for one block that are in flight together."""
-    replica_cycles: float
-    """Added for each request that repeats another's bytes."""
     modify_cycles: int
     """The round trip of one read-modify-write."""
     modify_queue_cycles: float
-    """Added to that round trip for each other request in flight."""
+    """Added to that round trip for each of an engine's requests to the same block."""
     modify_channel_cycles: int
-    """How long a read-modify-write holds its channel."""
+    """How long one of them holds its channel."""
+    parallel_copy_cycles: int = 42
+    """What a parallel copy takes beyond a pass."""
 
     queued_dma_cycles: int
     """The part of a start-up that hides behind the transfer before it."""
@@ -109,22 +121,23 @@ COMPILER = Model(
     table_load_cycles=838,  # dumped schedules
     table_store_cycles=1293,  # dumped schedules
     bitmap_cycles=719,  # dumped schedules
-    load_cycles=441,  # B: 447 for 32 B into one slice
-    store_cycles=331,  # E: 343 for 1 KiB; F1: 2 MiB takes 110 less to store than to load
-    copy_cycles=331,  # E: 446 for 7,680 B from DM to DM
-    fan_out_cycles=108,  # E: 1 KiB an engine takes 343 to store on one engine and 451 on eight
+    # V, unless another is named. Those with a default above are V's too.
+    load_cycles=441,
+    store_cycles=331,
+    copy_cycles=327,
+    fan_out_cycles=108,
     index_cycles=486,  # E: 934 to gather one row of 512 B
-    open_row_cycles=1.3,  # E: loads of 4 and 16 KiB take 3 cycles a request, and long ones 1.67
-    engine_bytes_per_cycle=153.75,  # A, F1: one cluster loads 1 MiB in the time that two load 2 MiB
-    hbm_bytes_per_cycle=1230,  # E: the slope of the aligned loads from 7.5 MiB to 28 MiB
-    hbm_write_bytes_per_cycle=1230,  # F1
+    engine_bytes_per_cycle=152.5,
+    hbm_bytes_per_cycle=1220,
+    hbm_write_bytes_per_cycle=1220,
+    misaligned_slowdown=1,
+    open_row_cycles=0.23,
+    replica_cycles=0.08,
+    same_block_cycles=1,
     slice_bytes_per_cycle=36.4,  # C: 54,432 for 7,680 B from one slice to 256
-    misaligned_slowdown=1.5,  # A, B, E: runs of 480 to 2,000 B; the vendor's book allows up to 2
-    same_block_cycles=1.82,  # A, C: the same 4,096 or 7,680 B into every slice
-    replica_cycles=0.094,  # A: 3,020 and 3,118 when 16 slices want each block
-    modify_cycles=174,  # A: 506 to store 2 B
-    modify_queue_cycles=1.29,  # A: 9,132 and 93,634 for 256 adjacent pieces of 16 B and of 2 B
-    modify_channel_cycles=285,  # A, D: about 9 cycles a request over all 32 channels
+    modify_cycles=166,
+    modify_queue_cycles=2.9,
+    modify_channel_cycles=280,
     # A schedule gives each instruction one length, whatever runs beside it.
     queued_dma_cycles=0,
     dma_slowdown=0,

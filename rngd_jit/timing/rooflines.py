@@ -28,13 +28,12 @@ def transfer(kind: Direction, runs: int, run: int, engines: float, model: Model 
     """To move `runs` runs of `run` bytes between HBM and DM, shared equally by so many DMA `engines`."""
     requests, whole = runs * -(-run // chip.HBM_BLOCK_BYTES), run % chip.HBM_BLOCK_BYTES == 0
     rate = model.hbm_bytes_per_cycle if kind == "load" else model.hbm_write_bytes_per_cycle
-    nbytes = max(requests * chip.HBM_BLOCK_BYTES, runs * run * (1 if whole else model.misaligned_slowdown))
-    cycles = nbytes / min(rate, engines * model.engine_bytes_per_cycle)
+    cycles = requests * chip.HBM_BLOCK_BYTES / min(rate, engines * model.engine_bytes_per_cycle)
     if kind == "store" and not whole:
-        cycles = max(cycles, (requests - 1) * model.modify_channel_cycles / chip.HBM_CHANNELS)
+        cycles = max(cycles, requests * model.modify_channel_cycles / chip.HBM_CHANNELS)
     start = model.load_cycles if kind == "load" else model.store_cycles
-    start += model.fan_out_cycles if engines > 1 else 0
-    return Floor(kind, start + min(requests / engines, chip.HBM_CHANNELS) * model.open_row_cycles + cycles)
+    start += model.fan_out_cycles if engines > 2 else 0
+    return Floor(kind, start + cycles)
 
 
 def stream(flits: int, model: Model = SILICON) -> Floor:

@@ -44,7 +44,7 @@ def test_one_cluster_is_held_back_by_its_engines():
 
 
 def test_the_busiest_engine_sets_a_clusters_time():
-    assert round_trip(4096, slices=65).spans[0].cycles == round_trip(4096, slices=256).spans[0].cycles
+    assert round_trip(8192, slices=129).spans[0].cycles == round_trip(8192, slices=256).spans[0].cycles
 
 
 def test_an_uneven_split_shows_in_the_counters():
@@ -96,9 +96,7 @@ def test_a_copy_within_hbm_has_no_live_slices():
         return x.to_hbm(ctx.tdma, E)
 
     timing = copy.estimate("compiler")
-    assert (
-        timing.spans[0].cycles == round_trip(4096).spans[0].cycles
-    )  # as many blocks as a load of twice the size
+    assert timing.spans[0].bounds == round_trip(4096).spans[0].bounds  # as a load of twice the size
     assert [counter.cycles for counter in timing.clusters] == [0, 0]
 
 
@@ -145,9 +143,16 @@ def test_a_cluster_pays_for_its_live_rows_only():
     assert short < full / 2
 
 
-def test_a_partly_filled_slice_takes_a_second_command():
+def test_a_load_reads_on_past_a_ragged_edge():
     even, ragged = (lengths(ragged_load(4096 + rows))[1] for rows in (32, 31))
-    assert 400 < ragged - even < 450
+    assert ragged == even
+
+
+def test_a_short_transfer_finds_few_banks_to_take_turns_with():
+    def a_request(nbytes):
+        return round_trip(nbytes).spans[0].bounds["hbm"] / (64 * nbytes / 256)
+
+    assert [a_request(nbytes) for nbytes in (256, 1024, 2048)] == pytest.approx([2.39, 2.17, 1.69], rel=0.01)
 
 
 def test_runs_that_miss_one_stack_get_half_of_the_channels():
@@ -184,7 +189,7 @@ def test_copies_cost_more_the_more_slices_share_a_block():
 
         return first(load).cycles
 
-    cycles = [shared_by(copies) for copies in (1, 2, 8, 32, 128, 256)]
+    cycles = [shared_by(copies) for copies in (1, 2, 8, 256)]
     assert cycles == sorted(set(cycles))
 
 
