@@ -6,7 +6,7 @@ import os
 
 from rngd_jit.chip import TICKS_PER_CYCLE
 from rngd_jit.text import Row, html_table
-from rngd_jit.timing.report import CLOCKS, counted
+from rngd_jit.timing.report import CLOCKS, counted, evidence_note, kind_text
 from rngd_jit.timing.spans import Issue, Totals, folded
 
 
@@ -15,12 +15,13 @@ def _row(issue: Issue) -> Row:
     when = span.begin, span.end, span.cycles, span.ticks
     rate = f"{span.mac_per_ns_per_slice:.1f}" if span.macs else ""
     source = f"{os.path.basename(span.file)}:{span.line}"
-    return counted(span.kind, issue.times), span.queue, *when, span.limit, rate, source, span.advice or ""
+    return kind_text(span, issue.times), span.queue, *when, span.limit, rate, source, span.advice or ""
 
 
 def as_html(timing: Totals) -> str:
     totals = [
         ("kernel", timing.cycles),
+        *zip(("band, low", "band, high"), timing.band, strict=True),
         *((f"cluster {at}", counter.cycles) for at, counter in enumerate(timing.clusters)),
         *((f"{queue} busy", cycles) for queue, cycles in timing.busy.items()),
         *((f"span {name}", region.cycles) for name, region in timing.regions.items()),
@@ -41,5 +42,8 @@ def as_html(timing: Totals) -> str:
         "advice",
     )
     return html_table(title, ("", "cycles", "ticks", "of the run"), "<>>>", rows) + html_table(
-        CLOCKS, header, "<<>>>><><<", [_row(issue) for issue in folded(timing.spans)]
+        f"{CLOCKS} {evidence_note(timing)}".strip(),
+        header,
+        "<<>>>><><<",
+        [_row(issue) for issue in folded(timing.spans)],
     )

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +14,7 @@ from rngd_jit.isa.control import For, Round, Sync
 from rngd_jit.isa.instructions import Instruction
 from rngd_jit.isa.program import Program
 from rngd_jit.timing.advice import advice
+from rngd_jit.timing.evidence import NO_EVIDENCE, Errors, Mechanism, band, errors_of, mechanism
 from rngd_jit.timing.models import Model, model_named
 from rngd_jit.timing.replay import Replay, Stretch
 from rngd_jit.timing.results import Timing
@@ -56,6 +60,7 @@ class _Reading:
         np.maximum.at(lasts, replay.sequence, replay.starts)
         self.firsts: list[int] = firsts.tolist()
         self.lasts: list[int] = lasts.tolist()
+        self._mechanisms: dict[int, Mechanism] = {}
 
     def timing(self) -> Timing:
         replay, clusters = self.replay, self.topology.clusters
@@ -80,7 +85,33 @@ class _Reading:
             regions=self._regions(),
             loops=self._loops(),
             path=Deferred(self._path),
+            band=Deferred(self._band),
         )
+
+    def _band(self) -> tuple[int, int]:
+        """What is on the critical path counts by its mechanism. What is not might be, in another order."""
+        exposed: Counter[Mechanism] = Counter()
+        hidden = 0
+        for stretch, path, count in zip(self.replay.stretches, self._paths, self.counts, strict=True):
+            on_the_path = {event: event.ends[at] - event.begins[at] for event, at, _ in path}
+            for instruction, work, event in _work(stretch):
+                if event in on_the_path:
+                    exposed[self._mechanism(instruction, work)] += count * on_the_path[event]
+                else:
+                    hidden += count * work.cycles
+        cycles = self.replay.cycles
+        exposed[Mechanism.Control] += cycles - exposed.total()
+        exposed[Mechanism.Order] = min(hidden, cycles)
+        return band(cycles, exposed, self.replay.model.name)
+
+    def _mechanism(self, instruction: Instruction, work: Cost) -> Mechanism:
+        if id(work) not in self._mechanisms:  # instructions of one shape share their cost
+            self._mechanisms[id(work)] = mechanism(instruction, self.topology)
+        return self._mechanisms[id(work)]
+
+    @cached_property
+    def _paths(self) -> list[list[tuple[Event, int, str]]]:
+        return [_critical_path(stretch) for stretch in self.replay.stretches]
 
     def _regions(self) -> dict[str, Region]:
         found: dict[str, tuple[int, int]] = {}
@@ -116,52 +147,62 @@ class _Reading:
         return max(events, key=lambda event: max(event.cost.bounds.values()), default=None)
 
     def _spans(self) -> Iterator[Span]:
-        notes = self.notes()
-        advised: dict[tuple[int, bool], str | None] = {}  # instructions of one shape share their cost
+        notes, model = self.notes(), self.replay.model.name
+        known: dict[tuple[int, bool], tuple[str | None, Errors]] = {}
 
-        def note(instruction: Instruction, work: Cost, event: Event) -> str | None:
-            if (key := (id(work), event is self._idle_at)) not in advised:
-                advised[key] = advice(instruction, work, self.topology, key[1])
-            return " ".join(filter(None, (advised[key], notes.get(event.position)))) or None
+        def spans(stretch: Stretch) -> Iterator[_Template]:
+            for instruction, work, event in _work(stretch):
+                if (key := (id(work), event is self._idle_at)) not in known:
+                    errors = errors_of(self._mechanism(instruction, work), model)
+                    known[key] = advice(instruction, work, self.topology, key[1]), errors
+                note, errors = known[key]
+                if event.position in notes:
+                    note = " ".join(filter(None, (note, notes[event.position])))
+                yield _Template(*_interval(event), instruction, event, note, errors)
 
-        templates = [
-            sorted(
-                ((each[0], each[2], note(*each)) for each in _work(stretch)),
-                key=lambda each: _interval(each[1])[0],
-            )
-            for stretch in self.replay.stretches
-        ]
+        templates = [sorted(spans(stretch), key=attrgetter("begin")) for stretch in self.replay.stretches]
         for stretch, start in self.replay:
-            for instruction, event, text in templates[stretch]:
-                yield _span(instruction, event, start, text)
+            yield from [template.at(start) for template in templates[stretch]]
 
     def _path(self) -> Iterator[Step]:
-        paths = [_critical_path(stretch) for stretch in self.replay.stretches]
         reached = 0
         for stretch, start in self.replay:
-            for event, at, cause in paths[stretch]:
+            for event, at, cause in self._paths[stretch]:
                 begin, end = start + event.begins[at], start + event.ends[at]
                 yield Step(event.position, at, begin, end, begin - reached, cause if reached else "launch")
                 reached = end
 
 
-def _span(instruction: Instruction, event: Event, start: int, note: str | None) -> Span:
-    work, (begin, end) = event.cost, _interval(event)
-    return Span(
-        position=event.position,
-        kind=instruction.kind,
-        queue=instruction.queue,
-        queues=work.queues,
-        begin=start + begin,
-        end=start + end,
-        clusters={at: (start + event.begins[at], start + event.ends[at]) for at in work.clusters},
-        file=instruction.location.file,
-        line=instruction.location.line,
-        macs=work.macs,
-        mac_per_ns_per_slice=work.macs / work.mac_slices / (end - begin) if work.macs else 0.0,
-        bounds=dict(work.bounds),
-        advice=note,
-    )
+class _Template(NamedTuple):
+    """A span of a stretch that starts at 0."""
+
+    begin: int
+    end: int
+    instruction: Instruction
+    event: Event
+    note: str | None
+    errors: Errors
+
+    def at(self, start: int) -> Span:
+        begin, end, instruction, event, note, errors = self
+        work, (file, line) = event.cost, instruction.location
+        return Span(
+            position=event.position,
+            kind=instruction.kind,
+            queue=instruction.queue,
+            queues=work.queues,
+            begin=start + begin,
+            end=start + end,
+            clusters={at: (start + event.begins[at], start + event.ends[at]) for at in work.clusters},
+            file=file,
+            line=line,
+            macs=work.macs,
+            mac_per_ns_per_slice=work.macs / work.mac_slices / (end - begin) if work.macs else 0.0,
+            bounds=dict(work.bounds),
+            advice=note,
+            has_evidence=errors is not NO_EVIDENCE,
+            errors=errors,
+        )
 
 
 def _critical_path(stretch: Stretch) -> list[tuple[Event, int, str]]:

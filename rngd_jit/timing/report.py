@@ -10,6 +10,7 @@ from rngd_jit.timing.spans import Loop, Span, Totals, folded
 
 WIDTH = 100
 CLOCKS = "Cycles are of the 1 GHz schedule clock (1 ns); ticks are of the card's 2 GHz profile counter."
+NO_EVIDENCE = "? rests on no evidence: nobody has published a figure for such work under this model."
 
 
 def table(header: Sequence[str], alignment: str, rows: Sequence[Sequence[str | int]]) -> str:
@@ -23,12 +24,26 @@ def counted(text: str, times: int) -> str:
     return text if times == 1 else f"{text} x {times:,}"
 
 
+def band_text(timing: Totals) -> str:
+    low, high = timing.band
+    return "exact" if low == high else f"{low:,} to {high:,} cycles, nine times in ten"
+
+
+def kind_text(span: Span, times: int = 1) -> str:
+    return counted(span.kind + "?" * (not span.has_evidence), times)
+
+
+def evidence_note(timing: Totals) -> str:
+    return "" if all(span.has_evidence for span in timing.spans) else NO_EVIDENCE
+
+
 def _source(span: Span | Loop) -> str:
     return f"{os.path.basename(span.file)}:{span.line}"
 
 
 def _summary(timing: Totals) -> str:
     lines = [f"{timing.kernel}: {timing.cycles:,} cycles, {timing.ticks:,} ticks ({timing.model} model)"]
+    lines.append(f"band: {band_text(timing)}")
     if timing.macs:
         lines.append(f"{timing.macs:,} MACs, {timing.mac_per_ns:,.1f} MAC/ns over the whole device and run")
     for at, counter in enumerate(timing.clusters):
@@ -44,7 +59,7 @@ def _spans(timing: Totals) -> str:
     for s, times, _ in folded(timing.spans):
         rate = f"{s.mac_per_ns_per_slice:.1f}" if s.macs else ""
         rows.append(
-            (counted(s.kind, times), s.queue, s.begin, s.end, s.cycles, s.ticks, s.limit, rate, _source(s))
+            (kind_text(s, times), s.queue, s.begin, s.end, s.cycles, s.ticks, s.limit, rate, _source(s))
         )
     return table(header, "<<>>>><><", rows)
 
@@ -73,5 +88,5 @@ def _advice(timing: Totals) -> str:
 
 
 def report(timing: Totals) -> str:
-    sections = (_summary(timing), _spans(timing), _loops(timing), _regions(timing), _advice(timing), CLOCKS)
-    return "\n\n".join(filter(None, sections))
+    sections = (_summary, _spans, evidence_note, _loops, _regions, _advice)
+    return "\n\n".join(filter(None, (*(section(timing) for section in sections), CLOCKS)))

@@ -90,6 +90,10 @@ class Span(Region):
     """The change that would lift the limit, if one is known."""
     queues: tuple[str, ...] = ()
     """All that it occupies."""
+    has_evidence: bool = True
+    """False if nobody has published a figure for such work, so that its cycles are an assumption."""
+    _errors: tuple[float, float] = attrs.field(default=(1, 1), repr=False)
+    """Its own band, as multiples of its cycles."""
 
     @property
     def limit(self) -> str:
@@ -172,6 +176,14 @@ class Totals:
     _loops: tuple[Loop, ...] = ()
     _path: Sequence[Step] = attrs.field(default=(), eq=False)
     """The critical path, from the launch to the final sync."""
+    _band: Sequence[int] = attrs.field(default=(), eq=False)
+    """Empty if the cycles are exact."""
+
+    @property
+    def band(self) -> tuple[int, int]:
+        """`(low, high)` cycles. Nine times in ten, the real figure lies between them."""
+        low, high = self._band or (self.cycles, self.cycles)
+        return low, high
 
     @property
     def ticks(self) -> int:

@@ -17,6 +17,14 @@ def test_the_table_gives_the_figure_its_source_and_the_clocks():
     assert "2 GHz profile counter" in result.stdout
 
 
+def test_by_default_it_sums_up_the_unfitted_and_the_fitted_apart():
+    unfitted, fitted, _ = validate("--model", "silicon").stdout.split("\n\n")
+    assert unfitted.startswith("Errors on unfitted figures")
+    assert fitted.startswith("On fitted ones")
+    assert "INT8" not in unfitted + fitted
+    assert "INT8" in validate("--model", "silicon", "--all").stdout
+
+
 def test_json_holds_one_models_figures_and_their_summary():
     report = json.loads(validate("--only", "2 MiB", "--model", "compiler", "--json").stdout)
     (figure,) = report["figures"]

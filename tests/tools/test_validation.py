@@ -1,11 +1,21 @@
 """Holds the models' errors against the published figures."""
 
 from pathlib import Path
-from statistics import median
 
 import pytest
 
-from rngd_jit.tools.validation import as_text, compare, installed_figures
+from rngd_jit.tools.validation import accuracies, as_summary, compare, installed_figures
+
+ROOT = Path(__file__).parents[2]
+# The median and the 90th percentile of the unfitted errors. Lower these when a model improves.
+CEILINGS = {
+    ("compiler", "passes"): (0.003, 0.016),
+    ("compiler", "transfers"): (0.005, 0.07),
+    ("compiler", "whole kernels"): (0.005, 0.005),
+    ("silicon", "passes"): (0.011, 0.011),
+    ("silicon", "transfers"): (0.055, 0.79),
+    ("silicon", "whole kernels"): (0.145, 0.145),
+}
 
 
 @pytest.fixture(scope="module")
@@ -13,29 +23,33 @@ def comparisons():
     return [compare(figure) for figure in installed_figures()]
 
 
-def errors(comparisons, group):
-    return {c.figure.name: abs(c.predicted / c.figure.published - 1) for c in comparisons if c.group == group}
+def test_no_unfitted_error_grows(comparisons):
+    found = {(each.model, each.subject): each for each in accuracies(comparisons) if not each.fitted}
+    assert found.keys() == CEILINGS.keys()
+    for key, (median, p90) in CEILINGS.items():
+        assert found[key].median_error <= median, key
+        assert found[key].p90_error <= p90, key
 
 
-def test_the_compiler_models_instructions(comparisons):
-    found = errors(comparisons, "compiler model, instructions")
-    misses = {name for name, error in found.items() if error > 0.1}
-    assert median(found.values()) < 0.01
-    assert misses == {"store 16 x 2 B", "store 64 x 120 B", "store 8 x 960 B"}
-    assert len(misses) <= len(found) / 10
+def test_the_band_holds_nine_unfitted_figures_in_ten(comparisons):
+    inside = [each.is_in_band for each in comparisons if not each.figure.fitted]
+    assert 0.9 <= sum(inside) / len(inside) < 1
+    assert max(each.band_ratio for each in accuracies(comparisons) if each.model == "compiler") < 1.25
 
 
-def test_the_compiler_models_whole_kernels(comparisons):
-    assert max(errors(comparisons, "compiler model, whole kernels").values()) < 0.05
+def test_a_schedule_is_fitted_or_unfitted_as_a_whole(comparisons):
+    figures = (each.figure for each in comparisons if each.figure.source == "V")
+    sides = {(figure.name.split()[-1], figure.fitted) for figure in figures}
+    assert len(sides) == len({name for name, _ in sides})
+    assert sum(not fitted for _, fitted in sides) / len(sides) > 0.3
 
 
-def test_the_silicon_model(comparisons):
-    found = errors(comparisons, "silicon model, instructions")
-    assert max(error for name, error in found.items() if "INT8" in name) < 0.03
-    assert max(found["load 15,360 KiB"], found["load on one cluster"]) < 0.1
-    assert errors(comparisons, "silicon model, whole kernels")["copy of 2 MiB, slower cluster"] < 0.1
+def test_the_cards_int8_contractions(comparisons):
+    errors = [abs(each.error) for each in comparisons if "INT8" in each.figure.name]
+    assert len(errors) == 5
+    assert max(errors) < 0.003
 
 
-def test_the_docs_show_the_current_table(comparisons):
-    page = (Path(__file__).parents[2] / "docs" / "timing.md").read_text(encoding="utf-8")
-    assert as_text(comparisons) in page, "paste the output of `rngd-jit validate` into docs/timing.md"
+def test_the_docs_show_the_current_summary(comparisons):
+    page = (ROOT / "docs" / "timing.md").read_text(encoding="utf-8")
+    assert as_summary(comparisons) in page, "paste the output of `rngd-jit validate` into docs/timing.md"

@@ -2,56 +2,29 @@
 
 from collections.abc import Callable
 from functools import partial
+from operator import attrgetter
 
 import attrs
 
 from rngd_bench.cases import CARD_NS, ContractionCase
-from rngd_jit import Kernel, Timing
+from rngd_jit import Kernel
 
-from . import moves, passes, programs
+from . import moves, passes, programs, scheduled
+from .figure import Figure as Figure
+from .figure import Reading, SpanReading
 
-Reading = Callable[[Timing], float]
 KIB, MIB = 1 << 10, 1 << 20
+LOAD, STORE, COPY, PASS, TO_TRF = map(SpanReading, ("load", "store", "copy", "pass", "to_trf"))
 
 
-@attrs.frozen
-class Figure:
-    name: str
-    source: str
-    published: float
-    """The middle of the range, where one was given."""
-    kernel: Callable[[], Kernel]
-    read: Reading
-    fitted: bool = False
-    """Whether a constant of the model was chosen by looking at it."""
-    assumed: bool = False
-    """Whether the source leaves out a part of the layout that changes the prediction."""
-    model: str = "compiler"
-    unit: str = "cycles"
-    whole: bool = False
-
-
-def _span(kind: str) -> Reading:
-    return lambda timing: next(span.cycles for span in timing.spans if span.kind == kind)
-
-
-def _ticks(read: Reading) -> Reading:
-    return lambda timing: read(timing) * timing.ticks / timing.cycles
+def _ticks(read: SpanReading) -> Reading:
+    return attrs.evolve(read, quantity=attrgetter("ticks"))
 
 
 def _rate(nbytes: int) -> Reading:
-    return lambda timing: nbytes / _ticks(LOAD)(timing)
+    return attrs.evolve(LOAD, quantity=lambda span: nbytes / span.ticks)
 
 
-def _total(timing: Timing) -> int:
-    return timing.cycles
-
-
-def _nth_load(index: int) -> Reading:
-    return lambda timing: [span.cycles for span in timing.spans if span.kind == "load"][index]
-
-
-LOAD, STORE, COPY, PASS, TO_TRF = map(_span, ("load", "store", "copy", "pass", "to_trf"))
 Fitted = partial(Figure, fitted=True)
 
 
@@ -94,12 +67,14 @@ def _loads() -> list[Figure]:
         runs(800, "C, E", 4880),
         runs(480, "C, E", 4961),
         runs(120, "C, E", 9774),
-        same(256, 1600, "B", 5497),
+        same(256, 1600, "B", 5497, fitted=True),
         same(256, 4096, "A", 10_069, fitted=True),
         same(512, 7680, "C", 18_400, fitted=True),
-        same(512, 11_520, "D", 27_931),
-        Fitted("load 256 x 4 KiB, shared by 16 neighbours", "A", 3020, programs.gemm, _nth_load(1)),
-        Fitted("load 256 x 4 KiB, shared by every 16th slice", "A", 3118, programs.gemm, _nth_load(0)),
+        same(512, 11_520, "D", 27_931, fitted=True),
+        Fitted("load 256 x 4 KiB, shared by 16 neighbours", "A", 3020, programs.gemm, SpanReading("load", 1)),
+        Fitted(
+            "load 256 x 4 KiB, shared by every 16th slice", "A", 3118, programs.gemm, SpanReading("load", 0)
+        ),
     ]
 
 
@@ -108,8 +83,8 @@ def _other_transfers() -> list[Figure]:
         slices: int, nbytes: int, spread: int, source: str, cycles: int, fitted: bool = False
     ) -> Figure:
         kernel, name = partial(moves.store, slices, nbytes, spread), f"store {slices} x {nbytes:,} B"
-        # Only the stores that span both clusters come without their slices' places.
-        return Figure(name, source, cycles, kernel, STORE, fitted, assumed=slices < spread == 512)
+        # Only the stores from some of the slices come without those slices' places.
+        return Figure(name, source, cycles, kernel, STORE, fitted, assumed=slices < spread != 256)
 
     exchange, fan_out = partial(moves.exchange, 32, 240), partial(moves.fan_out, 7680)
     return [
@@ -120,16 +95,21 @@ def _other_transfers() -> list[Figure]:
         pieces(16, 2, 256, "B", 3576, fitted=True),
         pieces(256, 2, 256, "A", 93_634, fitted=True),
         pieces(256, 16, 256, "A", 9132, fitted=True),
-        pieces(64, 120, 512, "C, E", 2510),
-        pieces(32, 240, 512, "C, E", 782),
-        pieces(8, 960, 512, "C, E", 648),
+        pieces(64, 120, 512, "C, E", 2510, fitted=True),
+        pieces(32, 240, 64, "C, E", 782, fitted=True),
+        pieces(8, 960, 64, "C, E", 648, fitted=True),
         pieces(256, 2000, 256, "A", 18_204, fitted=True),
         Fitted("store 512 KiB in runs of 64 B", "A", 72_731, programs.gemm, STORE),
         pieces(512, 28_800, 512, "D", 528_739, fitted=True),
         Fitted("copy 7,680 B across clusters", "E", 446, exchange, COPY, assumed=True),
         Fitted("copy 7,680 B from one slice to 256", "C", 54_432, fan_out, COPY),
         Fitted(
-            "gather one row of 512 B", "E", 934, partial(moves.gather, 512), _span("gather"), assumed=True
+            "gather one row of 512 B",
+            "E",
+            934,
+            partial(moves.gather, 512),
+            SpanReading("gather"),
+            assumed=True,
         ),
     ]
 
@@ -158,7 +138,7 @@ def _passes() -> list[Figure]:
             for n, c in vectors.items()
         ),
         dumped("look up 57,600 B", 9263, lookup),
-        dumped("load a lookup's table", 838, lookup, _span("setup")),
+        dumped("load a lookup's table", 838, lookup, SpanReading("setup")),
         *(
             dumped(f"switch, ring {r}, flits: {n}", c, partial(passes.broadcast, r, n))
             for (r, n), c in rings.items()
@@ -173,7 +153,7 @@ def _passes() -> list[Figure]:
 
 
 def _whole_kernels() -> list[Figure]:
-    whole = partial(Figure, read=_total, whole=True, fitted=True)
+    whole = partial(Figure, read=attrgetter("cycles"), whole=True, fitted=True)
     return [
         whole("add 2,048 by an interleaved fetch", "A", 12_602, programs.add),
         whole("multiply 2,048 through the VRF", "A", 12_802, programs.multiply),
@@ -197,7 +177,7 @@ def _on_a_card() -> list[Figure]:
             card(f"INT8 contraction, K = {k}", "F3", ns, ContractionCase(k, 32, 1).kernel, PASS, unit="ns")
             for k, ns in CARD_NS.items()
         ),
-        card("copy of 2 MiB, slower cluster", "F1", 11_465, copy, _ticks(_total), whole=True),
+        card("copy of 2 MiB, slower cluster", "F1", 11_465, copy, attrgetter("ticks"), whole=True),
         card(
             "copy of 2 MiB, faster cluster",
             "F1",
@@ -225,7 +205,7 @@ def _on_a_card() -> list[Figure]:
             "store 32 x 240 B",
             "E",
             871,
-            partial(moves.store, 32, 240, 512),
+            partial(moves.store, 32, 240, 64),
             _ticks(STORE),
             fitted=False,
             assumed=True,
@@ -254,4 +234,11 @@ def _on_a_card() -> list[Figure]:
 
 
 def figures() -> list[Figure]:
-    return [*_passes(), *_loads(), *_other_transfers(), *_whole_kernels(), *_on_a_card()]
+    return [
+        *_passes(),
+        *_loads(),
+        *_other_transfers(),
+        *_whole_kernels(),
+        *_on_a_card(),
+        *scheduled.figures(),
+    ]
