@@ -23,7 +23,8 @@ from rngd_jit.language.collect import CollectTensor
 from rngd_jit.language.context import Context
 from rngd_jit.language.contraction import ContractTensor
 from rngd_jit.language.hbm_scalar import HbmScalar
-from rngd_jit.language.tensors import DmTensor, HbmTensor, TrfTensor, VrfTensor
+from rngd_jit.language.registers import TrfTensor, VrfTensor
+from rngd_jit.language.tensors import DmTensor, HbmTensor
 from rngd_jit.language.vector.branch import BitReq, Branched, Cmp, GroupId, Stash, TagGuard, TagMode
 from rngd_jit.language.vector.chain import VectorBranchTensor, VectorFpTensor, VectorFxpTensor
 from rngd_jit.language.vector.final import VectorFinalTensor

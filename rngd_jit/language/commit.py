@@ -17,8 +17,9 @@ from rngd_jit.language.checks import (
     in_bytes,
     joined,
 )
+from rngd_jit.language.stored import writable
 from rngd_jit.language.stream import Stream, TuTensor, by_shape
-from rngd_jit.language.tensors import DmTensor, new_dm, writable
+from rngd_jit.language.tensors import DmTensor, new_dm
 from rngd_jit.mapping import Level, Mapping, MappingLike, Padding
 from rngd_jit.mapping.terms import Group, Symbol, Terms, cached, cell, size_of
 

@@ -12,8 +12,9 @@ from rngd_jit.language.fetch import BeginTensor
 from rngd_jit.language.parallel_copy import ParallelCopies
 from rngd_jit.language.recorder import Issuer, Operand, Recorder, step
 from rngd_jit.language.scalars import RuntimeBool, RuntimeInt, truth
+from rngd_jit.language.stored import SliceTensor, readable
 from rngd_jit.language.stream import Stream
-from rngd_jit.language.tensors import DmTensor, SliceTensor, readable
+from rngd_jit.language.tensors import DmTensor
 from rngd_jit.language.views import whole_number
 from rngd_jit.mapping import Axis, digits, m
 from rngd_jit.source.effects import Watch

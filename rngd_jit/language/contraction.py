@@ -27,8 +27,9 @@ from rngd_jit.language.checks import (
     settle,
 )
 from rngd_jit.language.commit_adapter import CanApplyCommitTrim, live_length
+from rngd_jit.language.registers import TrfTensor
+from rngd_jit.language.stored import readable
 from rngd_jit.language.stream import Stream, TuTensor
-from rngd_jit.language.tensors import TrfTensor, readable
 from rngd_jit.language.transpose import CanApplyTranspose
 from rngd_jit.language.vector.entry import CanApplyVectorInit
 from rngd_jit.mapping import Mapping, MappingLike, Nest, as_mapping, digits, live_count, pad

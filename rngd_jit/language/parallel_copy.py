@@ -9,7 +9,8 @@ from rngd_jit.language import views
 from rngd_jit.language.dma import parallel_copy
 from rngd_jit.language.recorder import Issuer, issuer
 from rngd_jit.language.shuffle import Units
-from rngd_jit.language.tensors import DmTensor, new_dm, readable
+from rngd_jit.language.stored import readable
+from rngd_jit.language.tensors import DmTensor, new_dm
 from rngd_jit.mapping import Mapping, MappingLike, as_mapping, digits
 from rngd_jit.mapping.terms import compact
 

@@ -1,15 +1,86 @@
-"""Stores to the tensor and vector register files."""
+"""The tensor and vector register files: their tensors, and the stores that make them."""
 
 from __future__ import annotations
 
-from rngd_jit.dtypes import f32, i32
-from rngd_jit.errors import MappingError
-from rngd_jit.isa.memory import View
+import attrs
+
+from rngd_jit.chip import LANE_COUNTS
+from rngd_jit.dtypes import DType, f32, i32
+from rngd_jit.errors import ConstraintError, MappingError
+from rngd_jit.isa.memory import Memory, View
 from rngd_jit.isa.stages import Write
-from rngd_jit.language.checks import check_dtype, every_position, joined, settle
+from rngd_jit.language.checks import check_dtype, every_position, expect, joined, settle
+from rngd_jit.language.recorder import Recorder, current
+from rngd_jit.language.space import Space, space
+from rngd_jit.language.stored import SliceTensor, new_view
 from rngd_jit.language.stream import Stream, TuTensor, by_shape
-from rngd_jit.language.tensors import TrfTensor, VrfTensor, lanes, new_trf, new_vrf
-from rngd_jit.mapping import MappingLike
+from rngd_jit.mapping import Mapping, MappingLike, as_mapping, m
+
+
+@attrs.frozen(eq=False, repr=False)
+class TrfTensor(SliceTensor):
+    """The stationary operand of a contraction. `element` is what one lane holds."""
+
+    _MAPPINGS = ("chip", "cluster", "slice", "lane", "element")
+
+    lane: Mapping
+
+    @staticmethod
+    def new(
+        dtype: DType,
+        cluster: MappingLike,
+        slice: MappingLike,
+        lane: MappingLike,
+        element: MappingLike,
+        *,
+        chip: MappingLike | None = None,
+    ) -> TrfTensor:
+        """A tensor whose cells are undefined, for checking or timing a contraction without its load."""
+        recorder = current("TrfTensor.new")
+        where = space(recorder.topology, chip, cluster, slice)
+        return new_trf(recorder, expect(dtype, DType, "a tensor's dtype"), where, lanes(lane), element)
+
+
+@attrs.frozen(eq=False, repr=False)
+class VrfTensor(SliceTensor):
+    """An operand of the vector engine."""
+
+    @staticmethod
+    def new(
+        dtype: DType,
+        cluster: MappingLike,
+        slice: MappingLike,
+        element: MappingLike,
+        *,
+        chip: MappingLike | None = None,
+    ) -> VrfTensor:
+        """A tensor whose cells are undefined, for checking or timing a vector pass without its load."""
+        recorder = current("VrfTensor.new")
+        check_dtype(dtype, (i32, f32), "the VRF", "the vector engine computes in no other type")
+        return new_vrf(recorder, dtype, space(recorder.topology, chip, cluster, slice), element)
+
+
+def lanes(given: MappingLike) -> Mapping:
+    """A checked `Lane` mapping."""
+    lane = as_mapping(given)
+    if lane.size not in LANE_COUNTS:
+        raise ConstraintError(
+            f"the TRF has 1, 2, 4 or 8 lanes, but {lane!r} has {lane.size} positions; pad it, or leave a "
+            "part of it to the element mapping"
+        )
+    return lane
+
+
+def new_trf(recorder: Recorder, dtype: DType, where: Space, lane: Mapping, element: MappingLike) -> TrfTensor:
+    element = as_mapping(element)
+    return TrfTensor(
+        recorder, new_view(recorder, Memory.TRF, dtype, where, m[lane, element]), element, where, lane
+    )
+
+
+def new_vrf(recorder: Recorder, dtype: DType, where: Space, element: MappingLike) -> VrfTensor:
+    element = as_mapping(element)
+    return VrfTensor(recorder, new_view(recorder, Memory.VRF, dtype, where, element), element, where)
 
 
 class CanApplyToTrf(TuTensor):

@@ -1,73 +1,25 @@
-"""Tensors in HBM, DM and the register files."""
+"""Tensors in HBM and DM, and the steps that move and rename them."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import ClassVar, Literal, NoReturn, Self, TypeVar
+from typing import Literal, NoReturn, Self
 
 import attrs
 
-from rngd_jit.chip import LANE_COUNTS
-from rngd_jit.dtypes import DType, f32, i32
+from rngd_jit.dtypes import DType
 from rngd_jit.errors import ConstraintError, Location
 from rngd_jit.isa.memory import Memory, View
 from rngd_jit.language import indexed, views
-from rngd_jit.language.checks import check_distinct, check_dtype, check_storable, expect
+from rngd_jit.language.checks import check_storable
 from rngd_jit.language.dma import parallel_copy, transfer
 from rngd_jit.language.memset import memset
 from rngd_jit.language.recorder import Issuer, Recorder, current
 from rngd_jit.language.shuffle import Units, shuffle
 from rngd_jit.language.space import Space, chip_mapping, space
-from rngd_jit.language.traced import Traced
+from rngd_jit.language.stored import SliceTensor, Tensor, checked_label, new_view, readable, writable
 from rngd_jit.language.views import Start
-from rngd_jit.mapping import Mapping, MappingLike, as_mapping, m, memoised
-
-
-@attrs.frozen(eq=False, repr=False)
-class Tensor(Traced):
-    """Cells of a buffer, under the mappings that the user declared for them."""
-
-    _MAPPINGS: ClassVar[tuple[str, ...]] = ("chip", "element")
-
-    _recorder: Recorder
-    _view: View
-    element: Mapping
-    _writable: bool = attrs.field(default=True, kw_only=True)
-
-    @property
-    def dtype(self) -> DType:
-        return self._view.dtype
-
-    def view(self) -> Self:
-        """The same cells, to be read only."""
-        return attrs.evolve(self, writable=False)
-
-    def _type(self) -> tuple[DType, dict[str, Mapping]]:
-        return self._view.dtype, {name: getattr(self, name) for name in self._MAPPINGS}
-
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self.dtype} {self.element!r}>"
-
-
-@attrs.frozen(eq=False, repr=False)
-class SliceTensor(Tensor):
-    """A tensor in a memory that each slice has."""
-
-    _MAPPINGS: ClassVar[tuple[str, ...]] = ("chip", "cluster", "slice", "element")
-
-    _space: Space
-
-    @property
-    def chip(self) -> Mapping:
-        return self._space.chip
-
-    @property
-    def cluster(self) -> Mapping:
-        return self._space.cluster
-
-    @property
-    def slice(self) -> Mapping:
-        return self._space.slice
+from rngd_jit.mapping import Mapping, MappingLike, as_mapping
 
 
 class Movable(Tensor):
@@ -333,108 +285,10 @@ class DmTensor(SliceTensor, Movable):
         return target
 
 
-@attrs.frozen(eq=False, repr=False)
-class TrfTensor(SliceTensor):
-    """The stationary operand of a contraction. `element` is what one lane holds."""
-
-    _MAPPINGS = ("chip", "cluster", "slice", "lane", "element")
-
-    lane: Mapping
-
-    @staticmethod
-    def new(
-        dtype: DType,
-        cluster: MappingLike,
-        slice: MappingLike,
-        lane: MappingLike,
-        element: MappingLike,
-        *,
-        chip: MappingLike | None = None,
-    ) -> TrfTensor:
-        """A tensor whose cells are undefined, for checking or timing a contraction without its load."""
-        recorder = current("TrfTensor.new")
-        where = space(recorder.topology, chip, cluster, slice)
-        return new_trf(recorder, expect(dtype, DType, "a tensor's dtype"), where, lanes(lane), element)
-
-
-@attrs.frozen(eq=False, repr=False)
-class VrfTensor(SliceTensor):
-    """An operand of the vector engine."""
-
-    @staticmethod
-    def new(
-        dtype: DType,
-        cluster: MappingLike,
-        slice: MappingLike,
-        element: MappingLike,
-        *,
-        chip: MappingLike | None = None,
-    ) -> VrfTensor:
-        """A tensor whose cells are undefined, for checking or timing a vector pass without its load."""
-        recorder = current("VrfTensor.new")
-        check_dtype(dtype, (i32, f32), "the VRF", "the vector engine computes in no other type")
-        return new_vrf(recorder, dtype, space(recorder.topology, chip, cluster, slice), element)
-
-
-T = TypeVar("T", bound=Tensor)
-
-
-def readable(tensor: object, kind: type[T], what: str) -> View:
-    """The cells of an argument, which must be this kind of tensor and of the kernel being traced."""
-    checked = expect(tensor, kind, what)
-    checked._recorder.check_current(what)
-    return checked._view
-
-
-def writable(tensor: object, kind: type[T], what: str) -> View:
-    """`readable`, for an argument that is written."""
-    if not expect(tensor, kind, what)._writable:
-        raise ConstraintError(f"{what} is a read-only view(); use the tensor itself or its view_mut()")
-    return readable(tensor, kind, what)
-
-
-@memoised
-def _label(memory: Memory, dtype: DType, space: Mapping, element: Mapping) -> str:
-    """Of a new buffer, whose mappings it checks."""
-    check_distinct(space.terms + element.terms, f"the {memory.name} tensor")
-    return f"{dtype} {element!r}"
-
-
-def new_view(recorder: Recorder, memory: Memory, dtype: DType, where: Space, element: Mapping) -> View:
-    """All of a new buffer in DM, the TRF or the VRF."""
-    buffer = recorder.allocate(
-        memory, dtype.nbytes(element.size), _label(memory, dtype, where.mapping, element)
-    )
-    return View(buffer, dtype, where.mapping, element, first_unit=where.shift)
-
-
 def new_dm(recorder: Recorder, dtype: DType, where: Space, element: MappingLike) -> DmTensor:
     check_storable(dtype)
     element = as_mapping(element)
     return DmTensor(recorder, new_view(recorder, Memory.DM, dtype, where, element), element, where)
-
-
-def lanes(given: MappingLike) -> Mapping:
-    """A checked `Lane` mapping."""
-    lane = as_mapping(given)
-    if lane.size not in LANE_COUNTS:
-        raise ConstraintError(
-            f"the TRF has 1, 2, 4 or 8 lanes, but {lane!r} has {lane.size} positions; pad it, or leave a "
-            "part of it to the element mapping"
-        )
-    return lane
-
-
-def new_trf(recorder: Recorder, dtype: DType, where: Space, lane: Mapping, element: MappingLike) -> TrfTensor:
-    element = as_mapping(element)
-    return TrfTensor(
-        recorder, new_view(recorder, Memory.TRF, dtype, where, m[lane, element]), element, where, lane
-    )
-
-
-def new_vrf(recorder: Recorder, dtype: DType, where: Space, element: MappingLike) -> VrfTensor:
-    element = as_mapping(element)
-    return VrfTensor(recorder, new_view(recorder, Memory.VRF, dtype, where, element), element, where)
 
 
 def new_hbm(
@@ -447,6 +301,6 @@ def new_hbm(
 ) -> HbmTensor:
     check_storable(dtype)
     chip, element = chip_mapping(recorder.topology, chip), as_mapping(element)
-    label = _label(Memory.HBM, dtype, chip, element)
+    label = checked_label(Memory.HBM, dtype, chip, element)
     buffer = recorder.allocate(Memory.HBM, dtype.nbytes(element.size), name or label, location)
     return HbmTensor(recorder, View(buffer, dtype, chip, element), element, chip)

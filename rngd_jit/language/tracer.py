@@ -14,7 +14,8 @@ from rngd_jit.isa.trace import Parameter
 from rngd_jit.language.context import Context
 from rngd_jit.language.hbm_scalar import HbmScalar
 from rngd_jit.language.recorder import Recorder
-from rngd_jit.language.tensors import HbmTensor, new_hbm, readable
+from rngd_jit.language.stored import readable
+from rngd_jit.language.tensors import HbmTensor, new_hbm
 from rngd_jit.mapping import Mapping, m
 from rngd_jit.source.program import Source, Value
 

@@ -14,7 +14,7 @@ from rngd_jit.isa import vector as isa
 from rngd_jit.isa.vector import ALL_TAGS, Number, StashRead
 from rngd_jit.language.checks import expect
 from rngd_jit.language.recorder import Operand, Recorder
-from rngd_jit.language.tensors import VrfTensor
+from rngd_jit.language.registers import VrfTensor
 
 T = TypeVar("T")
 Register: TypeAlias = VrfTensor | StashRead

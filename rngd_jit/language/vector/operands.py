@@ -14,8 +14,9 @@ from rngd_jit.isa import vector as isa
 from rngd_jit.isa.memory import View
 from rngd_jit.isa.vector import ALL_TAGS, Apply, Number, Operation, Slot, StashRead
 from rngd_jit.language.checks import check_dtype, check_reachable, expect
+from rngd_jit.language.registers import VrfTensor
+from rngd_jit.language.stored import readable
 from rngd_jit.language.stream import Stream
-from rngd_jit.language.tensors import VrfTensor, readable
 from rngd_jit.language.vector.branch import Register, VeOperandBuilder
 from rngd_jit.language.vector.stash import check_stash_read, check_unpaired
 from rngd_jit.mapping import digits, live_mask

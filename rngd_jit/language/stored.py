@@ -1,0 +1,95 @@
+"""What every tensor has, whichever memory holds it."""
+
+from __future__ import annotations
+
+from typing import ClassVar, Self, TypeVar
+
+import attrs
+
+from rngd_jit.dtypes import DType
+from rngd_jit.errors import ConstraintError
+from rngd_jit.isa.memory import Memory, View
+from rngd_jit.language.checks import check_distinct, expect
+from rngd_jit.language.recorder import Recorder
+from rngd_jit.language.space import Space
+from rngd_jit.language.traced import Traced
+from rngd_jit.mapping import Mapping, memoised
+
+
+@attrs.frozen(eq=False, repr=False)
+class Tensor(Traced):
+    """Cells of a buffer, under the mappings that the user declared for them."""
+
+    _MAPPINGS: ClassVar[tuple[str, ...]] = ("chip", "element")
+
+    _recorder: Recorder
+    _view: View
+    element: Mapping
+    _writable: bool = attrs.field(default=True, kw_only=True)
+
+    @property
+    def dtype(self) -> DType:
+        return self._view.dtype
+
+    def view(self) -> Self:
+        """The same cells, to be read only."""
+        return attrs.evolve(self, writable=False)
+
+    def _type(self) -> tuple[DType, dict[str, Mapping]]:
+        return self._view.dtype, {name: getattr(self, name) for name in self._MAPPINGS}
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.dtype} {self.element!r}>"
+
+
+@attrs.frozen(eq=False, repr=False)
+class SliceTensor(Tensor):
+    """A tensor in a memory that each slice has."""
+
+    _MAPPINGS: ClassVar[tuple[str, ...]] = ("chip", "cluster", "slice", "element")
+
+    _space: Space
+
+    @property
+    def chip(self) -> Mapping:
+        return self._space.chip
+
+    @property
+    def cluster(self) -> Mapping:
+        return self._space.cluster
+
+    @property
+    def slice(self) -> Mapping:
+        return self._space.slice
+
+
+T = TypeVar("T", bound=Tensor)
+
+
+def readable(tensor: object, kind: type[T], what: str) -> View:
+    """The cells of an argument, which must be this kind of tensor and of the kernel being traced."""
+    checked = expect(tensor, kind, what)
+    checked._recorder.check_current(what)
+    return checked._view
+
+
+def writable(tensor: object, kind: type[T], what: str) -> View:
+    """`readable`, for an argument that is written."""
+    if not expect(tensor, kind, what)._writable:
+        raise ConstraintError(f"{what} is a read-only view(); use the tensor itself or its view_mut()")
+    return readable(tensor, kind, what)
+
+
+@memoised
+def checked_label(memory: Memory, dtype: DType, space: Mapping, element: Mapping) -> str:
+    """Of a new buffer, whose mappings it checks."""
+    check_distinct(space.terms + element.terms, f"the {memory.name} tensor")
+    return f"{dtype} {element!r}"
+
+
+def new_view(recorder: Recorder, memory: Memory, dtype: DType, where: Space, element: Mapping) -> View:
+    """All of a new buffer in DM, the TRF or the VRF."""
+    buffer = recorder.allocate(
+        memory, dtype.nbytes(element.size), checked_label(memory, dtype, where.mapping, element)
+    )
+    return View(buffer, dtype, where.mapping, element, first_unit=where.shift)
