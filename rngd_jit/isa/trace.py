@@ -40,3 +40,5 @@ class Trace:
     probes: tuple[Probe, ...] = ()
     requirements: tuple[Requirement, ...] = ()
     """Those that wait for the values of runtime scalars."""
+    useful_macs: int | None = None
+    """If its author says that the rest are of padding."""

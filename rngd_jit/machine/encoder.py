@@ -179,11 +179,19 @@ class Encoder:
         self, place: Place, nbytes: int, slices: int, value: Place, loops: Sequence[Row] = ()
     ) -> None:
         """Repeats the bytes at `value` over each slice's part of a place, at each trip of `loops`."""
-        bits = 8 * value.nbytes
-        source, target = (self.own_port(Stored(where, bits, (), 0, ())) for where in (value, place))
-        nest = self.nest(loops[:-1], loops[-1] if loops else ONCE, (nbytes // value.nbytes, 0, 1, 0))
-        record = np.array([(0, 0, 0, 0, 0, 0, 0, nest, source, target, target)], records.COPY)
+        record = self._filling(place, nbytes, value, value.nbytes, loops)
         self.emit("copy", sequencer.copy, record, slices, nbytes)
+
+    def poison(self, place: Place, nbytes: int, slices: int, seed: Place, loops: Sequence[Row] = ()) -> None:
+        """`fill_bytes` with the poison at `seed`."""
+        self.emit("poison", sequencer.poison, self._filling(place, nbytes, seed, 1, loops), slices, nbytes)
+
+    def _filling(
+        self, place: Place, nbytes: int, value: Place, unit: int, loops: Sequence[Row]
+    ) -> NDArray[Any]:
+        source, target = (self.own_port(Stored(where, 8 * unit, (), 0, ())) for where in (value, place))
+        nest = self.nest(loops[:-1], loops[-1] if loops else ONCE, (nbytes // unit, 0, 1, 0))
+        return np.array([(0, 0, 0, 0, 0, 0, 0, nest, source, target, target)], records.COPY)
 
     def move(
         self,

@@ -19,12 +19,10 @@ from rngd_jit.machine.encoder import Encoder, out_of_bounds
 from rngd_jit.machine.phases import Encoded, phase_of
 from rngd_jit.machine.places import Bytes, Place, Stored, allocate
 from rngd_jit.machine.plan import Plan
+from rngd_jit.machine.poison import POISON, poisoned
 from rngd_jit.machine.straight import straightened
 from rngd_jit.machine.threads import Crew, Fault
 from rngd_jit.mapping import Nest
-
-POISON = 0x7F
-"""The byte in fresh memory: a very large number in every type, and a NaN in f8."""
 
 
 class Outcome(NamedTuple):
@@ -67,7 +65,7 @@ class Executable:
         on_phase: Callable[[int, float], None] | None = None,
         spare: dict[int, Bytes] | None = None,
     ) -> Outcome:
-        """`arguments` has each parameter's contiguous bytes; `poison` gives the byte in a fresh buffer.
+        """`arguments` has each parameter's contiguous bytes; `poison` gives that of a fresh buffer.
 
         `spare` keeps the chip's memories from one run to the next, since a new page costs more than a pass
         over it. A run takes them out while it works, so threads may share it.
@@ -82,11 +80,11 @@ class Executable:
             if nbytes:
                 kept = spare.pop(space, None)
                 crew.attach(space, kept if kept is not None and kept.nbytes >= nbytes else allocate(nbytes))
-        crew.attach(records.POISONS, np.array([poison(buffer) for buffer in code.poisoned], np.uint8))
+        crew.attach(records.POISONS, np.array([poison(buffer) for buffer in code.poisoned], np.int64))
         for buffer, memory in arguments.items():
             crew.attach(plan.places[buffer].space, memory)
         for probe, place in code.probes.items():
-            crew.attach(place.space, np.full(place.nbytes, poison(probe.view.buffer), np.uint8))
+            crew.attach(place.space, poisoned(allocate(place.nbytes), poison(probe.view.buffer)))
         self._allocate(crew, -1, poison)
         for number, phase in enumerate(self.phases):
             self._allocate(crew, number, poison)
@@ -108,7 +106,7 @@ class Executable:
             place = self._plan.places[buffer]
             memory = allocate(place.nbytes)
             if buffer not in self._code.filled:
-                memory.fill(poison(buffer))
+                poisoned(memory, poison(buffer))
             crew.attach(place.space, memory)
 
 

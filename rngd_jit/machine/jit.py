@@ -6,23 +6,24 @@ kernel pays only for the engines that it uses.
 
 from __future__ import annotations
 
-import hashlib
-import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
-import platformdirs
 from numba.extending import register_jitable
+
+from rngd_jit.forking import at_fork
+from rngd_jit.machine import cache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _lock = threading.Lock()
 _compiled: dict[str, Any] = {}
+# A child could never finish what another thread was compiling, nor take numba's own locks from it.
+at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 def helper(function: F) -> F:
@@ -34,29 +35,26 @@ def helper(function: F) -> F:
 def compiled(name: str, function: Callable[..., Any]) -> Any:
     """`function`, whose arguments and result are all int64, as a C function with `.address` and `.ctypes`.
 
-    `name` must tell it from every other engine and variant: it names the file in the cache.
+    `name` must tell it from every other engine and variant: it names the folder in the cache.
     """
     with _lock:
         if name not in _compiled:
             function.__qualname__ = name
-            signature = numba.int64(*[numba.int64] * function.__code__.co_argcount)
-            folder = _cache_folder()
-            build = numba.cfunc(signature, cache=folder is not None, error_model="numpy", _nrt=False)
-            theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder or "")
-            try:
-                _compiled[name] = build(function)
-            finally:
-                numba.config.CACHE_DIR = theirs
+            if folder := cache.opened(name):
+                with suppress(OSError):  # a full disk, or another process that has cleared the folder
+                    _compiled[name] = _build(function, folder)
+                    if not _compiled[name].cache_hits:
+                        cache.seal(folder)
+            if name not in _compiled:
+                _compiled[name] = _build(function, None)
         return _compiled[name]
 
 
-@cache
-def _cache_folder() -> Path | None:
-    """A folder named by the jitted sources, since numba misses edits to other files. None if unwritable."""
-    here = Path(__file__).parent
-    sources = [here / "jit.py", here / "records.py", *sorted(here.glob("engines/*.py"))]
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
-    folder = Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir()) / "rngd-jit" / digest
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-    return folder if os.access(folder, os.W_OK) else None
+def _build(function: Callable[..., Any], folder: Path | None) -> Any:
+    signature = numba.int64(*[numba.int64] * function.__code__.co_argcount)
+    build = numba.cfunc(signature, cache=folder is not None, error_model="numpy", _nrt=False)
+    theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder or "")
+    try:
+        return build(function)
+    finally:
+        numba.config.CACHE_DIR = theirs

@@ -155,14 +155,14 @@ class Encoded:
                 if not nbytes:
                     self.filled.add(buffer)
             elif nbytes:
-                byte = self._poison_of(buffer)
-                self.encoder.fill_bytes(self.plan.places[buffer], nbytes, self.plan.units[buffer], byte)
+                seed = self._poison_of(buffer)
+                self.encoder.poison(self.plan.places[buffer], nbytes, self.plan.units[buffer], seed)
         if self.plan.reads_fresh_remotely(instruction):
             self.encoder.steps.append(BARRIER)
 
     def _poison_of(self, buffer: Buffer) -> Place:
         self.poisoned.append(buffer)
-        return Place(records.POISONS, len(self.poisoned) - 1, 1)
+        return Place(records.POISONS, 8 * (len(self.poisoned) - 1), 8)
 
     def _commit_padding(self, instruction: Instruction, target: View) -> None:
         """A commit writes its packets' padding too, over whatever the tensor held there."""
@@ -172,10 +172,10 @@ class Encoded:
             stream = (Level(steps, write.packet.size), Level(write.packet.terms))
             *outer, run = walk(stream, (Level(target.element.terms),), padding=True).merged().loops
             nbytes, place = target.dtype.nbytes, self.plan.places[target.buffer]
-            start, byte = nbytes(target.offset), self._poison_of(target.buffer)
+            start, seed = nbytes(target.offset), self._poison_of(target.buffer)
             loops = [(loop.trips, 0, nbytes(loop.stride), 0) for loop in outer]
             place = place._replace(offset=place.offset + start, nbytes=place.nbytes - start)
-            self.encoder.fill_bytes(place, nbytes(run.trips), target.units, byte, loops)
+            self.encoder.poison(place, nbytes(run.trips), target.units, seed, loops)
 
     def _zero(self, target: View) -> None:
         """Zeros the padding that is declared zero, along with the cells that are about to be written."""

@@ -19,7 +19,10 @@ SPACE = _record("base", "nbytes")
 
 CONSTANTS, OWN, POISONS, DM, TRF, VRF, RING_IN, RING_OUT, FIRST_HBM = range(9)
 """The frame's entries. CONSTANTS starts at address 0. OWN is the thread's scratch and its own slice's worth
-of DM, TRF and VRF. POISONS has each buffer's poison byte. The RING spaces carry an inter-slice reduce."""
+of DM, TRF and VRF. POISONS has each buffer's poison. The RING spaces carry an inter-slice reduce."""
+
+NOISE = 256
+"""The least poison that is a seed, and not a byte."""
 
 HEADER_BYTES = 512
 """The start of OWN: the offending value of a fault, and then the copy engine's bounds."""

@@ -26,7 +26,7 @@ _IDENTITIES = {
     "float_add": np.float32(0),
     "float_multiply": np.float32(1),
     "float_maximum": np.float32(-np.inf),
-    "float_minimum": np.float32(np.inf),
+    "float_minimum": np.float32(np.nan),  # which it ignores. Infinity would win over a row of NaNs.
 }
 
 

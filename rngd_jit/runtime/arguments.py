@@ -33,13 +33,27 @@ class Argument:
     written: bool
     returned: bool
 
-    def to_device(self, poison: int | None = None) -> Bytes:
+    def to_device(self) -> Bytes:
         """The bytes that the machine runs on. Those of a host array are its own only if nothing can tell."""
         view, value = self.parameter.view, self.value
         if isinstance(value, DeviceArray):
-            return value._storage.data[start_of(value._view) * view.dtype.bits // 8 :]
+            return value._storage.data[self._first_byte :]
         borrow = not (self.written or self.returned)
-        return device_bytes(value, view, _describe(self.parameter), borrow, poison)
+        return device_bytes(value, view, _describe(self.parameter), borrow)
+
+    @property
+    def _first_byte(self) -> int:
+        return (
+            start_of(self.value._view) * self.value.dtype.bits // 8
+            if isinstance(self.value, DeviceArray)
+            else 0
+        )
+
+    @property
+    def undefined(self) -> Bytes | None:
+        """What its storage knows of the bits of `to_device`, if it is on a device in check mode."""
+        known = self.value._storage.undefined if isinstance(self.value, DeviceArray) else None
+        return None if known is None else known[self._first_byte :]
 
     def write_back(self, data: Bytes) -> None:
         """Updates the caller's host array, if the kernel wrote it."""
@@ -97,12 +111,12 @@ def host_array(value: object, view: View, what: str, ignore_ones: bool = False) 
     )
 
 
-def device_bytes(array: Array, view: View, what: str, borrow: bool, poison: int | None = None) -> Bytes:
+def device_bytes(array: Array, view: View, what: str, borrow: bool) -> Bytes:
     """A checked host array in the device's layout. With `borrow` these may be the array's own bytes."""
     layout, converted = layout_of(view), convert(array, view.dtype, what)
     if layout.is_verbatim and (borrow or converted is not array):
         return converted.reshape(-1).view(np.uint8)
-    return layout.to_device(converted, poison)
+    return layout.to_device(converted)
 
 
 def _notation(view: View) -> str:

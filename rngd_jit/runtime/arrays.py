@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any
+from pickle import PicklingError
+from typing import Any, NoReturn
 
 import attrs
+import numpy as np
 
 from rngd_jit.chip import HBM_BLOCK_BYTES, HBM_BYTES
 from rngd_jit.dtypes import DType
-from rngd_jit.errors import CapacityError, Location, here
+from rngd_jit.errors import CapacityError, Location, here, warn
+from rngd_jit.forking import Lock
 from rngd_jit.isa.memory import Buffer, View
 from rngd_jit.language import views
-from rngd_jit.mapping import Mapping, MappingLike, as_mapping
+from rngd_jit.mapping import Mapping, MappingLike, Padding, as_mapping
+from rngd_jit.mapping.terms import has_padding
 from rngd_jit.runtime.layout import layout_of, start_of
 from rngd_jit.runtime.values import Array, Bytes
 
@@ -27,6 +30,8 @@ class Storage:
     hbm: Hbm
     buffer: Buffer
     data: Bytes
+    undefined: Bytes | None = None
+    """In check mode, the bits of `data` that nothing has defined."""
 
 
 def blocks(buffer: Buffer) -> int:
@@ -39,7 +44,10 @@ class Hbm:
 
     def __init__(self) -> None:
         self._held = 0
-        self._lock = threading.RLock()  # reentrant, since the collector may free an array at any moment
+        self._lock = Lock()  # reentrant, since the collector may free an array at any moment
+
+    def __reduce__(self) -> NoReturn:
+        raise PicklingError("a Device belongs to its process; make another one there")
 
     def room_for(self, nbytes: int, what: str) -> AbstractContextManager[None]:
         """Guards the making of so many bytes a chip, which both the device and the host must have."""
@@ -51,8 +59,8 @@ class Hbm:
             )
         return _host_memory(nbytes, what, here())
 
-    def keep(self, buffer: Buffer, data: Bytes) -> Storage:
-        storage = Storage(self, buffer, data)
+    def keep(self, buffer: Buffer, data: Bytes, undefined: Bytes | None = None) -> Storage:
+        storage = Storage(self, buffer, data, undefined)
         self._count(blocks(buffer))
         weakref.finalize(storage, self._count, -blocks(buffer))
         return storage
@@ -96,7 +104,10 @@ class DeviceArray:
 
     def numpy(self) -> Array:
         """A copy on the host, with one dimension per axis and no padding."""
-        return layout_of(self._view).to_host(self._storage.data, start_of(self._view))
+        layout, start, undefined = layout_of(self._view), start_of(self._view), self._storage.undefined
+        if undefined is not None and (cells := layout.marked(undefined, start)).any():
+            warn(f"{cells.sum():,} cells of this array are undefined: a reshape has made its padding live")
+        return layout.to_host(self._storage.data, start)
 
     def tobytes(self) -> bytes:
         """A copy in the device's layout, chip after chip, with its padding: what `upload_bytes` takes."""
@@ -124,14 +135,48 @@ class DeviceArray:
         return DeviceArray(self._storage, views.chip_tile(self._view, start, index, length, chip))
 
     def reshape(self, element: MappingLike, *, chip: MappingLike | None = None) -> DeviceArray:
-        """The same bytes under mappings of the same sizes."""
+        """The same bytes under mappings of the same sizes. Padding that becomes `Padding.Zero` is zeroed."""
         space = self.chip if chip is None else as_mapping(chip)
-        return DeviceArray(self._storage, views.reshape(self._view, space, element))
+        view = views.reshape(self._view, space, element)
+        if has_padding(view.terms, Padding.Zero):
+            self._zero(view)
+        return DeviceArray(self._storage, view)
+
+    def _zero(self, view: View) -> None:
+        first = start_of(view) * view.dtype.bits // 8
+        data = self._storage.data[first:]
+        zeros = layout_of(view).padding(Padding.Zero)[: data.size]
+        kept = ~(zeros & layout_of(self._view).padding(Padding.Top)[: data.size])
+        data[: kept.size] &= kept
+        if self._storage.undefined is not None:
+            self._storage.undefined[first : first + kept.size] &= kept
+        if (data[: zeros.size] & zeros).any():
+            warn(
+                f"{view.element!r} declares Padding.Zero over cells of {self.element!r} that hold other "
+                "values, and a kernel will take them for zeros; upload the part that is wanted instead"
+            )
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ValueError("a DeviceArray reaches the host only as a copy")
         return self.numpy() if dtype is None else self.numpy().astype(dtype)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        """A copy, as `numpy()` gives."""
+        if options.get("copy") is False:
+            raise BufferError("a DeviceArray reaches the host only as a copy")
+        if self.dtype.numpy.isbuiltin != 1:
+            raise BufferError(f"NumPy cannot export {self.dtype} by DLPack; use .numpy().astype(np.float32)")
+        return self.numpy().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return np.empty(0).__dlpack_device__()
+
+    def __copy__(self) -> DeviceArray:
+        return DeviceArray(self._storage, self._view)
+
+    def __reduce__(self) -> NoReturn:
+        raise PicklingError("a DeviceArray stays on its device; send its .numpy(), and upload that")
 
     def __repr__(self) -> str:
         chip = f", chip={self.chip!r}" if self.chip.size > 1 else ""

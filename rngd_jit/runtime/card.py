@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import attrs
@@ -13,12 +14,12 @@ from rngd_jit.chip import Topology
 from rngd_jit.dtypes import DType
 from rngd_jit.errors import ArgumentError, MappingError, here
 from rngd_jit.isa.memory import Buffer, Memory, View
-from rngd_jit.mapping import MappingLike, as_mapping, m, pad
+from rngd_jit.mapping import MappingLike, Padding, as_mapping, m, pad
 from rngd_jit.mapping.digits import repeated
 from rngd_jit.mapping.notation import notation
 from rngd_jit.runtime.arguments import Argument, bind, device_bytes, host_array, scalars_of
 from rngd_jit.runtime.arrays import DeviceArray, Hbm, Storage, blocks
-from rngd_jit.runtime.check import check_defined
+from rngd_jit.runtime.check import Memories, check_defined, remember
 from rngd_jit.runtime.compiled import Compiled, Scalars, Traceable
 from rngd_jit.runtime.layout import layout_of, start_of
 from rngd_jit.runtime.values import Array, Bytes
@@ -50,7 +51,7 @@ class Device:
     """An emulated card of `chip` chips with `pe` PEs each. Devices share no state.
 
     Slices run on `threads` host threads, by default one for each core. Results never depend on their number.
-    With `check`, a launch first runs three more times to look for undefined values in its live outputs.
+    With `check`, a launch first runs five more times to look for undefined values in its live outputs.
     """
 
     def __init__(self, chip: int = 1, pe: int = 8, threads: int | None = None, check: bool = False) -> None:
@@ -81,8 +82,9 @@ class Device:
     ) -> DeviceArray:
         """Copies a logical array to HBM. Without a `chip` mapping it lies on the first chip."""
         view, what = self._declare(dtype, mapping, chip), "the uploaded array"
-        with self._hbm.room_for(blocks(view.buffer), what):
-            return self._keep(view, device_bytes(host_array(array, view, what), view, what, borrow=False))
+        with self._hbm.room_for(blocks(view.buffer), what), _ieee_floats():
+            data = device_bytes(host_array(array, view, what), view, what, borrow=False)
+            return self._keep(view, data, Padding.Top, Padding.Bottom)
 
     def zeros(self, dtype: DType, mapping: MappingLike, *, chip: MappingLike | None = None) -> DeviceArray:
         """An array in HBM whose bytes are all zero."""
@@ -125,10 +127,14 @@ class Device:
         compiled = kernel._compiled
         arguments = bind(compiled, compiled.signature.unpack(args, kwargs), self._hbm)
         resident = sum(blocks(a.parameter.view.buffer) for a in arguments if isinstance(a.value, DeviceArray))
-        with self._hbm.room_for(compiled.hbm_bytes - resident, kernel.__name__):
-            outcome = self._execute(compiled, arguments)
+        with self._hbm.room_for(compiled.hbm_bytes - resident, kernel.__name__), _ieee_floats():
+            executable = compiled.executable_for(scalars_of(arguments))
+            undefined = check_defined(compiled, arguments, self._threads) if self._check else {}
+            data = {argument.parameter.view.buffer: argument.to_device() for argument in arguments}
+            outcome = executable.run(data, self._threads, spare=self._on_chip)
+            remember(arguments, undefined)
             run = Run(
-                self._outputs(compiled, arguments, outcome),
+                self._outputs(compiled, arguments, outcome, undefined),
                 _probes(compiled, outcome),
                 compiled,
                 scalars_of(arguments),
@@ -137,15 +143,8 @@ class Device:
                 argument.write_back(outcome.hbm[argument.parameter.view.buffer])
         return run
 
-    def _execute(self, compiled: Compiled, arguments: list[Argument]) -> Outcome:
-        executable = compiled.executable_for(scalars_of(arguments))
-        if self._check:
-            check_defined(compiled, arguments, self._threads)
-        data = {argument.parameter.view.buffer: argument.to_device() for argument in arguments}
-        return executable.run(data, self._threads, spare=self._on_chip)
-
     def _outputs(
-        self, compiled: Compiled, arguments: list[Argument], outcome: Outcome
+        self, compiled: Compiled, arguments: list[Argument], outcome: Outcome, undefined: Memories
     ) -> tuple[DeviceArray, ...]:
         passed = {a.parameter.view.buffer: a.value for a in arguments if isinstance(a.value, DeviceArray)}
         made: dict[Buffer, Storage] = {}
@@ -161,7 +160,9 @@ class Device:
                 )
                 continue
             if view.buffer not in made:
-                made[view.buffer] = self._hbm.keep(view.buffer, outcome.hbm[view.buffer])
+                made[view.buffer] = self._hbm.keep(
+                    view.buffer, outcome.hbm[view.buffer], undefined.get(view.buffer)
+                )
             outputs.append(DeviceArray(made[view.buffer], view))
         return tuple(outputs)
 
@@ -180,11 +181,18 @@ class Device:
         buffer = Buffer(0, Memory.HBM, dtype.nbytes(element.size), f"{dtype}, {element!r}", here())
         return View(buffer, dtype, space, element)
 
-    def _keep(self, view: View, data: Bytes) -> DeviceArray:
-        return DeviceArray(self._hbm.keep(view.buffer, data), view)
+    def _keep(self, view: View, data: Bytes, *undefined: Padding) -> DeviceArray:
+        marks = layout_of(view).padding(*undefined) if self._check else None
+        return DeviceArray(self._hbm.keep(view.buffer, data, marks), view)
 
     def __repr__(self) -> str:
         return f"Device({self._topology}, threads={self._threads})"
+
+
+def _ieee_floats() -> AbstractContextManager[None]:
+    from rngd_jit.machine import ieee_floats  # numba is slow to import, and an estimate has no need of it
+
+    return ieee_floats()
 
 
 def call(kernel: Traceable, args: tuple[object, ...], kwargs: dict[str, object]) -> tuple[Array, ...]:

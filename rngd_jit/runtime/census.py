@@ -37,12 +37,11 @@ class Census:
         while self._parts:
             self._sum(max(self._parts, key=depth))  # a group adds to the atoms inside it, so it goes first
         self.live: Array = np.array(True)
-        self.zero: Array = np.array(False)
-        """Where the padding is `Zero`."""
+        self.padding: dict[Padding, Array] = dict.fromkeys(Padding, np.array(False))
+        """Where each kind is."""
         for _, kind, where in sorted(self._padding, key=lambda found: found[0]):
             if where.any():
-                if kind is Padding.Zero:
-                    self.zero = self.zero | (where & self.live)
+                self.padding[kind] = self.padding[kind] | (where & self.live)
                 self.live = self.live & ~where
 
     def _read(self, terms: Terms, digits: tuple[Array, ...], path: Path) -> None:

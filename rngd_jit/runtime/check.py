@@ -1,101 +1,146 @@
 """Check mode: finds undefined values in live output cells, and the tensor that they came from.
 
 A defined value cannot depend on what fresh memory holds. So the kernel runs under several poisons, and if a
-live cell differs, a bisection over the buffers finds one whose poison reaches it.
+live cell differs, a bisection over the buffers finds one whose poison reaches it. The bits that differ
+elsewhere stay marked in the arrays, and are poisoned again in the next launch.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from rngd_jit.errors import UndefinedValueError
 from rngd_jit.isa.memory import Buffer, View
 from rngd_jit.isa.program import Program
+from rngd_jit.mapping import Padding
 from rngd_jit.runtime.arguments import Argument, scalars_of
-from rngd_jit.runtime.arrays import DeviceArray
 from rngd_jit.runtime.compiled import Compiled
 from rngd_jit.runtime.layout import layout_of, start_of
 from rngd_jit.runtime.values import Array, Bytes
 
-POISONS = (0x7F, 0x80, 0xFF)
-"""As integers: large, very negative and -1. As floats: large, tiny and NaN. Any two can hide behind a max."""
-
 Poison = Callable[[Buffer], int]
+Memories = dict[Buffer, Bytes]
+
+
+def _poisons() -> list[Poison]:
+    """Any two of the plain bytes can hide behind a max, and equal cells cancel, which noise does not.
+
+    As integers the bytes are large, very negative and -1; as floats large, tiny and NaN. The second noise is
+    the first one's complement, which turns every comparison round.
+    """
+    from rngd_jit.machine import NOISE
+
+    def noise(flipped: bool) -> Poison:
+        return lambda buffer: NOISE + 2 * buffer.number + flipped
+
+    return [lambda _: 0x7F, lambda _: 0x80, lambda _: 0xFF, noise(False), noise(True)]
 
 
 class _Trial:
     """Runs a launch on copies, so that the caller's arrays stay as they are."""
 
     def __init__(self, compiled: Compiled, arguments: Sequence[Argument], threads: int) -> None:
-        self.executable = compiled.executable_for(scalars_of(arguments))
-        self.arguments, self.threads = arguments, threads
+        self.executable, self.threads = compiled.executable_for(scalars_of(arguments)), threads
+        self.inputs = {each.parameter.view.buffer: _bytes_of(each) for each in arguments}
         results = compiled.program.trace.results
         self.outputs: dict[str, View] = {
             f"result {number}" if len(results) > 1 else "the result": view
             for number, view in enumerate(results)
         }
         self.outputs |= {f"argument `{a.parameter.name}`": a.parameter.view for a in arguments if a.written}
+        self.first, *self.others = _poisons()
+        self.expected = self.run(self.first)
 
-    def run(self, poison: Poison) -> dict[str, Array]:
-        """The bits of each output's live cells."""
-        data = {a.parameter.view.buffer: _copy(a, poison(a.parameter.view.buffer)) for a in self.arguments}
+    def run(self, poison: Poison) -> Memories:
+        """The bytes of each output's buffer."""
+        from rngd_jit.machine import allocate, poisoned
+
+        data = {}
+        for buffer, (given, undefined) in self.inputs.items():
+            data[buffer] = copy = allocate(given.size)
+            if undefined.any():
+                poisoned(copy, poison(buffer))
+                copy &= undefined
+                copy |= given & ~undefined
+            else:
+                copy[:] = given
         hbm = self.executable.run(data, self.threads, poison).hbm
-        return {
-            name: layout_of(view).to_host(hbm[view.buffer], start_of(view), copy=False).view(_bits(view))
-            for name, view in self.outputs.items()
-        }
+        return {view.buffer: hbm[view.buffer] for view in self.outputs.values()}
 
-    def under(self, byte: int, others: int = 0, buffers: Sequence[Buffer] = ()) -> dict[str, Array]:
-        """With one poison everywhere, but for another in some buffers."""
-        chosen = set(buffers)
-        return self.run(lambda buffer: others if buffer in chosen else byte)
+    def changed_by(self, poison: Poison) -> Memories:
+        """The bits that differ from those under the first poison."""
+        return {buffer: data ^ self.expected[buffer] for buffer, data in self.run(poison).items()}
 
-
-def _bits(view: View) -> str:
-    return f"u{view.dtype.numpy.itemsize}"
-
-
-def _copy(argument: Argument, poison: int) -> Bytes:
-    if not isinstance(argument.value, DeviceArray):
-        return argument.to_device(poison)
-    layout = layout_of(argument.parameter.view)
-    return layout.to_device(layout.to_host(argument.to_device()), poison)
+    def changes(self) -> Iterator[tuple[Poison, Memories]]:
+        """After each poison, the bits that any so far has changed."""
+        found = {buffer: np.zeros_like(data) for buffer, data in self.expected.items()}
+        for poison in self.others:
+            for buffer, bits in self.changed_by(poison).items():
+                found[buffer] |= bits
+            yield poison, found
 
 
-def check_defined(compiled: Compiled, arguments: Sequence[Argument], threads: int) -> None:
-    """Raises `UndefinedValueError` if any live cell of a result or a written argument is undefined."""
+def _bytes_of(argument: Argument) -> tuple[Bytes, Bytes]:
+    """What the parameter covers, and the bits of that which are undefined."""
+    padding = layout_of(argument.parameter.view).padding(Padding.Top, Padding.Bottom)
+    given, known = argument.to_device()[: padding.size], argument.undefined
+    return given, padding[: given.size] if known is None else padding[: given.size] | known[: given.size]
+
+
+def _cells(view: View, bits: Memories) -> Array:
+    return layout_of(view).marked(bits[view.buffer], start_of(view))
+
+
+def check_defined(compiled: Compiled, arguments: Sequence[Argument], threads: int) -> Memories:
+    """Raises `UndefinedValueError` if any live cell of a result or a written argument is undefined.
+
+    Otherwise it gives the undefined bits of their buffers, which are all in padding.
+    """
     trial = _Trial(compiled, arguments, threads)
-    first = trial.under(POISONS[0])
-    for other in POISONS[1:]:
-        for name, cells in trial.under(other).items():
-            if (differs := cells != first[name]).any():
+    found: Memories = {}
+    for poison, found in trial.changes():
+        for name, view in trial.outputs.items():
+            if (differs := _cells(view, found)).any():
                 at = tuple(map(int, np.unravel_index(np.argmax(differs), differs.shape)))
-                culprit = _bisect(trial, other, name, at, first[name][at])
-                raise _error(trial.executable.program, culprit, name, trial.outputs[name], at, differs)
+                culprit = _bisect(trial, poison, view, at)
+                raise _error(trial.executable.program, culprit, name, view, at, differs)
+    return found
+
+
+def remember(arguments: Sequence[Argument], undefined: Memories) -> None:
+    """Updates the marks of the arrays that a launch wrote. A tile's holes are another tile's business."""
+    for argument in arguments:
+        if argument.written and (known := argument.undefined) is not None:
+            view = argument.parameter.view
+            found = undefined[view.buffer]
+            holes, known = layout_of(view).padding(Padding.Bottom)[: found.size], known[: found.size]
+            known[:] = known & holes | found & ~holes
 
 
 def undefined_cells(compiled: Compiled, arguments: Sequence[Argument], threads: int) -> list[Array]:
     """Which live cells are undefined, in each result and then in each written argument."""
     trial = _Trial(compiled, arguments, threads)
-    first, *others = (trial.under(poison) for poison in POISONS)
-    return [np.any([other[name] != cells for other in others], axis=0) for name, cells in first.items()]
+    *_, (_, found) = trial.changes()
+    return [_cells(view, found) for view in trial.outputs.values()]
 
 
-def _bisect(trial: _Trial, other: int, name: str, at: tuple[int, ...], expected: int) -> Buffer:
+def _bisect(trial: _Trial, other: Poison, view: View, at: tuple[int, ...]) -> Buffer:
     """A buffer whose poison changes the cell. The first `low` buffers' does not; the first `high` do."""
     trace = trial.executable.program.trace
     views = [*(parameter.view for parameter in trace.parameters), *trace.results]
     used = {view.buffer for view in views} | {b for i in trace.instructions for b in i.buffers}
     buffers = sorted(used, key=lambda buffer: buffer.number)
+
+    def changes_it(count: int) -> bool:
+        chosen = set(buffers[:count])
+        return bool(_cells(view, trial.changed_by(lambda b: (other if b in chosen else trial.first)(b)))[at])
+
     low, high = 0, len(buffers)
     while high - low > 1:
         middle = (low + high) // 2
-        if trial.under(POISONS[0], other, buffers[:middle])[name][at] == expected:
-            low = middle
-        else:
-            high = middle
+        low, high = (low, middle) if changes_it(middle) else (middle, high)
     return buffers[low]
 
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import gc
 from contextlib import contextmanager
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from numbers import Integral
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+import attrs
 
 from rngd_jit import timing
 from rngd_jit.chip import Topology
@@ -15,13 +17,14 @@ from rngd_jit.compiler import compile_trace, hbm_bytes, lower
 from rngd_jit.compiler.overlapping import unrolling_advice
 from rngd_jit.dtypes import i32
 from rngd_jit.errors import ArgumentError, CapacityError, warn
+from rngd_jit.forking import Lock, at_fork, lazy
 from rngd_jit.isa.control import For, Round
 from rngd_jit.isa.memory import Buffer
 from rngd_jit.isa.program import Program
 from rngd_jit.isa.unrolling import Unrolled
 from rngd_jit.language import Context, HbmScalar, HbmTensor
 from rngd_jit.language.tracer import trace
-from rngd_jit.runtime.scope import definition, visible_names
+from rngd_jit.runtime.scope import definition, read_annotations, visible_names
 from rngd_jit.runtime.signature import Signature, flatten_results
 
 if TYPE_CHECKING:
@@ -39,13 +42,24 @@ _KEPT = 32
 @contextmanager
 def _uncollected() -> Iterator[None]:
     """All that is built here stays alive, and the collector would spend a quarter of the time on it."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    if gc.isenabled():
+        _paused.append(None)
+        gc.disable()
     try:
         yield
     finally:
-        if was_enabled:
-            gc.enable()
+        _resume()
+
+
+def _resume() -> None:
+    if _paused:
+        _paused.clear()
+        gc.enable()
+
+
+_paused: list[None] = []
+"""Not empty while it is we who have stopped the collector."""
+at_fork(after_in_child=_resume)
 
 
 class Traceable:
@@ -55,29 +69,33 @@ class Traceable:
     _may_unroll = False
     """Whether its loops are unrolled, with a warning, if it fits in no other way."""
 
-    def __init__(self, function: Callable[..., object], source: FunctionType, topology: Topology) -> None:
-        self._function, self._source, self._topology = function, source, topology
-        self._names = visible_names(source)
-
-    @cached_property
-    def _compiled(self) -> Compiled:
-        compiled = Compiled(self._function, self._source, self._names, self._topology, self._may_unroll)
-        self._names = {}  # they may hold the factory's arrays
-        return compiled
-
-
-class Compiled:
-    @_uncollected()
     def __init__(
         self,
         function: Callable[..., object],
         source: FunctionType,
-        names: dict[str, Any],
         topology: Topology,
-        may_unroll: bool,
+        macs: int | None = None,
     ) -> None:
+        self._function, self._source, self._topology, self._macs = function, source, topology, macs
+        self._names, self._lock = visible_names(source), Lock()
+        self._traced: Compiled | None = None
+        read_annotations(source)
+
+    @property
+    def _compiled(self) -> Compiled:
+        with self._lock:
+            if self._traced is None:
+                self._traced = Compiled(self)
+                self._names = {}  # they may hold the factory's arrays
+            return self._traced
+
+
+class Compiled:
+    @_uncollected()
+    def __init__(self, kernel: Traceable) -> None:
+        function, source = kernel._function, kernel._source
         location = definition(source)
-        self.signature = Signature(source, names, location)
+        self.signature = Signature(source, kernel._names, location)
         self.returns_tuple = False
 
         def body(ctx: Context, tensors: list[HbmTensor | HbmScalar]) -> list[HbmTensor]:
@@ -85,13 +103,13 @@ class Compiled:
             self.returns_tuple = returned is not None and not isinstance(returned, HbmTensor)
             return [] if returned is None else flatten_results(returned, location)
 
-        self.source = trace(source.__name__, topology, self.signature.tensors, body, location)
-        self.program = program = self._place(may_unroll)
+        self.source = trace(source.__name__, kernel._topology, self.signature.tensors, body, location)
+        self.program = program = self._place(kernel._may_unroll, kernel._macs)
         self.estimate = lru_cache(_KEPT)(partial(_estimate, program))
         self.executable_for = lru_cache(_KEPT)(partial(_executable, program))
 
-    def _place(self, may_unroll: bool) -> Program:
-        lowered = lower(self.source)
+    def _place(self, may_unroll: bool, macs: int | None) -> Program:
+        lowered = attrs.evolve(lower(self.source), useful_macs=macs)
         try:
             return compile_trace(lowered)
         except CapacityError as error:
@@ -121,11 +139,11 @@ class Compiled:
             values[name] = scalar_value(name, value)
         return tuple(sorted(values.items()))
 
-    @cached_property
+    @lazy
     def written(self) -> frozenset[Buffer]:
         return frozenset(view.buffer for instruction in self.program for view in instruction.writes)
 
-    @cached_property
+    @lazy
     def hbm_bytes(self) -> int:
         return hbm_bytes(self.program)
 

@@ -4,7 +4,12 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from numbers import Integral
+from operator import attrgetter
+from pickle import PicklingError
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
@@ -23,12 +28,12 @@ if TYPE_CHECKING:
 class Kernel(Traceable):
     """A function that runs on the device. `@device` makes one."""
 
-    def __init__(self, function: Callable[..., object], topology: Topology) -> None:
+    def __init__(self, function: Callable[..., object], topology: Topology, macs: int | None = None) -> None:
         source = inspect.unwrap(function)
         if not isinstance(source, FunctionType) or inspect.iscoroutinefunction(source):
             raise ConstraintError(f"@device goes on a plain `def`, not on {function!r}")
         functools.update_wrapper(self, function, updated=())
-        super().__init__(function, source, topology)
+        super().__init__(function, source, topology, macs)
 
     @property
     def chip(self) -> int:
@@ -59,18 +64,42 @@ class Kernel(Traceable):
         arrays = call(self, args, kwargs)
         return arrays if self._compiled.returns_tuple else arrays[0] if arrays else None
 
+    def __reduce__(self) -> str:
+        """By its name, as a function is pickled."""
+        name = self._source.__qualname__
+        with suppress(AttributeError):
+            if attrgetter(name)(sys.modules.get(self._source.__module__)) is self:
+                return name
+        raise PicklingError(
+            f"the kernel {self._source.__name__} is not a global of its module, so it cannot be pickled; "
+            "send what makes it, such as functools.partial(gemm, 64, 64, 64), and call that over there"
+        )
+
+    def __copy__(self) -> Kernel:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Kernel:
+        return self
+
     def __repr__(self) -> str:
         return f"<Kernel {self._source.__name__}: {self._topology}>"
 
 
-def device(chip: int = 1, pe: int = 8) -> Callable[[Callable[..., object]], Kernel]:
+def device(
+    chip: int = 1, pe: int = 8, *, macs: int | None = None
+) -> Callable[[Callable[..., object]], Kernel]:
     """Makes a function a `Kernel` for `chip` chips of `pe` PEs each; both are 1, 2, 4 or 8.
 
     The function takes a `Context`, and then tensors declared as `Annotated[HbmTensor, dtype, Element]` or
     `Annotated[HbmTensor, dtype, Chip, Element]`, scalars declared as
     `Annotated[HbmScalar, i32]`, or tuples or dataclasses of these. It runs when the kernel is first traced.
+
+    `macs` is the useful work of a kernel that also multiplies padding which it has reshaped into live cells.
+    Estimates then count that many, shared among the contractions.
     """
     if callable(chip):
         raise ConstraintError("@device needs its brackets: write @device(chip=1)")
+    if macs is not None and (not isinstance(macs, Integral) or macs < 1):
+        raise ConstraintError(f"macs must be a whole number of at least 1, not {macs!r}")
     forget_annotations()  # a decorator is evaluated just before its function's annotations
-    return functools.partial(Kernel, topology=Topology(chip, pe))
+    return functools.partial(Kernel, topology=Topology(chip, pe), macs=macs and int(macs))

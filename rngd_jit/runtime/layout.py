@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from math import prod
 
 import numpy as np
 
 from rngd_jit.dtypes import DType
 from rngd_jit.errors import MappingError
+from rngd_jit.forking import lazy
 from rngd_jit.isa.memory import View
 from rngd_jit.mapping import Level, Nest, Padding, m, walk
 from rngd_jit.mapping.digits import digits, extents
@@ -72,7 +73,7 @@ class HostLayout:
         except MappingError:
             return None
 
-    @cached_property
+    @lazy
     def _ranks(self) -> tuple[Array, list[Array]]:
         positions, ranks = Census(self._space + self._element).ranks(self.axes)
         unit, position = np.divmod(positions, size_of(self._element))
@@ -83,7 +84,7 @@ class HostLayout:
         positions, ranks = self._ranks
         return positions, np.ravel_multi_index(ranks, self.shape) if ranks else np.zeros_like(positions)
 
-    @cached_property
+    @lazy
     def _in_order(self) -> bool:
         """Whether the logical cells are the first positions on the device, each once and in order."""
         if not self._nests or self._nests[0].size != prod(self.shape):
@@ -95,14 +96,14 @@ class HostLayout:
         """Whether a contiguous host array has the very bytes that the device does."""
         return self._in_order and not self._packed and prod(self.shape) == self._positions
 
-    def to_device(self, array: Array, poison: int | None = None) -> Bytes:
-        """New bytes, from a contiguous array of the right type and size. Undefined padding holds `poison`."""
+    def to_device(self, array: Array) -> Bytes:
+        """New bytes, from a contiguous array of the right type and size. Undefined padding holds poison."""
         from rngd_jit import machine
 
         logical = array.reshape(-1).view(np.uint8)
         cells: Bytes = machine.allocate(self._positions * self._width)
         if not self._in_order or logical.size < cells.size:
-            self._fill_padding(cells, machine.POISON if poison is None else poison)
+            self._fill_padding(cells, machine.POISON)
         if self._in_order:
             cells[: logical.size] = logical
         elif self._nests:
@@ -129,7 +130,23 @@ class HostLayout:
         if has_padding(terms, Padding.Zero):
             census = Census(terms)
             units = cells.view(f"u{self._width}").reshape(-1, self._pitch)[:, :size]
-            np.copyto(units, 0, where=census.flat(census.zero).reshape(units.shape))
+            np.copyto(units, 0, where=census.flat(census.padding[Padding.Zero]).reshape(units.shape))
+
+    def padding(self, *kinds: Padding) -> Bytes:
+        """The bits of the device's bytes that are padding of these kinds."""
+        terms, cells = self._space + self._element, np.zeros(self._positions, np.bool_)
+        if any(has_padding(terms, kind) for kind in kinds):
+            census, units = Census(terms), cells.reshape(-1, self._pitch)[:, : size_of(self._element)]
+            for kind in kinds:
+                units |= census.flat(census.padding[kind]).reshape(units.shape)
+        bits = cells.view(np.uint8)
+        if self._packed:
+            return bits[::2] * np.uint8(NIBBLE) | bits[1::2] * np.uint8(NIBBLE << 4)
+        return (bits * np.uint8(0xFF)).repeat(self._width)
+
+    def marked(self, bits: Bytes, start: int = 0) -> Array:
+        """Which logical cells have any bit set, in bytes that are laid out as the device's are."""
+        return np.asarray(self.to_host(bits, start, copy=False).view(f"u{self._width}") != 0)
 
     def to_host(self, data: Bytes, start: int = 0, copy: bool = True) -> Array:
         """The logical array at element `start` of `data`. Without `copy` the two may share memory."""

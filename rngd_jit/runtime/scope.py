@@ -31,6 +31,12 @@ def visible_names(function: FunctionType) -> dict[str, Any]:
     return {**function.__globals__, **names}
 
 
+def read_annotations(function: FunctionType) -> None:
+    """Python 3.14 evaluates them when they are first read, by when a loop's variable may have moved on."""
+    with suppress(NameError):  # a name that is defined further down; tracing reads them again
+        inspect.get_annotations(function)
+
+
 def definition(function: FunctionType) -> Location:
     """The line of the `def`. Python itself records that of the first decorator."""
     file, first = function.__code__.co_filename, function.__code__.co_firstlineno

@@ -2,26 +2,43 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rngd_jit.dtypes import DType
-from rngd_jit.errors import ArgumentError
+from rngd_jit.errors import ArgumentError, warn
 
 Array: TypeAlias = NDArray[Any]
 Bytes: TypeAlias = NDArray[np.uint8]
+
+_USUAL_VIEWS = {4: ("uint8",), 8: ("uint8",), 16: ("uint16", "int16")}
+"""By a float's width, the integers that other libraries hold its bits in."""
 
 
 def as_array(value: Any, what: str) -> Array:
     """`value` as NumPy sees it, without a copy if it has memory to share. `what` names it in errors."""
     try:
+        if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
+            return _of_torch(value)
         if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
             return np.from_dlpack(value)
         return np.asarray(value)
     except (TypeError, ValueError, BufferError, RuntimeError, OverflowError) as error:
         raise ArgumentError(f"{what} cannot be read as an array: {error}") from error
+
+
+def _of_torch(tensor: Any) -> Array:
+    """Torch gives NumPy none of the narrow floats, though it names them as ml_dtypes does."""
+    tensor, name = tensor.detach(), str(tensor.dtype).removeprefix("torch.")
+    if not name.startswith(("bfloat", "float8")):
+        return np.asarray(tensor.resolve_neg().numpy())
+    import ml_dtypes  # noqa: F401 - it teaches NumPy the names
+
+    bits = getattr(sys.modules["torch"], "int16" if tensor.element_size() == 2 else "int8")
+    return np.asarray(tensor.view(bits).numpy().view(name))
 
 
 def _is_integer(host: np.dtype[Any]) -> bool:
@@ -39,6 +56,11 @@ def _is_builtin(host: np.dtype[Any]) -> bool:
 
 def check_kind(array: Array, dtype: DType, what: str) -> None:
     """Refuses what holds no numbers, and floats for an integer type."""
+    if array.dtype.name in _USUAL_VIEWS.get(dtype.bits, ()) and dtype.is_float:
+        warn(
+            f"{what} is {dtype}, and these {array.dtype.name} values are converted as numbers. If they are "
+            f"the bits of floats, pass the floats themselves, or .view(ml_dtypes.{dtype.numpy.name})"
+        )
     if _is_integer(array.dtype) or (dtype.is_float and _is_float(array.dtype)):
         return
     wanted = "floats or integers" if dtype.is_float else "integers"

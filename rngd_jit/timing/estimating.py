@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
 from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
+from rngd_jit.forking import lazy
 from rngd_jit.isa.control import For, Round, Sync
 from rngd_jit.isa.instructions import Instruction
 from rngd_jit.isa.program import Program
@@ -74,11 +74,13 @@ class _Reading:
                 for queue in work.queues:
                     for at in work.clusters:
                         busy[queue][at] += count * (event.ends[at] - event.begins[at])
+        useful = min(macs, replay.program.trace.useful_macs or macs)
+        self.useful_share = useful / macs if macs else 1.0
         return Timing(
             kernel=replay.program.trace.name,
             model=replay.model.name,
             cycles=replay.cycles,
-            macs=macs,
+            macs=useful,
             clusters=tuple(map(ClusterCounter, self.ends)),
             busy={queue: max(cycles) for queue, cycles in busy.items()},
             spans=Deferred(self._spans, spans) if len(replay.sequence) > 1 else tuple(self._spans()),
@@ -109,7 +111,7 @@ class _Reading:
             self._mechanisms[id(work)] = mechanism(instruction, self.topology)
         return self._mechanisms[id(work)]
 
-    @cached_property
+    @lazy
     def _paths(self) -> list[list[tuple[Event, int, str]]]:
         return [_critical_path(stretch) for stretch in self.replay.stretches]
 
@@ -137,7 +139,7 @@ class _Reading:
                     )
         return tuple(loops.values())
 
-    @cached_property
+    @lazy
     def _idle_at(self) -> Event | None:
         """An idle cluster is named once, where it would help most. An idle chip is a matter of Chip
         mappings."""
@@ -162,7 +164,7 @@ class _Reading:
 
         templates = [sorted(spans(stretch), key=attrgetter("begin")) for stretch in self.replay.stretches]
         for stretch, start in self.replay:
-            yield from [template.at(start) for template in templates[stretch]]
+            yield from [template.at(start, self.useful_share) for template in templates[stretch]]
 
     def _path(self) -> Iterator[Step]:
         reached = 0
@@ -183,9 +185,10 @@ class _Template(NamedTuple):
     note: str | None
     errors: Errors
 
-    def at(self, start: int) -> Span:
+    def at(self, start: int, useful_share: float) -> Span:
         begin, end, instruction, event, note, errors = self
         work, (file, line) = event.cost, instruction.location
+        macs = work.macs and max(1, round(work.macs * useful_share))
         return Span(
             position=event.position,
             kind=instruction.kind,
@@ -196,8 +199,8 @@ class _Template(NamedTuple):
             clusters={at: (start + event.begins[at], start + event.ends[at]) for at in work.clusters},
             file=file,
             line=line,
-            macs=work.macs,
-            mac_per_ns_per_slice=work.macs / work.mac_slices / (end - begin) if work.macs else 0.0,
+            macs=macs,
+            mac_per_ns_per_slice=macs / work.mac_slices / (end - begin) if macs else 0.0,
             bounds=dict(work.bounds),
             advice=note,
             has_evidence=errors is not NO_EVIDENCE,

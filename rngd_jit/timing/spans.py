@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple, TypeVar, overload
 
 import attrs
 
 from rngd_jit.chip import TICKS_PER_CYCLE
+from rngd_jit.forking import lazy
 from rngd_jit.timing.work import slowest
 
 T = TypeVar("T")
@@ -20,7 +20,7 @@ class Deferred(Sequence[T]):
     def __init__(self, make: Callable[[], Iterable[T]], length: int | None = None) -> None:
         self._make, self._length = make, length
 
-    @cached_property
+    @lazy
     def _items(self) -> tuple[T, ...]:
         return tuple(self._make())
 

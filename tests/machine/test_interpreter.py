@@ -98,9 +98,8 @@ def test_a_forked_child_can_launch():
 def test_engines_compile_where_no_cache_can_be_written(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path / "file"))
-    monkeypatch.setattr(jit, "_cache_folder", jit._cache_folder.__wrapped__)
     monkeypatch.setattr(jit, "_compiled", {})
-    assert jit._cache_folder() is None
+    assert jit.cache.opened("successor") is None
     assert jit.compiled("successor", lambda n: n + 1).ctypes(41) == 42
 
 

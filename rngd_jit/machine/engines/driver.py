@@ -4,14 +4,25 @@ from __future__ import annotations
 
 import numpy as np
 
-from rngd_jit.machine.engines.intrinsics import call, fetch_add, pointer, read_step
+from rngd_jit.machine.engines.intrinsics import (
+    IEEE_MODE,
+    call,
+    fetch_add,
+    pointer,
+    read_float_mode,
+    read_step,
+    write_float_mode,
+)
 from rngd_jit.machine.records import OK
 
 
 def drive(
-    steps_at: int, steps: int, slices_at: int, slices: int, counter: int, batch: int, frame: int
+    steps_at: int, steps: int, slices_at: int, slices: int, counter: int, batch: int, frame: int, once: int
 ) -> int:
-    """Gives OK, or at the first fault `(slice's place * steps + step) * 4 + status`."""
+    """Gives OK, or at the first fault `(slice's place * steps + step) * 4 + status`.
+
+    With `once`, it returns after one batch.
+    """
     while True:
         first = fetch_add(counter, batch)
         if first >= slices:
@@ -24,3 +35,12 @@ def drive(
                     status: int = call(step.engine, (step.operands_at, frame, slice_))
                     if status != OK:
                         return (place * steps + number) * 4 + status
+        if once:
+            return OK
+
+
+def swap_float_mode(mode: int) -> int:
+    """Sets this thread's rounding and flushing, and gives the old mode. A negative one is IEEE 754's."""
+    old: int = read_float_mode()
+    write_float_mode(IEEE_MODE if mode < 0 else mode)
+    return old

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import platform
 from collections.abc import Callable
 from typing import Any
 
@@ -93,6 +94,41 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
         return builder.fma(*values)
 
     return types.float32(types.float32, types.float32, types.float32), emit
+
+
+_IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
+_IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
+IEEE_MODE = 0x1F80 if _IS_X86 else 0
+"""Of MXCSR or FPCR: round to nearest, keep subnormals, and trap nothing. Other CPUs are left as they are."""
+
+
+def _llvm(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [each.type for each in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), arguments)
+
+
+@intrinsic
+def read_float_mode(_: Any) -> Any:
+    def emit(context: Any, builder: Any, *_: Any) -> Any:
+        if not _IS_X86:
+            return _llvm(builder, "aarch64.get.fpcr", I64) if _IS_ARM else I64(0)
+        slot = cgutils.alloca_once(builder, I32)
+        _llvm(builder, "x86.sse.stmxcsr", ir.VoidType(), builder.bitcast(slot, I8.as_pointer()))
+        return builder.zext(builder.load(slot), I64)
+
+    return types.int64(), emit
+
+
+@intrinsic
+def write_float_mode(_: Any, mode: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        if _IS_X86:
+            slot = cgutils.alloca_once_value(builder, builder.trunc(values[0], I32))
+            _llvm(builder, "x86.sse.ldmxcsr", ir.VoidType(), builder.bitcast(slot, I8.as_pointer()))
+        elif _IS_ARM:
+            _llvm(builder, "aarch64.set.fpcr", ir.VoidType(), values[0])
+
+    return types.void(types.int64), emit
 
 
 @helper

@@ -18,7 +18,10 @@ from rngd_jit.machine.engines.intrinsics import (
     read_space,
 )
 from rngd_jit.machine.jit import helper
-from rngd_jit.machine.records import BAD_INDEX, OK, OUT_OF_BOUNDS, OWN
+from rngd_jit.machine.records import BAD_INDEX, NOISE, OK, OUT_OF_BOUNDS, OWN
+
+_ODD = 0x5851F42D4C957F2D
+"""A multiplier that mixes well."""
 
 
 @helper
@@ -125,6 +128,28 @@ def copy(operands: int, frame: int, slice_: int) -> int:
                 return OUT_OF_BOUNDS
             _move(bits, target, to, step, source, at, stride, count)
             at, to = at + row_stride, to + row_step
+    return OK
+
+
+def poison(operands: int, frame: int, slice_: int) -> int:
+    """Fills the runs of a `copy`, in bytes, with the poison that is its source."""
+    op = read_copy(operands, 0)
+    seed, count = pointer(base_of(op.source, frame), np.int64)[0], op.nest.run.trips
+    target, end = pointer(base_of(op.target, frame), np.uint8), _capacity(op.target, frame)
+    key, flip = np.uint64((seed >> 1) * _ODD + (slice_ << 40)), np.uint64(255 * (seed & 1))
+    for block in range(op.nest.blocks):
+        to = block_offsets(op.nest, block)[1] + origin_of(op.target, slice_)
+        for _ in range(op.nest.rows.trips):
+            if to + count > end:
+                return OUT_OF_BOUNDS
+            if seed < NOISE:
+                for at in range(to, to + count):
+                    target[at] = seed
+            else:
+                for at in range(to, to + count):
+                    mixed = (key + np.uint64(at)) * np.uint64(_ODD)
+                    target[at] = (mixed ^ mixed >> np.uint64(29)) * np.uint64(_ODD) >> np.uint64(56) ^ flip
+            to += op.nest.rows.target
     return OK
 
 
