@@ -1,9 +1,20 @@
 """What the kernels share: short names for the chip's sizes, checks of a factory's arguments, and padding."""
 
-from collections.abc import Collection
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from numbers import Integral
+from typing import Any, ParamSpec, TypeVar
 
-from rngd_jit import ArgumentError, Axis, Mapping, chip, m, pad
+import numpy as np
+
+from rngd_jit import ArgumentError, Axis, DType, Mapping, chip, dtypes, m, pad
+from rngd_jit.errors import Location
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 LANES = chip.LANES
 FLIT = chip.FLIT_BYTES
@@ -15,6 +26,36 @@ TRF_BYTES = chip.TRF_BYTES
 VRF_BYTES = chip.VRF_BYTES
 HBM_BLOCK = chip.HBM_BLOCK_BYTES
 """A write of less than this many bytes makes HBM read the rest of the block first."""
+
+
+def factory(function: Callable[P, T]) -> Callable[P, T]:
+    """Blames a bad argument on the caller's line, and takes a `dtype` as NumPy or torch spells it too."""
+    signature = inspect.signature(function)
+
+    @functools.wraps(function)
+    def make(*args: P.args, **kwargs: P.kwargs) -> T:
+        with suppress(TypeError):  # the call itself says best what is missing
+            bound = signature.bind(*args, **kwargs)
+            if "dtype" in bound.arguments:
+                bound.arguments["dtype"] = _as_dtype(bound.arguments["dtype"])
+            args, kwargs = bound.args, bound.kwargs  # type: ignore[assignment]
+        try:
+            return function(*args, **kwargs)
+        except ArgumentError as error:
+            caller = sys._getframe(1)
+            raise ArgumentError(error.message, Location(caller.f_code.co_filename, caller.f_lineno)) from None
+
+    return make
+
+
+def _as_dtype(given: Any) -> object:
+    """Our type of that name, or else what was given."""
+    if isinstance(given, DType):
+        return given
+    is_numpys = isinstance(given, type) and issubclass(given, np.generic)
+    name = np.dtype(given).name if is_numpys else str(given).removeprefix("torch.")
+    ours = (each for each in vars(dtypes).values() if isinstance(each, DType) and not each.in_stream_only)
+    return next((each for each in ours if name in (each.name, each.numpy.name)), given)
 
 
 def check_sizes(**sizes: object) -> None:

@@ -38,6 +38,7 @@ class Product:
     def __init__(self, problem: Problem, dtype: DType, plan: Plan) -> None:
         self.problem, self.dtype, self.plan = problem, dtype, plan
         self.sum_type = f32 if dtype.is_float else i32
+        self.macs = problem.m * problem.n * problem.k
         rows, columns, depth = self.plan
         M, N, K = axes(M=problem.m, N=problem.n, K=problem.k)
         self.M, self.N, self.K = pad(M, rows.size), pad(N, columns.size), pad(K, depth.size, Padding.Zero)

@@ -27,7 +27,7 @@ from rngd_jit import (
     pad,
 )
 
-from ._common import FLIT, LANES, SLICES, ceil_div, check_sizes, round_up
+from ._common import FLIT, LANES, SLICES, ceil_div, check_sizes, factory, round_up
 
 _FLIT = bf16.elements(FLIT)
 _HUGE = 1e30
@@ -246,6 +246,7 @@ class CachedAttention:
         )
 
 
+@factory
 def attention(heads: int = 32, kv_heads: int = 8, head_size: int = 128, capacity: int = 4096) -> Kernel:
     """`kernel(q, k, v, slot, mask, keys, values)`: one token's attention, in bf16 with f32 sums.
 

@@ -17,11 +17,12 @@ from rngd_jit import (
     m,
 )
 
-from ._common import FLIT, LANES, SLICES_PER_CLUSTER, SLICES_PER_PE, check_sizes, padded
+from ._common import FLIT, LANES, SLICES_PER_CLUSTER, SLICES_PER_PE, check_sizes, factory, padded
 
 PACKETS = (32, 64)
 
 
+@factory
 def int8_contraction(
     rows: int = 1024,
     k: int = 256,

@@ -19,7 +19,7 @@ from rngd_jit import (
     resize,
 )
 
-from ._common import DM_BYTES, SLICES, check_choice, check_sizes, padded
+from ._common import DM_BYTES, SLICES, check_choice, check_sizes, factory, padded
 
 _PER_SLICE = 2
 """Two ids fill a word of DM."""
@@ -27,6 +27,7 @@ _BATCH = SLICES * _PER_SLICE
 _WIDEST_ROW = DM_BYTES // (2 * _PER_SLICE)
 
 
+@factory
 def embedding(tokens: int = 1024, vocabulary: int = 32768, width: int = 1024, dtype: DType = bf16) -> Kernel:
     """`table[ids]`, for `table[vocabulary, width]` and i32 `ids[tokens]`.
 

@@ -28,7 +28,7 @@ from rngd_jit import (
 )
 from rngd_jit.compiler.sketch import Rounds
 
-from ._common import LANES, check_choice, check_sizes
+from ._common import LANES, check_choice, check_sizes, factory
 from ._product import Product
 from ._product_choice import Sketch, best_plan
 from ._product_plan import Problem
@@ -60,6 +60,7 @@ def _product(problem: Problem, dtype: DType, sketch: Sketch = _sketch) -> Produc
     return Product(problem, dtype, best_plan(problem, dtype, sketch))
 
 
+@factory
 def gemm(m: int, n: int, k: int, dtype: DType = i8, *, transposed_b: bool = False) -> Kernel:
     """A kernel for `a @ b`, where `a` is `(m, k)` and `b` is `(k, n)`.
 
@@ -73,13 +74,14 @@ def gemm(m: int, n: int, k: int, dtype: DType = i8, *, transposed_b: bool = Fals
     M, N, K = product.M, product.N, product.K
     A, B = rngd_jit.m[M, K], rngd_jit.m[N, K] if transposed_b else rngd_jit.m[K, N]
 
-    @device()
+    @device(macs=product.macs)
     def gemm(ctx: Context, a: Annotated[HbmTensor, dtype, A], b: Annotated[HbmTensor, dtype, B]) -> HbmTensor:
         return product.multiply(ctx, a, b, rngd_jit.m[M, N])
 
     return gemm
 
 
+@factory
 def gemv(n: int, k: int, dtype: DType = i8) -> Kernel:
     """A kernel for `w @ x`, where `w` is `(n, k)` and `x` is `(k,)`. The types are those of `gemm`."""
     check_sizes(n=n, k=k)
@@ -87,7 +89,7 @@ def gemv(n: int, k: int, dtype: DType = i8) -> Kernel:
     Rows, K = product.M, product.K
     W = rngd_jit.m[Rows, K]
 
-    @device()
+    @device(macs=product.macs)
     def gemv(ctx: Context, w: Annotated[HbmTensor, dtype, W], x: Annotated[HbmTensor, dtype, K]) -> HbmTensor:
         return product.multiply(ctx, w, x, Rows)
 
@@ -143,6 +145,7 @@ def _sketch_requantised(product: Product, ctx: Context, rounds: Rounds) -> None:
     _requantised(ctx, product, operands, 0, 0, rounds)
 
 
+@factory
 def quantised_linear(m: int, n: int, k: int, *, zero_point: int = 0, relu: bool = False) -> Kernel:
     """A kernel for `clip(round((x @ w.T + bias) * scale) + zero_point, -128, 127)`, in i8.
 
@@ -167,7 +170,7 @@ def quantised_linear(m: int, n: int, k: int, *, zero_point: int = 0, relu: bool 
     M, N, K = product.M, product.N, product.K
     X, W = rngd_jit.m[M, K], rngd_jit.m[N, K]
 
-    @device()
+    @device(macs=product.macs)
     def quantised_linear(
         ctx: Context,
         x: Annotated[HbmTensor, i8, X],

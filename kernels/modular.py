@@ -4,7 +4,7 @@ from typing import Annotated
 
 from rngd_jit import Cmp, Context, DmTensor, FxpBinaryOp, HbmTensor, Kernel, Stash, axes, device, i32, m, pad
 
-from ._common import HBM_BLOCK, SLICES, ceil_div, check_sizes, round_up
+from ._common import HBM_BLOCK, SLICES, ceil_div, check_sizes, factory, round_up
 from ._residues import (
     ONE,
     OPERAND,
@@ -19,6 +19,7 @@ from ._residues import (
 )
 
 
+@factory
 def modmul(size: int = 1 << 22, modulus: int = PRIME) -> Kernel:
     """`a * b % modulus`, exactly, for i32 `a[size]` and `b[size]` in `[0, modulus)`.
 

@@ -24,7 +24,7 @@ from rngd_jit import (
     u8,
 )
 
-from ._common import FLIT, HBM_BLOCK, SLICES, ceil_div, check_choice, check_sizes, padded
+from ._common import FLIT, HBM_BLOCK, SLICES, ceil_div, check_choice, check_sizes, factory, padded
 from ._tiling import dealt, power_of_two
 from ._vector import WAYS
 from .pointwise import dense, in_runs
@@ -33,6 +33,7 @@ _TYPES = (i8, u8, i16, i32, f8e4m3, f8e5m2, bf16, f32)
 _WORD = 8  # the bytes of rows that the transpose engine turns at once
 
 
+@factory
 def copy(rows: int = 4096, cols: int = 4096, *, dtype: DType = bf16) -> Kernel:
     """A kernel that copies a matrix by way of DM: the least time that an elementwise kernel can take."""
     check_choice("dtype", dtype, _TYPES)
@@ -45,6 +46,7 @@ def copy(rows: int = 4096, cols: int = 4096, *, dtype: DType = bf16) -> Kernel:
     return copy
 
 
+@factory
 def transpose(rows: int = 4096, cols: int = 4096, *, dtype: DType = bf16) -> Kernel:
     """A kernel that turns `x[rows, cols]` into `y[cols, rows]`, for any type of 8, 16 or 32 bits."""
     check_sizes(rows=rows, cols=cols)

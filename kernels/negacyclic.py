@@ -11,7 +11,7 @@ from typing import Annotated
 import rngd_jit as rj
 from rngd_jit import CollectTensor, Context, DmTensor, HbmTensor, Mapping, axes, i8, i32, m, pad
 
-from ._common import FLIT, SLICES, SLICES_PER_CLUSTER, ceil_div, check_sizes
+from ._common import FLIT, SLICES, SLICES_PER_CLUSTER, ceil_div, check_sizes, factory
 from ._ntt_stage import Cell, Twiddles, run_stage
 from ._residues import OPERAND, PRIME, Blocks, canonical, relabel
 from .ntt_plan import Plan, Stage
@@ -22,6 +22,7 @@ _SHORT_DEPTH, _LONG_DEPTH = 4, 2
 (Kind,) = axes(Kind=2)
 
 
+@factory
 def ntt(batch: int = 4096, n: int = 1024, modulus: int = PRIME) -> rj.Kernel:
     """Transforms each row of an i32 `x[batch, n]` in `[0, modulus)`. Call it as `kernel(x, *tables)`.
 

@@ -23,7 +23,7 @@ from rngd_jit import (
     device,
 )
 
-from ._common import check_choice
+from ._common import check_choice, factory
 from ._rows import Rows
 from ._tiling import Tile
 from ._vector import FLOATS, committed, like
@@ -31,6 +31,7 @@ from ._vector import FLOATS, committed, like
 _SUM, _MAX = IntraSliceReduceOpF32.Add, IntraSliceReduceOpF32.Max
 
 
+@factory
 def rms_norm(rows: int = 4096, cols: int = 4096, *, eps: float = 1e-5, dtype: DType = bf16) -> Kernel:
     """A kernel for `x / sqrt(mean(x ** 2) + eps) * weight`, with `x[rows, cols]` and `weight[cols]`."""
     _check_eps(eps)
@@ -60,6 +61,7 @@ def rms_norm(rows: int = 4096, cols: int = 4096, *, eps: float = 1e-5, dtype: DT
     return rms_norm
 
 
+@factory
 def layer_norm(rows: int = 4096, cols: int = 4096, *, eps: float = 1e-5, dtype: DType = bf16) -> Kernel:
     """A kernel for `(x - mean(x)) / sqrt(var(x) + eps) * weight + bias`, with `weight` and `bias` of `cols`.
 
@@ -103,6 +105,7 @@ def layer_norm(rows: int = 4096, cols: int = 4096, *, eps: float = 1e-5, dtype: 
     return layer_norm
 
 
+@factory
 def softmax(rows: int = 4096, cols: int = 4096, *, dtype: DType = bf16) -> Kernel:
     """A kernel for the softmax of each row of `x[rows, cols]`. An element of `-inf` gives 0."""
     layout = _layout(rows, cols, dtype, widest=16384)

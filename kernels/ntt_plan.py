@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from rngd_jit import ArgumentError
 
-from ._common import LANES, SLICES, VRF_BYTES, ceil_div, check_choice, check_sizes
+from ._common import LANES, SLICES, VRF_BYTES, ceil_div, check_choice, check_sizes, factory
 from ._residues import OPERAND, check_modulus, shoup
 
 LIMBS = 4
@@ -60,6 +60,7 @@ class Plan:
         """The twiddles of a stage. Those of a short polynomial repeat."""
 
 
+@factory
 def ntt_root(n: int, modulus: int) -> int:
     """The root of unity that `ntt_tables` takes by default: the least one of order `2 * n`."""
     plan = Plan(n, modulus)
@@ -68,6 +69,7 @@ def ntt_root(n: int, modulus: int) -> int:
     return int(_powers(pow(nonresidue, p // (2 * n), p), 2 * n, p)[1::2].min())
 
 
+@factory
 def ntt_tables(n: int, modulus: int, inverse: bool = False, root: int | None = None) -> NttTables:
     """The tables that make an `ntt` kernel the transform or its inverse. `root ** n` must be -1."""
     plan = Plan(n, modulus)

@@ -29,7 +29,7 @@ from rngd_jit import (
     pad,
 )
 
-from ._common import HBM_BLOCK, check_choice, check_sizes, round_up
+from ._common import HBM_BLOCK, check_choice, check_sizes, factory, round_up
 from ._tiling import TILE_BYTES, tiles
 from ._vector import FLOATS, WAYS, committed, flits, floats, like, operand, wide
 
@@ -59,12 +59,14 @@ _INTEGER_OPS: dict[str, FxpBinaryOp | ClipBinaryOpI32] = {
 }
 
 
+@factory
 def unary(rows: int = 4096, cols: int = 4096, *, op: str = "exp", dtype: DType = bf16) -> Kernel:
     """A kernel for `op(x)`, where `op` is exp, log, sqrt, tanh, sigmoid or erf, in bf16 or f32."""
     check_choice("op", op, _FUNCTIONS)
     return _of_one(rows, cols, dtype, lambda x: floats(x).vector_fp_unary(_FUNCTIONS[op]))
 
 
+@factory
 def gelu(rows: int = 4096, cols: int = 4096, *, dtype: DType = bf16) -> Kernel:
     """A kernel for the exact GELU, `x * (1 + erf(x / sqrt(2))) / 2`, in bf16 or f32."""
     return _of_one(
@@ -82,6 +84,7 @@ def gelu(rows: int = 4096, cols: int = 4096, *, dtype: DType = bf16) -> Kernel:
     )
 
 
+@factory
 def binary(rows: int = 4096, cols: int = 4096, *, op: str = "add", dtype: DType = bf16) -> Kernel:
     """A kernel for `op(a, b)`: add, subtract, multiply, divide, maximum or minimum, in bf16, f32 or i32.
 
@@ -104,6 +107,7 @@ def binary(rows: int = 4096, cols: int = 4096, *, op: str = "add", dtype: DType 
     return _of_two(rows, cols, dtype, lambda ctx, a, b, run: committed(zipped(ctx, a, b, run), like(a)))
 
 
+@factory
 def swiglu(rows: int = 4096, cols: int = 4096, *, dtype: DType = bf16) -> Kernel:
     """A kernel for `a * sigmoid(a) * b`, where `a` is the gate, in bf16 or f32. It rounds to bf16 once."""
     check_choice("dtype", dtype, FLOATS)

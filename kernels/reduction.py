@@ -21,7 +21,7 @@ from rngd_jit import (
     resize,
 )
 
-from ._common import HBM_BLOCK, SLICES_PER_CLUSTER, ceil_div, check_choice, check_sizes, padded
+from ._common import HBM_BLOCK, SLICES_PER_CLUSTER, ceil_div, check_choice, check_sizes, factory, padded
 from ._rows import OVER_SLICES, WORD, Reduction, Rows
 from ._tiling import TILE_BYTES, power_of_two, tiles
 from ._vector import FLOATS, WAYS, floats, wide
@@ -35,6 +35,7 @@ _RESULTS_A_BLOCK = i32.elements(HBM_BLOCK)
 _MOST_BYTES = 256 << 10  # of a slice's share of the reduced axis: half of DM
 
 
+@factory
 def reduce(
     rows: int = 4096, cols: int = 4096, *, op: str = "sum", axis: int = 1, dtype: DType = bf16
 ) -> Kernel:
@@ -43,10 +44,10 @@ def reduce(
     bf16 and f32 give f32. i8, i16 and i32 give i32, and their sums saturate.
     """
     check_choice("op", op, _OPS)
-    check_choice("axis", axis, (0, 1))
+    check_choice("axis", axis, (0, 1, -1, -2))
     check_choice("dtype", dtype, (*FLOATS, i8, i16, i32))
     on_floats, on_integers = _OPS[op]
-    build = _each_row if axis else _each_column
+    build = _each_row if axis % 2 else _each_column
     return build(rows, cols, on_floats if dtype.is_float else on_integers, dtype)
 
 

@@ -25,6 +25,7 @@ from ._common import (
     ceil_div,
     check_choice,
     check_sizes,
+    factory,
     padded,
 )
 from ._tiling import TILE_BYTES, power_of_two, tiles
@@ -33,6 +34,7 @@ from ._vector import FLOATS, WAYS, committed, like, operand
 _MOST_ANGLES = f32.elements(VRF_BYTES) // 2  # each has a cosine and a sine
 
 
+@factory
 def rope(tokens: int = 1024, heads: int = 32, dim: int = 128, *, dtype: DType = bf16) -> Kernel:
     """A kernel that rotates `x[tokens, heads, dim]` by f32 tables `cos` and `sin` of `(tokens, dim / 2)`.
 
