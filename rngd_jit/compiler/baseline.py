@@ -1,4 +1,4 @@
-"""An order in which a program fits when run one instruction at a time. The scheduler improves on it."""
+"""Orders in which to run a program one instruction at a time. The first that fits guides the scheduler."""
 
 from __future__ import annotations
 
@@ -14,42 +14,44 @@ _FILLS_A_REGISTER = ("to_trf", "to_vrf", "setup")
 
 
 def candidates(trace: Trace, graph: Graph) -> Iterator[Order]:
-    """Source order, and then orders that put off ever more of the work until something needs it."""
+    """The vendor's order, and then others that may hold less memory."""
+    yield _depth_first(trace, graph, _stays_on_chip)
+    yield _depth_first(trace, graph, _stays_on_chip, _FILLS_A_REGISTER)
     yield trace.instructions
-    yield _on_demand(trace, graph, _only_stages)
-    yield _on_demand(trace, graph, lambda instruction: not _frees_the_chip(instruction))
+    yield _depth_first(trace, graph, _only_stages, _FILLS_A_REGISTER)
 
 
 def _only_stages(instruction: Instruction) -> bool:
     return instruction.kind in ("load", "gather", "memset", *_FILLS_A_REGISTER)
 
 
-def _frees_the_chip(instruction: Instruction) -> bool:
-    return all(view.buffer.memory is Memory.HBM for view in instruction.writes)
+def _stays_on_chip(instruction: Instruction) -> bool:
+    return instruction.writes[0].buffer.memory is not Memory.HBM
 
 
-def _on_demand(trace: Trace, graph: Graph, may_wait: Callable[[Instruction], bool]) -> Order:
-    """Of an instruction's inputs, the one with the longest chain behind it is made first, and a register
-    file is filled last, so that as little as possible is held while the others are made.
-
-    Work waits only for a reader in its own block, so none passes a barrier.
-    """
+def _depth_first(
+    trace: Trace, graph: Graph, may_wait: Callable[[Instruction], bool], last: tuple[str, ...] = ()
+) -> Order:
+    """Work that may wait is put off until something in its block needs it. Of an instruction's inputs, the
+    one with the longest chain behind it is made first, but those of the kinds in `last` follow the rest."""
     instructions = trace.instructions
-    needed = set().union(*graph)
+    needed = {number for earlier in graph for number in earlier}
     depths: list[int] = []
     for earlier in graph:
-        depths.append(1 + max((depths[number] for number in earlier), default=0))
+        depths.append(1 + max(map(depths.__getitem__, earlier)) if earlier else 0)
 
     def urgency(number: int) -> tuple[bool, int, int]:
-        return instructions[number].kind not in _FILLS_A_REGISTER, depths[number], -number
+        return not last or instructions[number].kind not in last, depths[number], -number
 
     done: dict[int, Instruction] = {}
     for root in instructions:
-        stack = [] if root.number in needed and may_wait(root) else [root.number]
+        if root.number in needed and may_wait(root):
+            continue
+        stack = [root.number]
         while stack:
             if waiting := [number for number in graph[stack[-1]] if number not in done]:
-                stack += sorted(waiting, key=urgency)
+                stack += sorted(waiting, key=urgency) if waiting[1:] else waiting
             else:
                 number = stack.pop()
-                done.setdefault(number, instructions[number])
+                done[number] = instructions[number]
     return tuple(done.values())

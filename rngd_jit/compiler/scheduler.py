@@ -1,17 +1,18 @@
-"""A list scheduler over Main, Sub, the vector engine and the DMA queue, with the compiler model's costs.
+"""Orders each block as the vendor's compiler does: a free queue takes its earliest ready instruction of the
+baseline. The vendor then searches for a shorter schedule; a second attempt, with other transfers first,
+stands in for that. The command list has the instructions by their starts, with passes ahead of transfers.
 
 Each block is scheduled alone, with the buffers that outlive it held throughout.
 """
 
 from __future__ import annotations
 
-import heapq
-from bisect import bisect_left
+from bisect import bisect_left, insort
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Sequence
+from functools import partial
+from heapq import heappop, heappush
 from typing import NamedTuple
-
-import attrs
 
 from rngd_jit.compiler.allocation import ALIGNMENTS
 from rngd_jit.compiler.baseline import Order
@@ -21,10 +22,9 @@ from rngd_jit.compiler.lifetimes import Lifetime
 from rngd_jit.isa.control import blocks
 from rngd_jit.isa.instructions import Instruction
 from rngd_jit.isa.memory import Buffer, Memory
-from rngd_jit.timing import Cost
-from rngd_jit.timing.costs import handover
+from rngd_jit.timing.handover import handover
 from rngd_jit.timing.models import COMPILER
-from rngd_jit.timing.timeline import Timeline
+from rngd_jit.timing.work import QUEUES, Cost
 
 LOOKAHEAD = 16
 """How many of each queue's next instructions may compete. More would only fill memory sooner."""
@@ -38,26 +38,6 @@ class Schedule(NamedTuple):
     lives: list[Lifetime]
     """Of the buffers on the chip. Each lasts until its users have ended, so that to reuse an address between
     two lives makes nothing wait."""
-
-
-@attrs.define(eq=False)
-class _Task:
-    instruction: Instruction
-    position: int
-    """In the block's baseline."""
-    cost: Cost
-    buffers: list[Buffer]
-    unmet: int
-    """The tasks that it follows, and one more until it is among its queue's next."""
-    followers: list[tuple[_Task, int]] = attrs.Factory(list)
-    """With the cycles that each must leave after this one's end."""
-    tail: int = 0
-    """The longest chain of work that has to follow it."""
-    ready: int = 0
-    begun: bool = False
-
-
-_Priority = Callable[[_Task], tuple[int, int]]
 
 
 def schedule(
@@ -74,101 +54,110 @@ def schedule(
             live.append(waiting.popleft())
         if first < last:
             inside = [Lifetime(life.buffer, life.first - first, life.last - first) for life in live]
-            best = _schedule_block(baseline[first:last], inside, graph, costs, share)
-            order += best.order
-            for buffer, begin, end in best.lives():
+            block = _shorter(partial(_Block, baseline[first:last], inside, graph, costs, share))
+            order += block.order
+            for buffer, begin, end in block.lives():
                 old = found[buffer]
                 found[buffer] = Lifetime(buffer, old.first if begin < 0 else first + begin, first + end)
         order.append(baseline[last])
     return Schedule(tuple(order), sorted(found.values(), key=lambda life: life.first))
 
 
-def _schedule_block(
-    baseline: Order, lives: Sequence[Lifetime], graph: Graph, costs: Sequence[Cost], share: float
-) -> _Simulation:
-    """A life that starts below 0, or ends past the block, is one that another block shares."""
-
-    def simulate(priority: _Priority) -> _Simulation:
-        return _Simulation(_tasks(baseline, graph, costs, kept), lives, share, priority)
-
-    kept = {life.buffer for life in lives if life.last >= len(baseline)}
-    busy: Counter[str] = Counter()
-    for instruction in baseline:
-        for queue in costs[instruction.number].queues:
-            busy[queue] += costs[instruction.number].in_step.cycles
-    first = simulate(_most_work_behind)
-    if first.timeline.cycles <= GOOD_ENOUGH * max(busy.values()):
+def _shorter(attempt: Callable[[Sequence[int] | None], _Block]) -> _Block:
+    first = attempt(None)
+    if first.cycles <= GOOD_ENOUGH * first.busiest():
         return first
-    return min(first, simulate(_earliest), key=lambda found: found.timeline.cycles)
+    return min(first, attempt(first.by_work_behind()), key=lambda block: block.cycles)
 
 
-def _most_work_behind(task: _Task) -> tuple[int, int]:
-    """A task's own length does not count: of two loads, the one that feeds Sub goes first, so that Sub
-    overlaps the other."""
-    return -task.tail, task.position
+class _Block:
+    """Its instructions go by their positions in its baseline. They compete by those too, or else by `ranks`.
 
-
-def _earliest(task: _Task) -> tuple[int, int]:
-    """Finishes one round of a loop before the next, where the other would leave all stores to last."""
-    return 0, task.position
-
-
-def _tasks(baseline: Order, graph: Graph, costs: Sequence[Cost], kept: set[Buffer]) -> list[_Task]:
-    tasks: dict[int, _Task] = {}
-    for position, instruction in enumerate(baseline):
-        earlier = graph[instruction.number]
-        buffers = [buffer for buffer in instruction.buffers if buffer.memory in ALIGNMENTS]
-        task = _Task(instruction, position, costs[instruction.number].in_step, buffers, len(earlier) + 1)
-        tasks[instruction.number] = task
-        for number in earlier:
-            tasks[number].followers.append((task, handover(tasks[number].instruction, instruction, COMPILER)))
-    following: dict[str, _Task] = {}
-    for task in reversed(tasks.values()):
-        # Only what reads a result says how soon it is needed. Work whose result nothing reads has no such
-        # measure, and keeps its place in its queue.
-        written = task.instruction.writes[0].buffer
-        unread = not task.followers and written.memory is not Memory.HBM and written not in kept
-        if unread and (later := following.get(task.instruction.queue)):
-            task.followers.append((later, 0))
-            later.unmet += 1
-        following[task.instruction.queue] = task
-        for other, gap in task.followers:
-            task.tail = max(task.tail, gap + other.cost.cycles + other.tail)
-    return list(tasks.values())
-
-
-class _Simulation:
-    """Whenever a queue is free, starts the ready instruction that comes first by `priority`."""
+    A life that starts below 0, or ends past the block, is one that another block shares.
+    """
 
     def __init__(
-        self, tasks: list[_Task], lives: Sequence[Lifetime], share: float, priority: _Priority
+        self,
+        baseline: Order,
+        lives: Sequence[Lifetime],
+        graph: Graph,
+        costs: Sequence[Cost],
+        share: float,
+        ranks: Sequence[int] | None,
     ) -> None:
-        self.tasks, self.priority, self._lives = tasks, priority, lives
-        self.timeline = Timeline()
+        self.baseline, self._lives = baseline, lives
+        self.rank = ranks.__getitem__ if ranks else None
+        self.costs = [costs[instruction.number] for instruction in baseline]
+        positions = {instruction.number: at for at, instruction in enumerate(baseline)}
+        self.followers: list[list[int]] = [[] for _ in baseline]
+        self.unmet = [len(graph[instruction.number]) + 1 for instruction in baseline]
+        """The instructions that each follows, and one more until it is among its queue's next."""
+        self.waiting: dict[str, deque[int]] = {queue: deque() for queue in ("main", "sub", "dma")}
+        for at, instruction in enumerate(baseline):
+            self.waiting[instruction.queue].append(at)
+            for number in graph[instruction.number]:
+                self.followers[positions[number]].append(at)
+        self.candidates: dict[str, list[int]] = {queue: [] for queue in self.waiting}
+        """Of each queue's next instructions, in order, those whose inputs have all begun."""
+        self.ready = [0] * len(baseline)
+        self.free = dict.fromkeys(QUEUES, 0)
+        self.moments: list[int] = []
+        """At which something may become possible."""
+        self.begins: dict[int, int] = {}
         self.now = self.frontier = 0
-        self.order: list[Instruction] = []
-        self.users = Counter(buffer for task in tasks for buffer in task.buffers)
-        self.users.update(life.buffer for life in lives if life.last >= len(tasks))
-        self.first: dict[Buffer, int] = {}
-        self.end: defaultdict[Buffer, int] = defaultdict(int)
-        self.moments: list[tuple[int, int, Buffer | None]] = []
-        """At which something may become possible, each with the buffer that it releases."""
-        self.budgets = _budgets(lives, len(tasks), share)
-        for life in lives:
-            if life.first < 0:
-                self.first[life.buffer] = life.first
-                self.budgets[life.buffer.memory].take(life.buffer, 0)
-        self.waiting: defaultdict[str, deque[_Task]] = defaultdict(deque)
-        self.candidates: defaultdict[str, list[_Task]] = defaultdict(list)
-        """Of each queue's next tasks, those whose inputs have all begun."""
-        for task in tasks:
-            self.waiting[task.instruction.queue].append(task)
-        for queue in list(self.waiting) * LOOKAHEAD:
-            self._admit(queue)
+
+        self.budgets = _budgets(lives, len(baseline), share)
+        self.users = Counter(buffer for instruction in baseline for buffer in instruction.buffers)
+        self.users.update(life.buffer for life in lives if life.last >= len(baseline))
+        self.first = {life.buffer: life.first for life in lives if life.first < 0}
+        self.end = dict.fromkeys(self.users, 0)
+        self.releases: list[tuple[int, int, Buffer]] = []
+        for buffer in self.first:
+            self.budgets[buffer.memory].take(buffer)
         self._run()
+        self.order = [baseline[at] for at in self.begins]
+        self.cycles = max(self.free.values())
+
+    def busiest(self) -> int:
+        """The cycles for which its busiest queue is at work."""
+        return max(sum([cost.cycles for cost in self.costs if queue in cost.queues]) for queue in QUEUES)
+
+    def by_work_behind(self) -> list[int]:
+        """Ranks that put first the transfer with the longest chain of work behind it, and move no pass.
+
+        Its own length does not count, so short loads that long passes wait for go ahead of a long load.
+        """
+        behind = [0] * len(self.baseline)
+        for at in reversed(range(len(behind))):
+            chains = (
+                self._gap(at, each) + self.costs[each].cycles + behind[each] for each in self.followers[at]
+            )
+            behind[at] = max(chains, default=0)
+        return [
+            at - behind[at] * len(behind) if each.queue == "dma" else at
+            for at, each in enumerate(self.baseline)
+        ]
+
+    def _gap(self, at: int, follower: int) -> int:
+        return handover(self.baseline[at], self.costs[at], self.baseline[follower], COMPILER)
+
+    def _run(self) -> None:
+        for waiting in self.waiting.values():
+            for _ in range(min(LOOKAHEAD, len(waiting))):
+                self._meet(waiting.popleft())
+        while self.frontier < len(self.baseline):
+            if (at := self._choose()) is not None:
+                self._begin(at)
+            elif self.moments:
+                self.now = heappop(self.moments)
+                while self.releases and self.releases[0][0] <= self.now:
+                    buffer = heappop(self.releases)[2]
+                    self.budgets[buffer.memory].release(buffer)
+            else:  # the budgets round up and hold some memory back, but the baseline is known to fit
+                self._begin(self.frontier)
 
     def lives(self) -> list[Lifetime]:
-        begins = [event.begins[0] for event in self.timeline.events]
+        begins = list(self.begins.values())
         return [
             Lifetime(
                 buffer,
@@ -178,85 +167,63 @@ class _Simulation:
             for buffer, _, last in self._lives
         ]
 
-    def _run(self) -> None:
-        while self.frontier < len(self.tasks):
-            if task := self._choose():
-                self._begin(task)
-            elif self.moments:
-                self._advance()
-            else:  # the budgets round up and hold some memory back, but the baseline is known to fit
-                self._begin(self.tasks[self.frontier])
+    def _meet(self, at: int) -> None:
+        self.unmet[at] -= 1
+        if not self.unmet[at]:
+            insort(self.candidates[self.baseline[at].queue], at, key=self.rank)
 
-    def _admit(self, queue: str) -> None:
-        if self.waiting[queue]:
-            self._meet(self.waiting[queue].popleft())
+    def _choose(self) -> int | None:
+        main, sub = self._first_ready("main"), self._first_ready("sub")
+        if main is None:
+            return self._first_ready("dma") if sub is None else sub
+        return main if sub is None else min(main, sub)
 
-    def _meet(self, task: _Task) -> None:
-        task.unmet -= 1
-        if not task.unmet:
-            self.candidates[task.instruction.queue].append(task)
-
-    def _choose(self) -> _Task | None:
-        now = self.now
-        idle = {queue for queue, (free,) in self.timeline.free.items() if free <= now}
-        ready = [
-            task
-            for queue, candidates in self.candidates.items()
-            if queue in idle
-            for task in candidates
-            if task.ready <= now and idle.issuperset(task.cost.queues)
-        ]
-        if not ready or all(budget.is_roomy for budget in self.budgets.values()):
-            return min(ready, key=self.priority, default=None)
-        ready.sort(key=self.priority)
-        for at, task in enumerate(ready):
-            if self._fits(task):
-                # When earlier work is waiting for memory, a store that frees some goes before a load that
-                # takes more. Otherwise loads would run ahead until the queues could only take turns.
-                starved = any(other.position < task.position and not self._fits(other) for other in ready)
-                freeing = (other for other in ready[at:] if starved and self._takes_nothing(other))
-                return next(freeing, task)
+    def _first_ready(self, queue: str) -> int | None:
+        now, free = self.now, self.free
+        if free[queue] <= now:
+            for at in self.candidates[queue]:
+                can_start = self.ready[at] <= now and max(map(free.__getitem__, self.costs[at].queues)) <= now
+                if can_start and self._fits(at):
+                    return at
         return None
 
-    def _takes_nothing(self, task: _Task) -> bool:
-        return all(buffer in self.first for buffer in task.buffers)
-
-    def _fits(self, task: _Task) -> bool:
+    def _fits(self, at: int) -> bool:
         new: dict[Memory, list[Buffer]] = {}
-        for buffer in task.buffers:
-            if buffer not in self.first:
+        for buffer in self.baseline[at].buffers:
+            if buffer not in self.first and buffer.memory in self.budgets:
                 new.setdefault(buffer.memory, []).append(buffer)
-        return all(self.budgets[memory].allows(buffers, self.frontier) for memory, buffers in new.items())
+        return not new or all(self.budgets[memory].allows(own, self.frontier) for memory, own in new.items())
 
-    def _begin(self, task: _Task) -> None:
-        (end,) = self.timeline.issue(task.cost, not_before=self.now).ends
-        for buffer in task.buffers:
-            if buffer not in self.first:
-                self.first[buffer] = len(self.order)
-                self.budgets[buffer.memory].take(buffer, self.frontier)
-            self.end[buffer] = max(self.end[buffer], end)
-            self.users[buffer] -= 1
-            if not self.users[buffer]:
-                self.budgets[buffer.memory].retire(buffer, self.frontier)
-                heapq.heappush(self.moments, (self.end[buffer], buffer.number, buffer))
-        heapq.heappush(self.moments, (end, -1, None))
-        for follower, gap in task.followers:
-            follower.ready = max(follower.ready, end + gap)
+    def _begin(self, at: int) -> None:
+        instruction, cost = self.baseline[at], self.costs[at]
+        end = self.now + cost.cycles
+        heappush(self.moments, end)
+        for queue in cost.queues:
+            self.free[queue] = end
+        for buffer in instruction.buffers:
+            if budget := self.budgets.get(buffer.memory):
+                self._use(buffer, budget, end)
+        for follower in self.followers[at]:
+            if gap := self._gap(at, follower):
+                heappush(self.moments, end + gap)
+            self.ready[follower] = max(self.ready[follower], end + gap)
             self._meet(follower)
-            if gap:
-                heapq.heappush(self.moments, (end + gap, -1, None))
-        task.begun = True
-        self.candidates[task.instruction.queue].remove(task)
-        self._admit(task.instruction.queue)
-        self.order.append(task.instruction)
-        while self.frontier < len(self.tasks) and self.tasks[self.frontier].begun:
+        self.candidates[instruction.queue].remove(at)
+        if waiting := self.waiting[instruction.queue]:
+            self._meet(waiting.popleft())
+        self.begins[at] = self.now
+        while self.frontier in self.begins:
             self.frontier += 1
 
-    def _advance(self) -> None:
-        self.now = self.moments[0][0]
-        while self.moments and self.moments[0][0] == self.now:
-            if buffer := heapq.heappop(self.moments)[2]:
-                self.budgets[buffer.memory].release(buffer)
+    def _use(self, buffer: Buffer, budget: Budget, end: int) -> None:
+        if buffer not in self.first:
+            self.first[buffer] = len(self.begins)
+            budget.take(buffer)
+        self.end[buffer] = max(self.end[buffer], end)
+        self.users[buffer] -= 1
+        if not self.users[buffer]:
+            budget.retire(buffer)
+            heappush(self.releases, (self.end[buffer], buffer.number, buffer))
 
 
 def _budgets(lives: Sequence[Lifetime], positions: int, share: float) -> dict[Memory, Budget]:

@@ -50,13 +50,6 @@ def _remembered(instruction: Instruction, key: tuple[object, ...], model: Model,
     return found
 
 
-def handover(writer: Instruction, reader: Instruction, model: Model) -> int:
-    """The cycles between one instruction's end and the start of another that depends on it."""
-    stored = writer.writes[0].buffer
-    reloads = stored.memory is Memory.HBM and any(view.buffer is stored for view in reader.reads)
-    return model.reload_sync_cycles if reloads else 0
-
-
 def _phase(view: View) -> Int:
     """All that a cost can depend on of where a view starts: its place within HBM's interleave."""
     if view.buffer.memory is not Memory.HBM:

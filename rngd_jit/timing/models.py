@@ -30,7 +30,14 @@ class Model:
     """From the launch to the first instruction."""
     final_sync_cycles: int
     reload_sync_cycles: int
-    """The wait before any cluster may read HBM that the same kernel stored."""
+    """Clusters sync before any reads HBM that the kernel stored, or DM that another cluster filled."""
+    index_wait_cycles: int = 1300
+    """Before a gather or scatter can use an index from DM. V; B, whose SDK has 1,000 more in each wait."""
+    main_setting_cycles: int = 200
+    """To load the settings of a pass on Main. A, E: gaps in schedules, as long on the card."""
+    sub_setting_cycles: int = 79
+    address_cycles: int = 10
+    """To work out where a tile starts. E: a schedule's `Core` steps."""
 
     round_cycles: int = 10
     """The control of each round of a rolled loop. E: a schedule's `Core` steps take 6 or 10."""
@@ -44,6 +51,16 @@ class Model:
     commit_cycles: int
     full_ring_cycles: int
     """Added to a switch whose ring is a whole cluster."""
+    half_ring_cycles: int = 128
+    """Likewise for half of one. B, V."""
+    chain_cycles: int = 13
+    """The part of `vector_cycles` that a pass saves if it only reduces across slices. B, V."""
+    reduce_exit_cycles: int = 2
+    """The part that any pass saves which reduces across slices. V."""
+    operand_cycles_per_step: float = 1
+    """The vector engine's pace while each step takes new floats from the VRF."""
+    stash_cycles_per_step: float = 1
+    """Its pace if an operation reads what was stashed just before it."""
     reduce_cycles_per_hop: int
     lookup_bytes_per_cycle: float
     drain_cycles_per_flit: float
@@ -152,8 +169,13 @@ SILICON = attrs.evolve(
     launch_cycles=50,  # E: about 100 ticks
     final_sync_cycles=460,  # E: 850 to 1,000 ticks
     reload_sync_cycles=1300,  # E: 1,400 to 3,800 ticks between clusters
-    pass_cycles=200,  # E: five vector passes take about 100 ticks less than their schedules, at best 190
-    contraction_cycles=412,  # F3: 630 beyond the flits, less the other latencies; E saw about 400
+    address_cycles=38,  # E: 66 to 84 ticks for each command between the first load and the first pass
+    pass_cycles=160,  # E: plain passes of 8 to 4,352 steps take about 103 cycles less than their schedules
+    contraction_cycles=452,  # F3: 630 beyond the flits, less the other latencies; E saw about 580 in all
+    vector_cycles=27,  # E: 379 to 411 ticks for one step, 496 for 64 and 2,293 for 960
+    operand_cycles_per_step=2.5,  # E: 2,165 ticks for 360 steps, and 2,763 for 480
+    stash_cycles_per_step=2.75,  # users' reports: 2.2 times the schedule, where such an operand takes 2
+    lookup_bytes_per_cycle=5.35,  # E: 22,452 to 23,258 ticks to look up and contract 57,600 B
     drain_cycles_per_flit=1.66,  # F3: rests on one unexplained point, 2.33 us for 1,024 flits at K = 32
     load_cycles=432,  # E: on all engines, aligned DMA takes about 1,080 ticks beyond its bytes
     copy_cycles=457,  # E: 1,145 ticks for 7,680 B from DM to DM

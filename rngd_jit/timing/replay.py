@@ -12,13 +12,14 @@ from typing import NamedTuple
 import attrs
 import numpy as np
 
-from rngd_jit.isa.control import Block, End, For, blocks
-from rngd_jit.isa.instructions import Instruction
-from rngd_jit.isa.memory import Buffer, Memory, View
+from rngd_jit.isa.control import Block, End, For, Round, Sync, blocks
+from rngd_jit.isa.instructions import Instruction, Pass
+from rngd_jit.isa.memory import Memory, View
 from rngd_jit.isa.program import Program
 from rngd_jit.isa.rounds import Integers, Rounds, Scope
 from rngd_jit.timing.contention import contended
-from rngd_jit.timing.costs import cases, costs, handover
+from rngd_jit.timing.costs import cases, costs
+from rngd_jit.timing.handover import addressing_cycles, handover, needs_data, needs_sync, setting_cycles
 from rngd_jit.timing.models import Model
 from rngd_jit.timing.timeline import Event, Timeline, Wait
 from rngd_jit.timing.work import Cost
@@ -39,12 +40,6 @@ class Stretch(NamedTuple):
         return max(self.events[-1].ends)
 
 
-def needs_data(earlier: Instruction, later: Instruction) -> bool:
-    """Whether one instruction reads a buffer that the other wrote. Any other wait is for memory."""
-    written = earlier.writes[0].buffer
-    return any(view.buffer is written for view in later.reads)
-
-
 class Replay:
     """`sequence` has the stretch that runs at each turn, and `starts` the cycle at which it does."""
 
@@ -53,7 +48,6 @@ class Replay:
         self.stretches: list[Stretch] = []
         self._rounds: dict[Scope, Rounds] = {(): Rounds(scalars, if_unknown=True)}
         found = blocks(program.instructions)
-        self._reloads = _Reloads(program.instructions, found)
         chosen, turns = [], []
         for block, (first, lengths) in zip(found, _turns(program.instructions, found), strict=True):
             rounds = self._within(block.scope)
@@ -98,24 +92,45 @@ class Replay:
     def _issue(self, block: Block, costs: Sequence[Cost]) -> list[Event]:
         steps, model, first = self.program.instructions, self.model, block.first
         timeline = Timeline(self.program.trace.topology.clusters)
-        events, stale = timeline.events, self._reloads.stale[block.first]
+        events = timeline.events
+        in_a_loop = any(isinstance(opening, For | Round) for opening in block.around)
         for position in range(first, block.last):
-            step, waits = steps[position], []
+            step, cost, waits = steps[position], costs[position - first], []
             for earlier in self.program.after[position]:
-                cause = "data" if needs_data(steps[earlier], step) else "memory"
-                waits.append(Wait(events[earlier - first], cause, handover(steps[earlier], step, model)))
-            reloads = stale and any(view.buffer in stale for view in step.reads)
-            timeline.issue(
-                costs[position - first], waits, model.reload_sync_cycles if reloads else 0, position
-            )
-        ahead = self._reloads.ahead.get(block.last, frozenset())
-        stored = (
-            [event for event in events if steps[event.position].writes[0].buffer in ahead] if ahead else []
-        )
-        waits = [Wait(event, "sync") for event in timeline.last]
-        waits += [Wait(event, "data", model.reload_sync_cycles) for event in stored]
-        timeline.issue(costs[-1], waits, model.reload_sync_cycles if stale & ahead else 0, block.last)
+                writer, event = steps[earlier], events[earlier - first]
+                delay = handover(writer, event.cost, step, model)
+                if needs_data(writer, step):
+                    waits.append(Wait(event, "data", delay, needs_sync(writer, event.cost)))
+                elif delay or writer.queue != step.queue:
+                    waits.append(Wait(event, "memory", delay))
+            if first:
+                not_before = _after_a_barrier(step, in_a_loop, model)
+            else:
+                not_before = addressing_cycles(steps[: block.last], costs[0], model) if position == 1 else 0
+            timeline.issue(cost, waits, not_before, position)
+        self._close(timeline, block, costs[-1])
         return events
+
+    def _close(self, timeline: Timeline, block: Block, cost: Cost) -> None:
+        """A barrier waits for all of its block, and for the syncs that the block's writes need.
+
+        The final sync is the last of those. It follows the transfers, so passes that outlast them hide it.
+        """
+        steps, waits = self.program.instructions, [Wait(event, "sync") for event in timeline.last]
+        if not isinstance(steps[block.last], Sync):
+            written = (event for event in timeline.events if needs_sync(steps[event.position], event.cost))
+            waits += [Wait(event, "data", self.model.reload_sync_cycles, True) for event in written]
+        elif hidden := timeline.cycles - max(*timeline.issued, *timeline.free["dma"]):
+            cost = attrs.evolve(cost, clusters=dict.fromkeys(cost.clusters, max(cost.cycles - hidden, 1)))
+        timeline.issue(cost, waits, 0, block.last)
+
+
+def _after_a_barrier(instruction: Instruction, in_a_loop: bool, model: Model) -> int:
+    """The soonest that it can start in its block. Nothing is made ready across a barrier, and in each round
+    of a loop the clusters sync before they store."""
+    if instruction.writes[0].buffer.memory is Memory.HBM:
+        return model.reload_sync_cycles if in_a_loop else 0
+    return setting_cycles(instruction, model) if isinstance(instruction, Pass) else 0
 
 
 def _distinct(keys: Integers) -> tuple[Integers, list[int]]:
@@ -153,35 +168,3 @@ def _turns(instructions: Sequence[Instruction], found: Sequence[Block]) -> list[
         (first, [lengths[each] for each in block.around if isinstance(each, For)])
         for first, block in zip(firsts, found, strict=True)
     ]
-
-
-class _Reloads:
-    """Clusters sync before any reads HBM that the kernel stored. This finds where a barrier lies between.
-
-    A loop waits once, as it opens, for what was stored before it; and in each round for its own stores.
-    """
-
-    def __init__(self, instructions: Sequence[Instruction], found: Sequence[Block]) -> None:
-        self.stale: dict[int, frozenset[Buffer]] = {}
-        """By a block's first position, what may have been stored since the last sync."""
-        self.ahead: dict[int, frozenset[Buffer]] = {}
-        """By a loop's position, what it reads."""
-        ends = {end.opened: block.last for block in found if isinstance(end := instructions[block.last], End)}
-        stale: frozenset[Buffer] = frozenset()
-        for block in found:
-            self.stale[block.first] = stale
-            if block is not found[-1]:
-                read, stored = _in_hbm(instructions[block.first : block.last])
-                stale = stale - read | stored
-            if isinstance(loop := instructions[block.last], For):
-                read, stored = _in_hbm(instructions[block.last : ends[loop]])
-                self.ahead[block.last], stale = read, stale - read | stored
-
-
-def _in_hbm(instructions: Sequence[Instruction]) -> tuple[frozenset[Buffer], ...]:
-    """What they read there, and what they write."""
-    sides = (each.reads for each in instructions), (each.writes for each in instructions)
-    return tuple(
-        frozenset(v.buffer for views in side for v in views if v.buffer.memory is Memory.HBM)
-        for side in sides
-    )

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import pairwise
 from math import ceil
 from typing import NamedTuple
 
 from rngd_jit import chip
+from rngd_jit.dtypes import f32
 from rngd_jit.isa.instructions import Memset, Pass
 from rngd_jit.isa.memory import Memory, View
 from rngd_jit.isa.stages import Adapt, Adapter, Collect, Contract, Fetch, Switch, Transpose, VectorInit, Write
-from rngd_jit.isa.vector import InterSliceReduce, Regroup, Unzip, Zip
+from rngd_jit.isa.vector import InterSliceReduce, Regroup, StashRead, StashWrite, Tag, Unzip, Zip, operands_of
 from rngd_jit.mapping import live_count, live_mask
 from rngd_jit.timing.models import Model
 from rngd_jit.timing.work import Cost, in_lockstep
@@ -55,11 +57,14 @@ def lookup(instruction: Pass, model: Model) -> Demand | None:
 
 
 def switch(instruction: Pass, model: Model) -> Demand | None:
-    """Every flit travels round its whole ring."""
+    """Every flit travels round its whole ring. What Sub commits travels a word at a time."""
     if not (stage := instruction.stage(Switch)):
         return None
-    is_full = stage.ring == chip.PES_PER_CLUSTER * chip.SLICES_PER_PE
-    return Demand(stage.ring * stage.input_flits, model.full_ring_cycles if is_full else 0)
+    by_words = instruction.queue == "sub" and instruction.target.buffer.memory is Memory.DM
+    packets = stage.input_flits * (chip.FLIT_BYTES // chip.DM_WORD_BYTES if by_words else 1)
+    cluster = chip.PES_PER_CLUSTER * chip.SLICES_PER_PE
+    latencies = {cluster: model.full_ring_cycles, cluster // 2: model.half_ring_cycles}
+    return Demand(stage.ring * packets, latencies.get(stage.ring, 0))
 
 
 def mac(instruction: Pass, model: Model) -> Demand | None:
@@ -72,15 +77,29 @@ def vector(instruction: Pass, model: Model) -> Demand | None:
     """One packet a cycle at the chain's narrowest point. Both groups of a pair go through the same ALUs."""
     if not (entry := instruction.stage(VectorInit)):
         return None
-    steps, groups, hops = entry.time.size, 1, 0
+    steps, groups, latency = entry.time.size, 1, model.vector_cycles
     for stage in instruction.stages:
         if isinstance(stage, Unzip | Zip):
             groups = 2 if isinstance(stage, Unzip) else 1
         elif isinstance(stage, Regroup):
             steps = max(steps, groups * stage.time.size)
         elif isinstance(stage, InterSliceReduce):
-            steps, hops = max(steps, stage.time.size), stage.ring - 1
-    return Demand(steps, model.vector_cycles + hops * model.reduce_cycles_per_hop)
+            steps = max(steps, stage.time.size)
+            latency += (stage.ring - 1) * model.reduce_cycles_per_hop - model.reduce_exit_cycles
+            if not any(isinstance(each, Tag | Unzip) for each in instruction.stages):
+                latency -= model.chain_cycles
+    return Demand(ceil(steps * _pace(instruction, entry, model)), latency)
+
+
+def _pace(instruction: Pass, entry: VectorInit, model: Model) -> float:
+    """The cycles of a step, which waits for floats that are new from the VRF, or only just stashed there."""
+    floats = (x for x in operands_of(instruction.stages) if isinstance(x, View) and x.dtype is f32)
+    flits = max((f32.nbytes(view.element.size) / chip.FLIT_BYTES for view in floats), default=0)
+    pace = 1 + (model.operand_cycles_per_step - 1) * min(1, flits / entry.time.size)
+    for stage, following in pairwise(instruction.stages):
+        if isinstance(stage, StashWrite) and StashRead() in operands_of([following]):
+            return max(pace, model.stash_cycles_per_step)
+    return pace
 
 
 def transpose(instruction: Pass, model: Model) -> Demand | None:

@@ -1,7 +1,7 @@
 """The one engine that turns costs and waits into times. Each event keeps what it waited for.
 
-In each cluster, every queue issues in order. The scheduler, both models, the critical path and the kernel
-library's planners all get their times here.
+Each cluster issues one list of commands, in order, so a wait holds up all that is behind it. A pass is issued
+when its queues are free. A transfer is issued at once, and then takes its turn in the DMA queue.
 """
 
 from __future__ import annotations
@@ -11,16 +11,17 @@ from typing import NamedTuple
 
 from rngd_jit.timing.work import QUEUES, Cost
 
-Times = tuple[int, ...]
+Times = Sequence[int]
 """One for each cluster."""
 
 
 class Wait(NamedTuple):
-    """An event that must have ended. With a `delay`, it must have ended in every cluster, that long ago."""
+    """An event that must have ended `delay` ago: in the cluster that waits, or after a sync in them all."""
 
     event: Event
     cause: str = "data"
     delay: int = 0
+    syncs: bool = False
 
 
 class Blocker(NamedTuple):
@@ -31,47 +32,60 @@ class Blocker(NamedTuple):
 
 
 class Event:
-    """One piece of work. A cluster that sits it out begins and ends it at once, and so hands its waits on."""
+    """One piece of work. A cluster that sits it out keeps its waits, and begins and ends it at once."""
 
-    __slots__ = ("ahead", "begins", "cost", "ends", "position", "waits")
+    __slots__ = ("begins", "cost", "ends", "issued", "position", "previous", "waits")
 
     def __init__(
         self,
         position: int,
         cost: Cost,
+        issued: Times,
         begins: Times,
         ends: Times,
         waits: Sequence[Wait],
-        ahead: list[_Users],
+        previous: Event | None,
     ) -> None:
-        self.position, self.cost, self.begins, self.ends = position, cost, begins, ends
-        self.waits = waits
-        self.ahead = ahead
-        """For each of its queues, the event before it in each cluster."""
+        self.position, self.cost, self.waits = position, cost, waits
+        self.issued, self.begins, self.ends = issued, begins, ends
+        self.previous = previous
+        """In the command list."""
 
     def blocker(self, cluster: int) -> Blocker | None:
         """What held it back longest. In a tie, memory is blamed last: more of it would gain nothing."""
         found: list[Blocker] = []
         for at in self.cost.clusters if self.cost.joint else (cluster,):
             found += self._awaited(at)
-            earlier = (event for users in self.ahead if (event := users[at]))
-            found += (Blocker(event.ends[at], event, at, "queue") for event in earlier)
+            found += self._ahead(at)
+            if all(each.released < self.issued[at] for each in found):
+                found += self._holding_the_list(at)
         return max(found, key=lambda each: (each.released, _BLAME.get(each.cause, 0)), default=None)
 
     def _awaited(self, cluster: int) -> Iterator[Blocker]:
-        pending, seen = list(self.waits), set()
-        while pending:
-            event, cause, delay = pending.pop()
-            if delay:
-                yield from (Blocker(event.ends[at] + delay, event, at, cause) for at in event.cost.clusters)
-            elif cluster in event.cost.clusters:
-                yield Blocker(event.ends[cluster], event, cluster, cause)
-            elif event not in seen:
-                seen.add(event)
-                pending += event.waits
+        for event, cause, delay, syncs in self.waits:
+            for at in event.cost.clusters:
+                if syncs or at == cluster:
+                    yield Blocker(event.ends[at] + delay, event, at, cause)
+
+    def _ahead(self, cluster: int) -> Iterator[Blocker]:
+        """The event before it in each of its queues."""
+        queues, event = set(self.cost.queues), self.previous
+        while queues and event:
+            if cluster in event.cost.clusters and not queues.isdisjoint(event.cost.queues):
+                queues.difference_update(event.cost.queues)
+                yield Blocker(event.ends[cluster], event, cluster, "queue")
+            event = event.previous
+
+    def _holding_the_list(self, cluster: int) -> Iterator[Blocker]:
+        """What the commands before it waited for, which were issued with it."""
+        issued, event = self.issued[cluster], self.previous
+        while event and event.issued[cluster] == issued:
+            for each in (*event._awaited(cluster), *event._ahead(cluster)):
+                if each.released <= issued:
+                    yield each._replace(cause="queue")
+            event = event.previous
 
 
-_Users = tuple[Event | None, ...]
 _BLAME = {"sync": 3, "data": 2, "queue": 1}
 
 
@@ -79,10 +93,10 @@ class Timeline:
     """Starts idle, at time 0."""
 
     def __init__(self, clusters: int = 1) -> None:
-        self._zero: Times = (0,) * clusters
-        self.free = dict.fromkeys((*QUEUES, "core"), self._zero)
+        self.issued: Times = [0] * clusters
+        """When the latest command was issued."""
+        self.free = {queue: [0] * clusters for queue in (*QUEUES, "core")}
         """When each queue falls free."""
-        self._users: dict[str, _Users] = dict.fromkeys(self.free, (None,) * clusters)
         self.events: list[Event] = []
 
     @property
@@ -92,46 +106,43 @@ class Timeline:
     @property
     def last(self) -> list[Event]:
         """The latest event of each queue in each cluster. Once they have ended, all have."""
-        return list(dict.fromkeys(event for users in self._users.values() for event in users if event))
+        ends = {(queue, at) for queue, free in self.free.items() for at, time in enumerate(free) if time}
+        found = []
+        for event in reversed(self.events):
+            if not ends:
+                break
+            if own := ends.intersection((q, at) for q in event.cost.queues for at in event.cost.clusters):
+                ends -= own
+                found.append(event)
+        return found
 
     def issue(self, cost: Cost, waits: Sequence[Wait] = (), not_before: int = 0, position: int = 0) -> Event:
-        """Occupies the queues as soon as they are free and each cluster has what it waits for."""
-        clusters = len(self._zero)
-        ready = (not_before,) * clusters
-        for event, _, delay in waits:
-            ready = tuple(map(max, ready, (max(event.ends) + delay,) * clusters if delay else event.ends))
-        begins = ready
-        for queue in cost.queues:
-            begins = tuple(map(max, begins, self.free[queue]))
-        ahead = [self._users[queue] for queue in cost.queues]
-        event = Event(position, cost, *_interval(cost, ready, begins, ahead[0]), waits, ahead)
-        for queue, users in zip(cost.queues, ahead, strict=True):
-            if len(cost.clusters) == clusters:
-                self.free[queue], self._users[queue] = event.ends, (event,) * clusters
-            else:
-                takes = [at in cost.clusters for at in range(clusters)]
-                self.free[queue] = tuple(map(_chosen, takes, event.ends, self.free[queue]))
-                self._users[queue] = tuple(
-                    event if taken else old for taken, old in zip(takes, users, strict=True)
-                )
-        self.events.append(event)
+        """Adds a command to each cluster's list."""
+        issued = [max(time, not_before) for time in self.issued] if not_before else list(self.issued)
+        for event, _, delay, syncs in waits:
+            for at, end in enumerate([max(event.ends)] * len(issued) if syncs else event.ends):
+                if end + delay > issued[at]:
+                    issued[at] = end + delay
+        queues = [self.free[queue] for queue in cost.queues]
+        begins, ends = issued[:], issued[:]
+        for at, cycles in cost.clusters.items():
+            for free in queues:
+                if free[at] > begins[at]:
+                    begins[at] = free[at]
+            ends[at] = begins[at] + cycles - min(cost.hidden, begins[at] - issued[at])
+        if cost.joint:
+            _join(cost, begins, ends)
+        for free in queues:
+            for at in cost.clusters:
+                free[at] = ends[at]
+        self.issued = issued if cost.queues[0] == "dma" else begins
+        previous = self.events[-1] if self.events else None
+        self.events.append(event := Event(position, cost, self.issued, begins, ends, waits, previous))
         return event
 
 
-def _chosen(first: bool, one: int, other: int) -> int:
-    return one if first else other
-
-
-def _interval(cost: Cost, ready: Times, earliest: Times, before: _Users) -> tuple[Times, Times]:
-    begins, ends = list(ready), list(ready)
-    for at, cycles in cost.clusters.items():
-        begins[at] = earliest[at]
-        ends[at] = earliest[at] + cycles
-        if cost.hidden and before[at]:
-            ends[at] -= min(cost.hidden, earliest[at] - ready[at])
-    if cost.joint:
-        begin = max(begins[at] for at in cost.clusters)
-        end = begin + max(ends[at] - begins[at] for at in cost.clusters)
-        for at in cost.clusters:
-            begins[at], ends[at] = begin, end
-    return tuple(begins), tuple(ends)
+def _join(cost: Cost, begins: list[int], ends: list[int]) -> None:
+    begin = max(begins[at] for at in cost.clusters)
+    end = begin + max(ends[at] - begins[at] for at in cost.clusters)
+    for at in cost.clusters:
+        begins[at], ends[at] = begin, end

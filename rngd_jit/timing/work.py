@@ -31,7 +31,7 @@ class Cost:
     hidden: int = 0
     """The cycles of its start-up that overlap the instruction before it, if it has to queue behind one."""
 
-    @property
+    @cached_property
     def cycles(self) -> int:
         return max(self.clusters.values())
 
@@ -39,17 +39,6 @@ class Cost:
     def setup(self) -> tuple[()]:
         """Nothing: what must be done first is an instruction of its own, of kind `setup`."""
         return ()
-
-    @cached_property
-    def in_step(self) -> Cost:
-        """For a timeline of one cluster, on which all wait for the slowest, as a schedule has it."""
-        return Cost(
-            queues=self.queues,
-            clusters={0: self.cycles},
-            bounds=self.bounds,
-            hidden=self.hidden,
-            macs=self.macs,
-        )
 
 
 def slowest(bounds: dict[str, int]) -> str:

@@ -6,6 +6,7 @@ import pytest
 
 from rngd_jit import HbmTensor, axes, device, i8, m
 from rngd_jit.compiler.dependencies import dependencies
+from rngd_jit.compiler.tiles import tile_dependencies
 from rngd_jit.isa.memory import Memory
 from tests.compiler.programs import random_program
 from tests.compiler.traces import KIB, Builder, in_source_order, share_bytes
@@ -75,12 +76,20 @@ def rows_and_wholes(script):
     return kernel.trace().trace.instructions
 
 
-def test_disjoint_tiles_do_not_wait_for_each_other():
-    graph = dependencies(rows_and_wholes([("w", 0), ("w", 1), ("r", 1), ("r", None), ("w", 0)]))
-    assert graph[:5] == [set(), set(), {1}, {0, 1}, {0, 3}]
+@pytest.mark.parametrize(
+    ("find", "expected"),
+    [
+        (dependencies, [set(), {0}, {1}, {1}, {1, 2, 3}]),
+        (tile_dependencies, [set(), set(), {1}, {0, 1}, {0, 3}]),
+    ],
+)
+def test_a_write_to_a_tile_is_one_to_its_tensor_except_in_the_last_resort(find, expected):
+    graph = find(rows_and_wholes([("w", 0), ("w", 1), ("r", 1), ("r", None), ("w", 0)]))
+    assert list(map(set, graph[:5])) == expected
 
 
-def test_a_tensor_with_very_many_tiles_keeps_every_conflict_in_a_graph_of_linear_size():
+@pytest.mark.parametrize("find", [dependencies, tile_dependencies])
+def test_a_tensor_with_very_many_tiles_keeps_every_conflict_in_a_graph_of_linear_size(find):
     chance = np.random.default_rng(0)
     script = [
         (
@@ -89,7 +98,7 @@ def test_a_tensor_with_very_many_tiles_keeps_every_conflict_in_a_graph_of_linear
         )
         for _ in range(600)
     ]
-    graph = dependencies(rows_and_wholes(script))
+    graph = find(rows_and_wholes(script))
     before = closure(graph)
     for (first, (how, row)), (second, (then, other)) in itertools.combinations(enumerate(script), 2):
         if "w" in (how, then) and (None in (row, other) or row == other):

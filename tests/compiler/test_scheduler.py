@@ -4,7 +4,19 @@ from typing import Annotated
 import numpy as np
 import pytest
 
-from rngd_jit import CapacityError, FxpBinaryOp, HbmTensor, LaneMode, TagMode, axes, device, i8, i32, m
+from rngd_jit import (
+    CapacityError,
+    DmTensor,
+    FxpBinaryOp,
+    HbmTensor,
+    LaneMode,
+    TagMode,
+    axes,
+    device,
+    i8,
+    i32,
+    m,
+)
 from rngd_jit.compiler import compile_trace
 from rngd_jit.machine import Executable
 from rngd_jit.timing import estimate
@@ -150,6 +162,37 @@ def test_what_outgrows_dm_line_by_line_runs_in_an_order_that_fits():
     x = oracle.integers(np.int8, 64, 200_000)
     for y in chained(4, 200_000)(x):
         np.testing.assert_array_equal(y, x)
+
+
+def test_what_fits_only_if_tiles_change_places_still_runs():
+    Three, B, W = axes(Three=3, B=6400, W=32)
+
+    @device(chip=1, pe=1)
+    def kernel(ctx, x: Annotated[HbmTensor, i8, m[Three, S, B, W]]):
+        loaded = [x.tile(t, Three, 1).to_dm(ctx.tdma, m[1], S, m[B, W]) for t in range(3)]
+        pair = [DmTensor.new(i8, m[1], S, m[Three, W]) for _ in range(2)]
+        for firsts, order in zip(pair, ((0, 1, 2), (2, 1, 0)), strict=True):
+            for t in order:
+                first = ctx.main.begin(loaded[t].tile(0, B, 1)).fetch(m[1], W).collect().commit_trim()
+                first.commit_view(firsts.tile(t, Three, 1))
+        return tuple(each.tile(t, Three, 1).to_hbm(ctx.tdma, m[S, W]) for t in range(3) for each in pair)
+
+    x = oracle.integers(np.int8, 3, 64, 6400, 32)
+    np.testing.assert_array_equal(kernel(x), x[:, :, 0].repeat(2, axis=0))
+
+
+def test_a_short_load_that_a_long_pass_waits_for_goes_ahead_of_a_long_load():
+    Long, Copy, B = axes(Long=16 << 10, Copy=256, B=256)
+
+    @device(chip=1, pe=1)
+    def kernel(ctx, x: Annotated[HbmTensor, i8, m[S, Long]], y: Annotated[HbmTensor, i8, m[S, B]]):
+        first = x.to_dm(ctx.tdma, m[1], S, Long).to_hbm(ctx.tdma, m[S, Long])
+        spread = ctx.main.begin(y.to_dm(ctx.tdma, m[1], S, B)).fetch(m[Copy, B / 8], B % 8).collect()
+        return first, spread.commit_trim().commit().tile(0, Copy, 1).to_hbm(ctx.tdma, m[S, B])
+
+    short, long = spans(kernel, "load")
+    assert short.cycles < long.cycles
+    assert spans(kernel, "pass")[0].begin == long.begin
 
 
 def test_what_fits_in_no_order_is_refused_with_the_live_tensors():

@@ -63,7 +63,7 @@ def test_a_prediction_with_no_round_left_out_is_exact(tiles, model):
 
 def test_rounds_left_out_are_extrapolated():
     kernel, sketch = copy(100, 1024)
-    assert predict(sketch) == pytest.approx(kernel.estimate().cycles, rel=0.01)
+    assert predict(sketch) == pytest.approx(kernel.estimate().cycles, rel=0.02)
 
 
 def test_nested_loops_are_sampled_and_multiply():

@@ -19,10 +19,20 @@ def intervals(timing):
 
 
 def test_queues_overlap_and_each_keeps_its_order():
-    timing = replay(simple_pass(), simple_pass(), simple_pass(queue="sub"))
+    timing = replay(simple_pass(), simple_pass(queue="sub"), simple_pass())
     assert intervals(timing) == [("main", 0, MAIN), ("sub", 0, SUB), ("main", MAIN, 2 * MAIN)]
-    assert timing.busy == {"main": 2 * MAIN, "sub": SUB, "vector": 0, "dma": SYNC}
-    assert timing.cycles == START + 2 * MAIN + SYNC
+    assert timing.busy == {"main": 2 * MAIN, "sub": SUB, "vector": 0, "dma": SYNC - MAIN}
+
+
+def test_a_pass_that_outlasts_the_transfers_hides_the_final_sync():
+    assert replay(simple_pass(), simple_pass()).cycles == START + MAIN + SYNC
+    assert replay(simple_pass(flits=1000)).cycles == START + 1264 + 1
+
+
+def test_a_command_that_waits_holds_up_every_queue():
+    timing = replay(simple_pass(), simple_pass(), simple_pass(queue="sub", flits=1000))
+    assert [begin for _, begin, _ in intervals(timing)] == [0, MAIN, MAIN]
+    assert [(step.position, step.wait) for step in timing._path] == [(0, START), (2, 0), (3, 0)]
 
 
 def test_a_wait_holds_up_the_rest_of_its_queue():
@@ -82,15 +92,17 @@ def test_an_unknown_model_is_refused(model):
 
 
 def test_the_report():
-    assert str(replay(simple_pass(space=ONE_CLUSTER, regions=("copy",)))).splitlines() == [
-        "test: 1,875 cycles, 3,750 ticks (compiler model)",
+    timing = replay(simple_pass(space=ONE_CLUSTER, regions=("copy",)))
+    assert str(timing).splitlines() == [
+        "test: 1,603 cycles, 3,206 ticks (compiler model)",
+        "band: {:,} to {:,} cycles, nine times in ten".format(*timing.band),
         "cluster 0: 1,275 cycles, 2,550 ticks",
         "cluster 1: idle",
-        "busy cycles: main 272 (15%), sub 0 (0%), vector 0 (0%), dma 600 (32%)",
+        "busy cycles: main 272 (17%), sub 0 (0%), vector 0 (0%), dma 328 (20%)",
         "",
         "kind  queue  begin    end  cycles  ticks  limit  MAC/ns a slice  source",
         "pass  main   1,003  1,275     272    544  fetch                  kernel.py:7",
-        "sync  dma    1,275  1,875     600  1,200  sync                   kernel.py:7",
+        "sync  dma    1,275  1,603     328    656  sync                   kernel.py:7",
         "",
         "region  begin    end  cycles  ticks",
         "copy    1,003  1,275     272    544",

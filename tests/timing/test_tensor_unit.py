@@ -1,11 +1,25 @@
+import attrs
 import numpy as np
 import pytest
 
-from rngd_jit import Device, SwitchConfig, bf16, m
+from rngd_jit import Device, SwitchConfig, bf16, f32, m
 from rngd_jit.isa.instructions import Memset
 from rngd_jit.isa.memory import Memory
 from rngd_jit.isa.stages import Adapt, Adapter, Switch, Transpose, VectorInit
-from rngd_jit.isa.vector import InterSliceReduce, InterSliceReduceOpF32, Regroup, Regrouping, Unzip
+from rngd_jit.isa.vector import (
+    ALL_TAGS,
+    Apply,
+    FpBinaryOp,
+    InterSliceReduce,
+    InterSliceReduceOpF32,
+    Regroup,
+    Regrouping,
+    Slot,
+    StashRead,
+    StashWrite,
+    Tag,
+    Unzip,
+)
 from rngd_jit.timing import cost
 from rngd_kernels.contraction import int8_contraction
 from tests.timing.programs import CHIP, HERE, P, S, simple_pass, steps, view
@@ -13,6 +27,10 @@ from tests.timing.programs import CHIP, HERE, P, S, simple_pass, steps, view
 
 def scheduled(instruction):
     return cost(instruction, "compiler", CHIP)
+
+
+def reduce(ring, flits):
+    return InterSliceReduce(InterSliceReduceOpF32.Add, ring, S, steps(flits))
 
 
 def main_pass(kernel, model="silicon"):
@@ -94,10 +112,9 @@ def switch(ring, flits):
         (simple_pass(switch(256, 16), flits=16), 4871),
         (simple_pass(switch(32, 240), flits=240), 7943),
         (simple_pass(Transpose(steps(8), P, 1, 8, 8, 1), flits=1), 273),
-        (
-            simple_pass(VectorInit(steps(8)), InterSliceReduce(InterSliceReduceOpF32.Add, 256, S, steps(8))),
-            2582,
-        ),
+        (simple_pass(switch(128, 8), flits=8), 1415),
+        (simple_pass(VectorInit(steps(8)), Tag(()), reduce(256, 8)), 2582),
+        (simple_pass(VectorInit(steps(1)), reduce(4, 1), flits=1), 294),
     ],
 )
 def test_other_passes_in_the_vendors_schedules(instruction, cycles):
@@ -136,3 +153,36 @@ def test_a_run_has_the_estimates_timing():
     kernel = int8_contraction(3, 64, pe=1)
     run = Device(pe=1).launch(kernel, np.ones((64, 3, 64), np.int8), np.ones((64, 1, 8, 64), np.int8))
     assert run.timing == kernel.estimate()
+
+
+def test_what_sub_commits_goes_round_the_ring_a_word_at_a_time():
+    main, sub = (
+        scheduled(simple_pass(switch(256, 240), flits=240, queue=on)).cycles for on in ("main", "sub")
+    )
+    assert (main, sub) == (pytest.approx(62_215, abs=1), pytest.approx(234_805, rel=0.05))
+    assert scheduled(simple_pass(switch(256, 240), flits=240, queue="sub", to=Memory.TRF)).cycles == 62_215
+
+
+def multiplying(operand, *before, flits=180):
+    """A float pass of twice as many steps as flits."""
+    halves = Regroup(Regrouping.narrow_split, steps(2 * flits), P)
+    product = Apply(FpBinaryOp.MulFMul0, (0, 1), ((Slot(ALL_TAGS, (operand,)),),))
+    return simple_pass(VectorInit(steps(flits)), Tag(()), halves, *before, product, flits=flits)
+
+
+def floats(flits):
+    return attrs.evolve(view(Memory.VRF, flits), dtype=f32, element=steps(8 * flits))
+
+
+@pytest.mark.parametrize(
+    ("instruction", "pace"),
+    [
+        (multiplying(2.0), 1),
+        (multiplying(floats(1)), 1),
+        (multiplying(floats(180)), 2.5),
+        (multiplying(StashRead(), StashWrite(floats(180).buffer)), 2.75),
+    ],
+)
+def test_on_the_card_a_step_waits_for_floats_from_the_vrf(instruction, pace):
+    assert scheduled(instruction).bounds["vector"] == 360
+    assert cost(instruction, "silicon", CHIP).bounds["vector"] == pytest.approx(360 * pace, rel=0.01)
