@@ -12,6 +12,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Sequence
 from functools import partial
 from heapq import heappop, heappush
+from math import inf
 from typing import NamedTuple
 
 from rngd_jit.compiler.allocation import ALIGNMENTS
@@ -72,6 +73,7 @@ def _shorter(attempt: Callable[[Sequence[int] | None], _Block]) -> _Block:
 
 class _Block:
     """Its instructions go by their positions in its baseline. They compete by those too, or else by `ranks`.
+    With those, no transfer starts that would delay a better one whose start is already known.
 
     A life that starts below 0, or ends past the block, is one that another block shares.
     """
@@ -180,14 +182,20 @@ class _Block:
 
     def _first_ready(self, queue: str) -> int | None:
         now, free = self.now, self.free
-        if free[queue] <= now:
-            for at in self.candidates[queue]:
-                can_start = self.ready[at] <= now and max(map(free.__getitem__, self.costs[at].queues)) <= now
-                if can_start and self._fits(at):
-                    return at
+        if free[queue] > now:
+            return None
+        is_patient, due = self.rank and queue == "dma", inf
+        for at in self.candidates[queue]:
+            if self.ready[at] > now:
+                due = min(due, self.ready[at]) if is_patient else inf
+            elif now + self.costs[at].cycles <= due and self._can_start(at):
+                return at
         return None
 
-    def _fits(self, at: int) -> bool:
+    def _can_start(self, at: int) -> bool:
+        for queue in self.costs[at].queues:
+            if self.free[queue] > self.now:
+                return False
         new: dict[Memory, list[Buffer]] = {}
         for buffer in self.baseline[at].buffers:
             if buffer not in self.first and buffer.memory in self.budgets:

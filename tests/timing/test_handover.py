@@ -82,3 +82,9 @@ def test_the_three_forms_of_double_buffering_differ_as_in_the_vendors_schedules(
     for other in others:
         ours = rolled.kernel().estimate("compiler").cycles - other.kernel().estimate("compiler").cycles
         assert ours == pytest.approx(rolled.published - other.published, abs=0.02 * other.published)
+
+
+def test_a_load_that_can_wait_does_not_delay_a_copy_that_is_nearly_due():
+    spans = kernels.projection_on_one_cluster().estimate("compiler").spans
+    contraction, copy = next(span for span in spans if span.macs), next(s for s in spans if s.kind == "copy")
+    assert copy.begin == contraction.end
