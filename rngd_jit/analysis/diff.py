@@ -8,7 +8,7 @@ from difflib import SequenceMatcher
 
 import attrs
 
-from rngd_jit.analysis.profile import Analysis
+from rngd_jit.analysis.profile import KernelAnalysis
 from rngd_jit.isa.listing import Listing
 
 
@@ -23,6 +23,9 @@ class Step:
     fields: tuple[str, ...]
     cycles: int
     limit: str
+    begin: int = 0
+    """Of its first round."""
+    times: int = 1
 
 
 @attrs.frozen
@@ -35,7 +38,9 @@ class Change:
     @property
     def kind(self) -> str:
         if self.before and self.after:
-            return "retimed" if self.before.fields == self.after.fields else "changed"
+            if self.before.fields != self.after.fields:
+                return "changed"
+            return "same" if self.before.cycles == self.after.cycles else "retimed"
         return "removed" if self.before else "added"
 
     def lines(self) -> Iterator[str]:
@@ -45,6 +50,10 @@ class Change:
             for texts in zip(*((step.source, f"{step.cycles:,}", step.limit) for step in steps), strict=True)
         )
         yield f"{self.kind} {steps[0].kind} on {steps[0].queue}, {source}: {cycles} cycles, limit {limit}"
+        yield from self.edits()
+
+    def edits(self) -> Iterator[str]:
+        """The fields that differ."""
         old, new = (step.fields if step else () for step in (self.before, self.after))
         for tag, i, j, k, l in SequenceMatcher(None, old, new).get_opcodes():
             if tag != "equal":
@@ -52,7 +61,7 @@ class Change:
                 yield from (f"  + {field}" for field in new[k:l])
 
 
-def steps_of(profile: Analysis) -> list[Step]:
+def steps_of(profile: KernelAnalysis) -> list[Step]:
     """In source order, so that one instruction which the scheduler moves does not hide the rest.
 
     The cycles are those of all rounds.
@@ -63,8 +72,9 @@ def steps_of(profile: Analysis) -> list[Step]:
         fields = tuple(filter(None, (*listing.fields(each), *labels)))
         issue = profile.issues.get(position)
         cycles, limit = (issue.cycles, issue.first.limit) if issue else (0, "none")
+        rounds = (issue.first.begin, issue.times) if issue else (0, 0)
         source = f"{os.path.basename(each.file)}:{each.line}"
-        steps[each.number] = Step(position, each.queue, each.kind, source, fields, cycles, limit)
+        steps[each.number] = Step(position, each.queue, each.kind, source, fields, cycles, limit, *rounds)
     return [steps[number] for number in sorted(steps)]
 
 

@@ -26,6 +26,8 @@ class Figures:
     busy: dict[str, int]
     peak_bytes: dict[str, int]
     """Of `dm`, `trf` and `vrf` in each slice, and of `hbm` on each chip."""
+    band: tuple[int, int] = attrs.field(default=attrs.Factory(lambda self: (self.cycles,) * 2, True))
+    """As `Timing.band`."""
 
     @property
     def ticks(self) -> int:
@@ -36,11 +38,18 @@ class Figures:
         return self.macs / self.cycles
 
     def as_json(self) -> dict[str, Any]:
-        return attrs.asdict(self) | {"ticks": self.ticks, "mac_per_ns": self.mac_per_ns}
+        return attrs.asdict(self) | {
+            "band": list(self.band),
+            "ticks": self.ticks,
+            "mac_per_ns": self.mac_per_ns,
+        }
 
     def __str__(self) -> str:
         rate = f", {self.mac_per_ns:,.1f} MAC/ns" if self.macs else ""
-        return f"{self.kernel}: {self.cycles:,} cycles, {self.ticks:,} ticks{rate} ({self.model} model)"
+        low, high = self.band
+        totals = f"{self.cycles:,} cycles, {self.ticks:,} ticks{rate}"
+        band = f"band: {low:,} to {high:,} cycles, nine times in ten"
+        return f"{self.kernel}: {totals} ({self.model} model)\n{band}"
 
 
 def figures_of(kernel: Kernel, model: str, scalars: Mapping[str, int] | None = None) -> Figures:
@@ -58,4 +67,5 @@ def figures_of(kernel: Kernel, model: str, scalars: Mapping[str, int] | None = N
         limit=max(limits, key=limits.__getitem__),
         busy=dict(timing.busy),
         peak_bytes=on_chip | {"hbm": hbm_bytes(program)},
+        band=timing.band,
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import ceil, floor
 from typing import Any, Protocol
 
 import attrs
@@ -56,6 +57,14 @@ class Measurement:
     def cycles(self) -> int:
         """Of what the case measures, as are the rates below."""
         return self.span.cycles if self.case.focus else self.timing.cycles
+
+    @property
+    def band(self) -> tuple[int, int]:
+        """Of `cycles`."""
+        if not self.case.focus:
+            return self.timing.band
+        low, high = self.span._errors
+        return floor(low * self.cycles), ceil(high * self.cycles)
 
     @property
     def limit(self) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
@@ -10,15 +11,17 @@ from math import prod
 from typing import NamedTuple, Self
 
 from rngd_jit import chip
+from rngd_jit.analysis.memory import peaks
 from rngd_jit.errors import ArgumentError, Location
 from rngd_jit.isa.control import For, Round, blocks
-from rngd_jit.isa.instructions import Pass, Transfer
+from rngd_jit.isa.instructions import Instruction, Pass, Transfer
 from rngd_jit.isa.memory import ON_CHIP, Buffer, Memory
 from rngd_jit.isa.program import Program
 from rngd_jit.isa.stages import Contract
 from rngd_jit.runtime import Kernel
-from rngd_jit.timing import MODELS
+from rngd_jit.timing import MODELS, Span, Timing
 from rngd_jit.timing.spans import Issue, Loop, Region, Step, folded
+from rngd_jit.timing.work import QUEUES
 
 
 def program_of(kernel: Kernel) -> Program:
@@ -51,17 +54,71 @@ class Roofline(NamedTuple):
     peak_hbm_bytes_per_ns: float
 
 
-class Analysis:
-    """The figures of a `Profile`."""
+def hbm_traffic(step: Instruction) -> int:
+    """The bytes that it reads and writes there."""
+    if not isinstance(step, Transfer):
+        return 0
+    sides = sum(view.buffer.memory is Memory.HBM for view in (step.source, step.target))
+    return sides * step.source.dtype.nbytes(prod(loop.trips for loop in step.nest.loops))
 
-    def __init__(
-        self, kernel: Kernel, model: str = "silicon", scalars: Mapping[str, int] | None = None
-    ) -> None:
-        self.program = program_of(kernel)
-        self.timing = kernel.estimate(model, scalars)
-        self.spans = sorted(self.timing.spans, key=lambda span: span.position)
+
+class Analysis(ABC):
+    """The figures of a profile, whether its timeline is a model's or comes from a file."""
+
+    is_modelled = True
+    """Whether it knows its MACs, and what limits each instruction."""
+
+    def __init__(self, timing: Timing) -> None:
+        self.timing = timing
+        self.spans = sorted(timing.spans, key=lambda span: span.position)
         """In the program's order. An instruction in a loop has one for each round."""
-        self._kernel, self._scalars = kernel, scalars
+
+    @property
+    def title(self) -> str:
+        """Where the cycles come from."""
+        return f"{self.timing.model} model"
+
+    @property
+    def cluster_names(self) -> list[str]:
+        return [f"cluster {at}" for at in range(len(self.timing.clusters))]
+
+    def index(self, position: int) -> str:
+        """What an instruction is called in its listing or its file."""
+        return str(position)
+
+    def text(self, location: Location) -> str:
+        """Of one of `lines`."""
+        return location.text
+
+    @abstractmethod
+    def details(self, span: Span) -> dict[str, object]:
+        """What is known of its instruction, beyond the span's own fields."""
+
+    @cached_property
+    @abstractmethod
+    def roofline(self) -> Roofline: ...
+
+    @cached_property
+    @abstractmethod
+    def peaks(self) -> dict[str, dict[str, int]]:
+        """As `memory.peaks`."""
+
+    @abstractmethod
+    def _claims(self, cluster: int) -> Iterator[tuple[str, int, int]]:
+        """A memory, a cycle, and the bytes of each slice that are taken then; if negative, freed."""
+
+    @cached_property
+    def models(self) -> dict[str, Self]:
+        return {self.timing.model: self}
+
+    @cached_property
+    def loops(self) -> dict[Loop, Region]:
+        return {}
+
+    @cached_property
+    def used_queues(self) -> tuple[str, ...]:
+        """`core` is among them only if a span runs there."""
+        return tuple(dict.fromkeys((*QUEUES, *(span.queue for span in self.spans))))
 
     @cached_property
     def issues(self) -> dict[int, Issue]:
@@ -71,14 +128,6 @@ class Analysis:
     @cached_property
     def critical_path(self) -> tuple[Step, ...]:
         return tuple(self.timing._path)
-
-    @cached_property
-    def models(self) -> dict[str, Self]:
-        """The same kernel under each model."""
-        return {
-            name: self if name == self.timing.model else type(self)(self._kernel, name, self._scalars)
-            for name in MODELS
-        }
 
     @cached_property
     def lines(self) -> list[Line]:
@@ -98,18 +147,56 @@ class Analysis:
         """All that each of `spans` occupies."""
         return [span.queues for span in self.spans]
 
+    def memory(self, cluster: int) -> dict[str, list[tuple[int, int]]]:
+        """For DM, TRF and VRF: each cycle at which the use changes, and the bytes a slice from then on."""
+        changes = {memory.name: Counter({0: 0, self.timing.cycles: 0}) for memory in ON_CHIP}
+        for name, cycle, nbytes in self._claims(cluster):
+            changes[name][cycle] += nbytes
+        return {
+            name: list(zip(sorted(moves), accumulate(moves[time] for time in sorted(moves)), strict=True))
+            for name, moves in changes.items()
+        }
+
+
+class KernelAnalysis(Analysis):
+    """A kernel under a model."""
+
+    def __init__(
+        self, kernel: Kernel, model: str = "silicon", scalars: Mapping[str, int] | None = None
+    ) -> None:
+        self.program = program_of(kernel)
+        super().__init__(kernel.estimate(model, scalars))
+        self._kernel, self._scalars = kernel, scalars
+
+    def details(self, span: Span) -> dict[str, object]:
+        step = self.program.instructions[span.position]
+        return {"text": step.location.text, "spans": list(step.regions)}
+
+    @cached_property
+    def peaks(self) -> dict[str, dict[str, int]]:
+        return peaks(self.program)
+
+    def _claims(self, cluster: int) -> Iterator[tuple[str, int, int]]:
+        for buffer, begin, end in self.lives([cluster]):
+            yield buffer.memory.name, begin, buffer.nbytes
+            yield buffer.memory.name, end, -buffer.nbytes
+
+    @cached_property
+    def models(self) -> dict[str, Self]:
+        """The same kernel under each model."""
+        return {
+            name: self if name == self.timing.model else type(self)(self._kernel, name, self._scalars)
+            for name in MODELS
+        }
+
     @cached_property
     def roofline(self) -> Roofline:
         topology, model = self.program.trace.topology, MODELS[self.timing.model]
         moved, ideal_cycles = 0, 0.0
         for span, times, _ in self.issues.values():
             step = self.program.instructions[span.position]
-            if isinstance(step, Transfer):
-                sides = sum(view.buffer.memory is Memory.HBM for view in (step.source, step.target))
-                moved += (
-                    times * sides * step.source.dtype.nbytes(prod(loop.trips for loop in step.nest.loops))
-                )
-            elif isinstance(step, Pass) and (contract := step.stage(Contract)):
+            moved += times * hbm_traffic(step)
+            if isinstance(step, Pass) and (contract := step.stage(Contract)):
                 width = contract.weights.dtype.elements(2 * chip.FLIT_BYTES)
                 ideal_cycles += times * span.macs / (topology.slices * chip.LANES * width)
         macs = self.timing.macs
@@ -141,11 +228,18 @@ class Analysis:
         opening = self.program.instructions[position]
         return opening.stack if isinstance(opening, Round) else opening
 
-    def _lives(self, cluster: int) -> Iterator[tuple[Buffer, int, int]]:
+    def lives(self, clusters: Iterable[int]) -> Iterator[tuple[Buffer, int, int]]:
         """As `lifetimes`, but a buffer that is made in a loop has a life in each round."""
         lives: dict[Buffer, tuple[int, int, list[object]]] = {}
-        for span in (span for span in self.timing.spans if cluster in span.clusters):
-            step, (begin, end) = self.program.instructions[span.position], span.clusters[cluster]
+        wanted = set(clusters)
+        for span in self.timing.spans:
+            if not (times := [when for at, when in span.clusters.items() if at in wanted]):
+                continue
+            step, begin, end = (
+                self.program.instructions[span.position],
+                min(times)[0],
+                max(t[1] for t in times),
+            )
             for buffer in dict.fromkeys(b for b in step.buffers if b.memory in ON_CHIP):
                 # A loop that holds it is one user, however many rounds it has.
                 user = next((loop for loop in self._around[span.position] if buffer in loop.held), step)
@@ -169,14 +263,3 @@ class Analysis:
                     first, last = lives.get(buffer, (begin, end))
                     lives[buffer] = min(first, begin), max(last, end)
         return lives
-
-    def memory(self, cluster: int) -> dict[str, list[tuple[int, int]]]:
-        """For DM, TRF and VRF: each cycle at which the use changes, and the bytes a slice from then on."""
-        changes = {memory.name: Counter({0: 0, self.timing.cycles: 0}) for memory in ON_CHIP}
-        for buffer, begin, end in self._lives(cluster):
-            changes[buffer.memory.name][begin] += buffer.nbytes
-            changes[buffer.memory.name][end] -= buffer.nbytes
-        return {
-            name: list(zip(sorted(moves), accumulate(moves[time] for time in sorted(moves)), strict=True))
-            for name, moves in changes.items()
-        }

@@ -11,7 +11,8 @@ from rngd_jit.cli import options
 from rngd_jit.errors import UsageError
 
 Other = Annotated[
-    str | None, typer.Argument(metavar="[KERNEL]", help="The kernel after; by default the same.")
+    str | None,
+    typer.Argument(metavar="[KERNEL]", help="The kernel or schedule after; by default the same kernel."),
 ]
 Both = Annotated[
     list[str] | None,
@@ -26,18 +27,18 @@ After = Annotated[
 
 
 def diff(
-    kernel: options.KernelSpec,
+    kernel: options.KernelOrSchedule,
     other: Other = None,
     settings: Both = None,
     before: Before = None,
     after: After = None,
     features: options.Features = None,
-    model: options.Model = options.ModelName.silicon,
+    model: options.ModelIfGiven = None,
     as_json: options.Json = False,
 ) -> None:
-    """Show the instructions, cycles and memory that differ between two kernels, or one at two settings."""
+    """Show the instructions, cycles and memory that differ between two kernels or schedule files."""
     # Imported here so that --help does not wait for them.
-    from rngd_jit.tools import comparing, crates, loading
+    from rngd_jit.tools import comparing, crates, loading, schedules
 
     grid = loading.parse_grid(settings or ())
     for name, values in grid.items():
@@ -45,16 +46,30 @@ def diff(
             raise UsageError(f"--set {name} has {len(values)} values; diff takes one or two, and sweep more")
     old = {name: values[0] for name, values in grid.items()} | loading.parse_settings(before or ())
     new = {name: values[-1] for name, values in grid.items()} | loading.parse_settings(after or ())
+    if options.is_schedule(kernel):
+        options.refuse_for_schedule(kernel, before=before)
+    if options.is_schedule(other or kernel):
+        options.refuse_for_schedule(other or kernel, after=after)
+    files = [spec for spec in (kernel, other or kernel) if options.is_schedule(spec)]
+    if len(files) == 2:
+        options.refuse_for_schedule(kernel, set=settings, features=features)
+    if files and any(len(values) > 1 for values in grid.values()):
+        raise UsageError(f"--set takes one value for each name here, since {files[0]} is a schedule file")
     if other is None and old == new:
-        raise UsageError("diff needs a second kernel, or a setting with two values, such as --set k=64,256")
+        raise UsageError(
+            "diff needs a second kernel or a schedule file, or a setting with two values, such as "
+            "--set k=64,256"
+        )
     sides = (kernel, old), (other or kernel, new)
     # A port to Python may be compared with its Rust, and then the features are for the Rust alone.
-    mixed = bool(crates.split(kernel)) != bool(crates.split(other or kernel))
+    mixed = not files and bool(crates.split(kernel)) != bool(crates.split(other or kernel))
     kernels = [
-        loading.build(
+        schedules.load_schedule(spec)
+        if spec in files
+        else loading.build(
             loading.find(spec, features=() if mixed and not crates.split(spec) else features or ()), values
         )
         for spec, values in sides
     ]
-    result = comparing.diff(kernels[0], kernels[1], model=model.value)
+    result = comparing.diff(kernels[0], kernels[1], model=model.value if model else schedules.DEFAULT_MODEL)
     typer.echo(json.dumps(result.as_json(), indent=2) if as_json else str(result))

@@ -86,10 +86,10 @@ def graph(
 
 
 def profile(
-    kernel: options.KernelSpec,
+    kernel: options.KernelOrSchedule,
     settings: options.Settings = None,
     features: options.Features = None,
-    model: options.Model = options.ModelName.silicon,
+    model: options.ModelIfGiven = None,
     scalars: options.Scalars = None,
     full: Full = False,
     trace: Trace = None,
@@ -99,17 +99,29 @@ def profile(
 ) -> None:
     """Show where a kernel's cycles go, and what would lift each limit. Nothing runs, so no data is needed."""
     from rngd_jit.files import write_together
-    from rngd_jit.tools.profiling import Profile
+    from rngd_jit.tools import profiling, schedules
 
     if plot and plot.suffix.lower() not in _PICTURES:
         raise UsageError(f"--plot draws PNG or SVG: end the name {plot.name!r} with {' or '.join(_PICTURES)}")
-    loaded = _load(kernel, settings, features)
-    result = Profile(loaded, model.value, options.scalars(scalars, loaded))
-    files = [
-        (path, f"{_json(document())}\n".encode())
-        for path, document in ((trace, result.chrome_trace), (schedule, result.schedule))
-        if path
-    ]
+    result: profiling.Profile | profiling.ScheduleProfile
+    files = []
+    if options.is_schedule(kernel):
+        options.refuse_for_schedule(
+            kernel, set=settings, features=features, scalar=scalars, schedule=schedule
+        )
+        timing = schedules.load_schedule(kernel)
+        if trace and trace.exists() and trace.samefile(Path(kernel).expanduser()):
+            raise UsageError(f"{trace} is the schedule that is being read: name another file for --trace")
+        result = profiling.profile(timing, model.value if model else schedules.DEFAULT_MODEL)
+    else:
+        loaded = _load(kernel, settings, features)
+        result = profiling.Profile(
+            loaded, (model or options.ModelName.silicon).value, options.scalars(scalars, loaded)
+        )
+        if schedule:
+            files.append((schedule, f"{_json(result.schedule())}\n".encode()))
+    if trace:
+        files.append((trace, f"{_json(result.chrome_trace())}\n".encode()))
     if plot:
         files.append((plot, result.plot().encoded(plot.suffix.lower()[1:])))
     text = _json(result.as_json()) if as_json else result.report(full)

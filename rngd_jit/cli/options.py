@@ -19,6 +19,13 @@ class ModelName(enum.StrEnum):
 
 
 Model = Annotated[ModelName, typer.Option(help="Predict the card, or the vendor compiler's schedule.")]
+ModelIfGiven = Annotated[
+    ModelName | None,
+    typer.Option(
+        help="Predict the card, or the vendor compiler's schedule.",
+        show_default="silicon; with a schedule file, compiler",
+    ),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
 Threads = Annotated[int | None, typer.Option(min=1, help="Threads to emulate on.", show_default="all cores")]
 KernelSpec = Annotated[
@@ -26,6 +33,14 @@ KernelSpec = Annotated[
     typer.Argument(
         metavar="KERNEL",
         help="file.py:name, file.rs:name or package.module:name, of a kernel or a function that returns one.",
+    ),
+]
+KernelOrSchedule = Annotated[
+    str,
+    typer.Argument(
+        metavar="KERNEL",
+        help="file.py:name, file.rs:name or package.module:name, of a kernel or a function that returns one; "
+        "or FILE.json, a schedule from the vendor's compiler.",
     ),
 ]
 Scalars = Annotated[
@@ -41,6 +56,17 @@ Settings = Annotated[
         "--set", metavar="NAME=VALUE", help="An argument of that function: a Python literal or a dtype."
     ),
 ]
+
+
+def is_schedule(spec: str) -> bool:
+    return spec.lower().endswith(".json")
+
+
+def refuse_for_schedule(spec: str, **given: object) -> None:
+    """Refuses any of these options that was given, since it would have no effect."""
+    for name, value in given.items():
+        if value:
+            raise UsageError(f"--{name} is for a kernel, and {spec} is a schedule file")
 
 
 def scalars(given: list[str] | None, kernel: Kernel) -> dict[str, int]:

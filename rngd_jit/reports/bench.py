@@ -19,6 +19,7 @@ _LEGEND = {
     "pass\ncycles": "pass: that instruction alone. cluster: the whole kernel, with its DMA.",
     "move\ncycles": "move: that instruction alone. cluster: the whole kernel.",
     "kernel\ncycles": "kernel: all of it, with its DMA. limit: the busiest queue.",
+    "band\n%": "band: nine times in ten, the real cycles lie within so many percent below and above.",
     "in\npasses": "in passes: the share of peak during the contraction passes alone.",
     "B/ns\na chip": "B/ns: the bytes that all slices take in (of a GEMV, its weights), over those cycles.",
     "values": "host: how fast this computer emulates the whole kernel. values: every output against NumPy's.",
@@ -27,13 +28,21 @@ _LEGEND = {
 """The note that each column needs."""
 
 
+def _band(result: Measurement) -> tuple[int, int]:
+    """In percent, below and above."""
+    low, high = (round(100 * abs(edge / result.cycles - 1)) for edge in result.band)
+    return low, high
+
+
 def _cells(result: Measurement, with_card: bool) -> dict[str, str]:
     case = result.case
     what = {None: "kernel", "pass": "pass"}.get(case.focus, "move")
     cells = {name: str(value) for name, value in case.parameters.items()}
     cells[f"{what}\ncycles"] = f"{result.cycles:,}"
-    if with_card:
+    if with_card:  # which leaves no room, so the band goes under the table
         cells[f"{what}\nticks"] = f"{result.cycles * TICKS_PER_CYCLE:,}"
+    else:
+        cells["band\n%"] = "-{}+{}".format(*_band(result))
     if case.nbytes:
         cells["B/ns\na chip"] = f"{result.bytes_per_ns:,.0f}"
     else:
@@ -77,6 +86,11 @@ def as_text(results: Sequence[Measurement], model: str) -> RenderableType:
     tables = _tables(results)
     headers = {column.header for table in tables for column in table.columns}
     legend = [note for header, note in _LEGEND.items() if header in headers]
+    if "error" in headers:
+        low, high = map(max, zip(*map(_band, results), strict=True))
+        legend.append(
+            f"band: nine times in ten, the real cycles lie within {low}% below and {high}% above, at most."
+        )
     spaced = (part for table in tables for part in (Text(), table))
     return Group(title, *spaced, *map(Text, [*notes, "", *legend, CLOCKS]))
 
@@ -89,6 +103,7 @@ def as_record(result: Measurement) -> dict[str, Any]:
         "parameters": result.case.parameters,
         "cycles": result.cycles,
         "ticks": result.cycles * TICKS_PER_CYCLE,
+        "band": list(result.band),
         "mac_per_ns_per_slice": result.mac_per_ns_per_slice,
         "share_of_peak": result.share_of_peak,
         "share_of_peak_in_passes": result.share_of_peak_in_passes,
@@ -101,6 +116,7 @@ def as_record(result: Measurement) -> dict[str, Any]:
         "kernel": {
             "cycles": timing.cycles,
             "ticks": timing.ticks,
+            "band": list(timing.band),
             "macs": timing.macs,
             "mac_per_ns": timing.mac_per_ns,
             "clusters": [{"cycles": counter.cycles, "ticks": counter.ticks} for counter in timing.clusters],

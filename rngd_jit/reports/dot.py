@@ -6,15 +6,15 @@ from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from rngd_jit.analysis.profile import Analysis
+from rngd_jit.analysis.profile import KernelAnalysis
 from rngd_jit.isa.control import End, For, If, Round, Sync, blocks
 from rngd_jit.isa.listing import Listing
 from rngd_jit.reports import exports
 from rngd_jit.reports.lines import clip, source
 from rngd_jit.runtime import Kernel
 from rngd_jit.text import printable
-from rngd_jit.timing.replay import needs_data
-from rngd_jit.timing.report import counted
+from rngd_jit.timing.handover import needs_data
+from rngd_jit.timing.report import band_text, counted
 
 _FILLS = {"dma": "#d6e6f5", "sub": "#fdebc8", "main": "#d3eedd", "core": "#eeeeee"}
 _STYLES = {"data": "solid", "memory": "dashed", "queue": "dotted", "sync": "dotted", "barrier": "dotted"}
@@ -29,7 +29,7 @@ class _Edge(NamedTuple):
     critical: bool
 
 
-def _edges(profile: Analysis) -> list[_Edge]:
+def _edges(profile: KernelAnalysis) -> list[_Edge]:
     """Every dependency and barrier, and the order of a queue where the critical path follows it."""
     steps, after = profile.program.instructions, profile.program.after
     causes: dict[tuple[int, int], str] = {}
@@ -55,7 +55,7 @@ def _label(*lines: str) -> str:
     return '"' + "\\n".join(clip(printable(line)).translate(escapes) for line in lines) + '"'
 
 
-def _nodes(profile: Analysis) -> Iterator[str]:
+def _nodes(profile: KernelAnalysis) -> Iterator[str]:
     """A loop or a branch is a box around its instructions."""
     critical, listing = {step.position for step in profile.critical_path}, Listing(profile.program.trace)
     for position, step in enumerate(profile.program):
@@ -76,7 +76,7 @@ def _nodes(profile: Analysis) -> Iterator[str]:
 
 def graph(kernel: Kernel, model: str = "silicon", scalars: Mapping[str, int] | None = None) -> str:
     """The instructions and what each waits for, as DOT. The critical path is red."""
-    profile = Analysis(kernel, model, scalars)
+    profile = KernelAnalysis(kernel, model, scalars)
     timing = profile.timing
     title = _label(
         timing.kernel,
@@ -84,6 +84,7 @@ def graph(kernel: Kernel, model: str = "silicon", scalars: Mapping[str, int] | N
     )
     lines = [
         f"label={title}",
+        rf'    + "\nband: {band_text(timing)}"',
         r'    + "\nred: critical path; solid: data; dashed: reused memory; dotted: queue order";',
         'labelloc=t; fontname="Helvetica";',
         'node [shape=box, style="rounded,filled", fontname="Helvetica", fontsize=11];',
@@ -97,9 +98,10 @@ def graph(kernel: Kernel, model: str = "silicon", scalars: Mapping[str, int] | N
 
 def as_json(kernel: Kernel, model: str, scalars: Mapping[str, int] | None = None) -> dict[str, Any]:
     """An instruction in a loop is one node: its first span, with the `times` that it runs."""
-    profile = Analysis(kernel, model, scalars)
+    profile = KernelAnalysis(kernel, model, scalars)
     report, issues = exports.as_json(profile), profile.issues
-    return {key: report[key] for key in ("kernel", "model", "clocks", "cycles", "ticks", "critical_path")} | {
+    totals = "kernel", "model", "clocks", "cycles", "ticks", "band", "critical_path"
+    return {key: report[key] for key in totals} | {
         "nodes": [
             exports.span_fields(issues[at].first) | {"times": issues[at].times}
             if at in issues

@@ -7,11 +7,9 @@ from typing import Any
 
 import attrs
 
-from rngd_jit.analysis.memory import peaks
 from rngd_jit.analysis.profile import Analysis
 from rngd_jit.chip import TICKS_PER_CYCLE
 from rngd_jit.timing import Region, Span, Timing
-from rngd_jit.timing.work import QUEUES
 
 _CLOCKS = {"cycle_ns": 1, "tick_ns": 1 / TICKS_PER_CYCLE}
 _CYCLES_PER_MICROSECOND = 1000
@@ -22,7 +20,9 @@ def _clocked(cycles: int) -> dict[str, int]:
 
 
 def _region(region: Region) -> dict[str, Any]:
-    return attrs.asdict(region) | _clocked(region.cycles)
+    return attrs.asdict(region, filter=lambda field, _: not field.name.startswith("_")) | _clocked(
+        region.cycles
+    )
 
 
 def span_fields(span: Span) -> dict[str, Any]:
@@ -32,6 +32,7 @@ def span_fields(span: Span) -> dict[str, Any]:
 
 def _totals(timing: Timing) -> dict[str, Any]:
     return _clocked(timing.cycles) | {
+        "band": list(timing.band),
         "macs": timing.macs,
         "mac_per_ns": timing.mac_per_ns,
         "clusters": [_clocked(counter.cycles) for counter in timing.clusters],
@@ -56,7 +57,7 @@ def as_json(profile: Analysis) -> dict[str, Any]:
             for line in profile.lines
         ],
         "critical_path": [step._asdict() | _clocked(step.cycles) for step in profile.critical_path],
-        "memory": peaks(profile.program),
+        "memory": profile.peaks,
         "roofline": profile.roofline._asdict(),
         "models": {name: _totals(other.timing) for name, other in profile.models.items()},
     }
@@ -75,26 +76,25 @@ def _names(process: int, name: str, tracks: dict[int, str]) -> Iterator[dict[str
 
 def _events(profile: Analysis) -> Iterator[dict[str, Any]]:
     """A cluster is a process and a queue a thread. Perfetto wants thread ids unique, and reserves id 0."""
-    clusters = len(profile.timing.clusters)
-    tracks = {key: n for n, key in enumerate(((at, q) for at in range(clusters) for q in QUEUES), 100)}
-    for at in range(clusters):
-        yield from _names(at + 1, f"cluster {at}", {tracks[at, queue]: queue for queue in QUEUES})
+    clusters, queues = len(profile.timing.clusters), profile.used_queues
+    tracks = {key: n for n, key in enumerate(((at, q) for at in range(clusters) for q in queues), 100)}
+    for at, name in enumerate(profile.cluster_names):
+        yield from _names(at + 1, name, {tracks[at, queue]: queue for queue in queues})
         for memory, changes in profile.memory(at).items():
             for time, held in changes:
                 when = {"pid": at + 1, "ts": time / _CYCLES_PER_MICROSECOND}
                 yield {"ph": "C", "name": memory, **when, "args": {"bytes a slice": held}}
     critical = {(step.position, step.cluster, step.begin) for step in profile.critical_path}
     for span in profile.spans:
-        step = profile.program.instructions[span.position]
         details = {
             "position": span.position,
-            "source": str(step.location),
-            "text": step.location.text,
-            "spans": list(step.regions),
+            "source": f"{span.file}:{span.line}",
+            **profile.details(span),
             "limit": span.limit,
             "bounds": dict(span.bounds),
             "macs": span.macs,
             "advice": span.advice or "",
+            "has_evidence": span.has_evidence,
             "critical": any(
                 (span.position, at, begin) in critical for at, (begin, _) in span.clusters.items()
             ),
@@ -113,5 +113,6 @@ def _events(profile: Analysis) -> Iterator[dict[str, Any]]:
 
 
 def chrome_trace(profile: Analysis) -> dict[str, Any]:
-    about = {"kernel": profile.timing.kernel, "model": profile.timing.model, **_CLOCKS}
+    timing = profile.timing
+    about = {"kernel": timing.kernel, "model": timing.model, "band": list(timing.band), **_CLOCKS}
     return {"traceEvents": list(_events(profile)), "displayTimeUnit": "ns", "otherData": about}

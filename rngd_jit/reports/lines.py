@@ -30,7 +30,18 @@ def wrap(text: str, indent: str = "  ") -> str:
     return f"\n{indent}".join(line.plain.rstrip() for line in lines)
 
 
+BAND = "band: nine times in ten, the real cycles lie within it."
+
+
+def band_cell(band: tuple[int, int]) -> str:
+    """A band as a table's cell."""
+    return f"{band[0]:,}-{band[1]:,}"
+
+
 def source(place: Span | Location) -> str:
+    """Nothing, for what the vendor's compiler adds of its own."""
+    if not place.line:
+        return ""
     return f"{clip(printable(os.path.basename(place.file)), _FILE_COLUMNS)}:{place.line}"
 
 

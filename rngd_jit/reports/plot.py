@@ -18,8 +18,7 @@ from rngd_jit.analysis.profile import Analysis
 from rngd_jit.isa.memory import ON_CHIP
 from rngd_jit.reports.lines import clip
 from rngd_jit.text import printable
-from rngd_jit.timing.report import counted
-from rngd_jit.timing.work import QUEUES
+from rngd_jit.timing.report import band_text, counted
 
 _COLOURS = {
     "load": "#4c8fd1",
@@ -63,7 +62,7 @@ class Picture(Figure):
 def _rows(profile: Analysis) -> dict[tuple[int, str], Bars]:
     """A cluster's vector engine has a row only if it is used."""
     rows: dict[tuple[int, str], Bars] = {
-        (at, queue): [] for at in range(len(profile.timing.clusters)) for queue in QUEUES
+        (at, queue): [] for at in range(len(profile.timing.clusters)) for queue in profile.used_queues
     }
     for span in profile.spans:
         colour = _COLOURS.get(_GROUPS.get(span.kind, span.kind), _COLOURS["other"])
@@ -80,7 +79,7 @@ def _tracks(profile: Analysis) -> list[tuple[str, Bars]]:
         sorted(profile.loops.items(), key=lambda item: -item[0].cycles)[:_LABELS], key=itemgetter(0)
     )
     return [
-        *((f"cluster {at} {queue}", bars) for (at, queue), bars in _rows(profile).items()),
+        *((f"{profile.cluster_names[at]} {queue}", bars) for (at, queue), bars in _rows(profile).items()),
         *((counted(f"loop, line {at.line}", at.rounds), [(r.begin, r.end, "#8a94a3")]) for at, r in loops),
         *((clip(printable(name), 20), [(r.begin, r.end, "#c9ced6")]) for name, r in regions),
     ]
@@ -98,9 +97,8 @@ def _timeline(axes: Axes, tracks: list[tuple[str, Bars]], profile: Analysis) -> 
         )
     rows = {name: row for row, (name, _) in reversed(list(enumerate(tracks)))}
     path = profile.critical_path
-    under = [
-        rows[f"cluster {step.cluster} {profile.issues[step.position].first.queue}"] + 0.38 for step in path
-    ]
+    names, issues = profile.cluster_names, profile.issues
+    under = [rows[f"{names[step.cluster]} {issues[step.position].first.queue}"] + 0.38 for step in path]
     axes.hlines(under, [step.begin for step in path], [step.end for step in path], color=_CRITICAL, lw=2)
     axes.set_yticks(range(len(tracks)), [name for name, _ in tracks], parse_math=False)
     axes.set(xlim=(0, cycles), ylim=(len(tracks) - 0.4, -0.6))
@@ -116,7 +114,7 @@ def _memory(axes: Axes, profile: Analysis) -> None:
     for memory, style in zip(ON_CHIP, ("-", "--", ":"), strict=True):
         times, held = zip(*uses[cluster][memory.name], strict=True)
         axes.step(times, [n / memory.capacity for n in held], style, where="post", label=memory.name)
-    axes.set(ylim=(-0.04, 1.08), ylabel=f"memory in use,\ncluster {cluster}")
+    axes.set(ylim=(-0.04, 1.08), ylabel=f"memory in use,\n{profile.cluster_names[cluster]}")
     axes.set_xlabel("cycles of 1 ns (a tick is half a cycle)")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
@@ -131,7 +129,8 @@ def _roofline(axes: Axes, profile: Analysis) -> None:
         axes.bar(
             ["kernel", "peak"], [(macs or moved) / profile.timing.cycles, roof], color=[_CRITICAL, "#555"]
         )
-        axes.set(ylabel=unit, title="no HBM traffic" if macs else "no contraction")
+        title = "no HBM traffic" if macs else "no contraction" if profile.is_modelled else "HBM traffic"
+        axes.set(ylabel=unit, title=title)
         return
     intensity, ridge, rate = macs / moved, peak / bandwidth, profile.timing.mac_per_ns
     left, right = min(intensity, ridge) / 8, max(intensity, ridge) * 8
@@ -150,12 +149,14 @@ def figure(profile: Analysis) -> Picture:
     timing, tracks = profile.timing, _tracks(profile)
     height = 0.22 * len(tracks)
     with rc_context({"font.size": 9, "text.usetex": False}):
-        picture = Picture(figsize=(11, height + 2.5), layout="constrained")
+        picture = Picture(figsize=(11, height + 2.7), layout="constrained")
         grid = picture.add_gridspec(2, 2, width_ratios=(3, 1.1), height_ratios=(height, 1))
         timeline = picture.add_subplot(grid[0, 0])
         _timeline(timeline, tracks, profile)
         _memory(picture.add_subplot(grid[1, 0], sharex=timeline), profile)
         _roofline(picture.add_subplot(grid[:, 1]), profile)
         title = f"{clip(printable(timing.kernel), 50)}: {timing.cycles:,} cycles, {timing.ticks:,} ticks"
-        picture.suptitle(f"{title} ({timing.model} model)", parse_math=False, fontweight="bold")
+        picture.suptitle(
+            f"{title} ({profile.title})\nband: {band_text(timing)}", parse_math=False, fontweight="bold"
+        )
     return picture

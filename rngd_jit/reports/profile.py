@@ -6,14 +6,17 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from rngd_jit.analysis.profile import Analysis
+from rngd_jit.analysis.scheduled import ScheduleAnalysis
 from rngd_jit.chip import TICKS_PER_CYCLE
 from rngd_jit.errors import Location
 from rngd_jit.reports.lines import clip, source, wrap
 from rngd_jit.text import Row, html_table, printable
-from rngd_jit.timing.report import CLOCKS, counted, table
+from rngd_jit.timing import Span
+from rngd_jit.timing.report import CLOCKS, band_text, evidence_note, kind_text, table
 from rngd_jit.timing.spans import Step, folded
 
 ROWS = 20
+_INDEX_COLUMNS = 18
 T = TypeVar("T")
 
 
@@ -36,13 +39,15 @@ def _costliest(title: str, items: Sequence[T], cycles: Callable[[T], int], full:
 def _headline(profile: Analysis) -> Iterator[str]:
     timing, roof = profile.timing, profile.roofline
     name = printable(timing.kernel)
-    yield f"{name}: {timing.cycles:,} cycles, {timing.ticks:,} ticks ({timing.model} model)"
+    yield f"{name}: {timing.cycles:,} cycles, {timing.ticks:,} ticks ({profile.title})"
+    yield f"band: {band_text(timing)}"
     if timing.macs:
         share = timing.mac_per_ns / roof.peak_mac_per_ns
         yield f"{timing.macs:,} MACs at {timing.mac_per_ns:,.0f} MAC/ns, {share:.0%} of the device's peak"
     rate = roof.hbm_bytes / timing.cycles
     share = rate / roof.peak_hbm_bytes_per_ns
-    yield f"{roof.hbm_bytes:,} B of HBM traffic at {rate:,.0f} B/ns, {share:.0%} of peak"
+    about = "" if profile.is_modelled else "About "
+    yield f"{about}{roof.hbm_bytes:,} B of HBM traffic at {rate:,.0f} B/ns, {share:.0%} of peak"
 
 
 def _totals(profile: Analysis) -> _Section:
@@ -50,13 +55,27 @@ def _totals(profile: Analysis) -> _Section:
     for timing in (each.timing for each in profile.models.values()):
         counts = {
             "kernel": timing.cycles,
-            **{f"cluster {at}": counter.cycles for at, counter in enumerate(timing.clusters)},
+            **(
+                dict(zip(("band, low", "band, high"), timing.band, strict=True))
+                if profile.is_modelled
+                else {}
+            ),
+            **{name: each.cycles for name, each in zip(profile.cluster_names, timing.clusters, strict=True)},
             **{f"{queue} busy": cycles for queue, cycles in timing.busy.items()},
         }
         for name, n in counts.items():
             columns.setdefault(name, [name]).extend((n, n * TICKS_PER_CYCLE, f"{n / timing.cycles:.0%}"))
     header = ["", *(title for name in profile.models for title in (f"{name} cycles", "ticks", "share"))]
-    return _Section("Both models", header, "<" + ">" * (len(header) - 1), list(columns.values()))
+    return _Section(
+        "Both models" if profile.is_modelled else "Totals",
+        header,
+        "<" + ">" * (len(header) - 1),
+        list(columns.values()),
+    )
+
+
+def _index(profile: Analysis, position: int) -> str:
+    return clip(printable(profile.index(position)), _INDEX_COLUMNS)
 
 
 def _lines(profile: Analysis, full: bool) -> _Section:
@@ -68,7 +87,7 @@ def _lines(profile: Analysis, full: bool) -> _Section:
             line.cycles,
             line.cycles * TICKS_PER_CYCLE,
             line.instructions,
-            f"{source(line.location)}  {printable(line.location.text)}",
+            f"{source(line.location) or '(no source)'}  {printable(profile.text(line.location))}",
         )
         for line in lines
     ]
@@ -101,7 +120,7 @@ def _path(profile: Analysis, full: bool) -> _Section:
     rows: list[Row] = []
     for steps in shown:
         step, span, cycles = steps[0], profile.issues[steps[0].position].first, sum(s.cycles for s in steps)
-        what = str(step.position), counted(span.kind, len(steps)), step.cluster, steps[-1].cause
+        what = _index(profile, step.position), kind_text(span, len(steps)), step.cluster, steps[-1].cause
         rows.append(
             (*what, sum(s.wait for s in steps), step.begin, cycles, cycles * TICKS_PER_CYCLE, source(span))
         )
@@ -114,11 +133,17 @@ def _instructions(profile: Analysis, full: bool) -> _Section:
     title, issues = _costliest("Instructions", folded(profile.timing.spans), lambda each: each.cycles, full)
     rows: list[Row] = []
     for s, times, _ in issues:
-        rate = f"{s.mac_per_ns_per_slice:.1f}" if s.macs else ""
-        what = str(s.position), counted(s.kind, times), s.queue
-        rows.append((*what, s.begin, s.cycles, s.ticks, s.limit, s.bounds[s.limit], rate, source(s)))
-    header = ("#", "kind", "queue", "begin", "cycles", "ticks", "limit", "alone", "MAC/ns", "source")
-    return _Section(title, header, "><<>>><>><", rows)
+        what = _index(profile, s.position), kind_text(s, times), s.queue
+        rows.append((*what, s.begin, s.cycles, s.ticks, *_pace(profile, s), source(s)))
+    pace, sides = (("limit", "alone", "MAC/ns"), "<>>") if profile.is_modelled else (("of peak",), ">")
+    header = ("#", "kind", "queue", "begin", "cycles", "ticks", *pace, "source")
+    return _Section(title, header, f"><<>>>{sides}<", rows)
+
+
+def _pace(profile: Analysis, span: Span) -> Row:
+    if isinstance(profile, ScheduleAnalysis):
+        return [f"{share:.1%}" if (share := profile.utilisation(span.position)) else ""]
+    return span.limit, span.bounds[span.limit], f"{span.mac_per_ns_per_slice:.1f}" if span.macs else ""
 
 
 def _advice(profile: Analysis) -> list[tuple[str, str]]:
@@ -139,7 +164,10 @@ def _sections(profile: Analysis, full: bool) -> list[_Section]:
 _LEGEND = (
     "critical: cycles on the critical path. alone: the cycles that the limit alone would need.",
     "An instruction's MAC/ns is per live slice; # is its position in the listing.",
-    CLOCKS,
+)
+_SCHEDULE_LEGEND = (
+    "critical: cycles on the critical path, which is inferred. of peak: a DMA's share of HBM's bandwidth.",
+    "# is an instruction's index in the file, which gives no MACs and no limits.",
 )
 
 
@@ -149,12 +177,14 @@ def as_text(profile: Analysis, full: bool) -> str:
         parts.append("\n".join([title, *map(clip, table(header, alignment, rows).split("\n"))]))
     if notes := _advice(profile):
         parts.append("\n".join(["Advice", *(wrap(f"{where}: {note}") for where, note in notes)]))
-    return "\n\n".join([*parts, "\n".join(_LEGEND)])
+    legend = *(_LEGEND if profile.is_modelled else _SCHEDULE_LEGEND), evidence_note(profile.timing), CLOCKS
+    return "\n\n".join([*parts, "\n".join(filter(None, legend))])
 
 
 def as_html(profile: Analysis) -> str:
     totals, *sections = _sections(profile, full=False)
-    sections.insert(0, totals._replace(title=". ".join([*_headline(profile), CLOCKS])))
+    legend = f"{CLOCKS} {evidence_note(profile.timing)}".rstrip()
+    sections.insert(0, totals._replace(title=". ".join([*_headline(profile), legend])))
     if notes := _advice(profile):
         sections.append(_Section("Advice", ("source", "change"), "<<", notes))
     return "".join(html_table(*section) for section in sections)

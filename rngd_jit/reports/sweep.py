@@ -17,7 +17,7 @@ import attrs
 from rngd_jit.analysis.figures import Figures
 from rngd_jit.errors import ToolError
 from rngd_jit.files import check_target, write_together
-from rngd_jit.reports.lines import paragraphs
+from rngd_jit.reports.lines import BAND, band_cell, paragraphs
 from rngd_jit.text import printable
 from rngd_jit.timing.report import CLOCKS, WIDTH, table
 
@@ -71,6 +71,7 @@ class Sweep:
                 "settings": {name: _plain(value) for name, value in point.settings.items()},
                 "model": self.model,
                 **{name: getattr(point.figures, name, None) for name in _FIGURES},
+                "band": list(point.figures.band) if point.figures else None,
                 **{f"{m}_bytes": point.figures.peak_bytes[m] if point.figures else None for m in _MEMORIES},
                 "reason": point.reason,
                 "warnings": list(point.warnings),
@@ -87,6 +88,7 @@ class Sweep:
         """Text that a spreadsheet would take for a formula gets an apostrophe before it."""
         text, rows = io.StringIO(), []
         for row in self.as_json():
+            row["band_low"], row["band_high"] = row.pop("band") or (None, None)
             settings = {f"set_{n}" if n in row else n: value for n, value in row.pop("settings").items()}
             rows.append({"rank": row["rank"], **settings, **row, "warnings": "\n".join(row["warnings"])})
         csv.writer(text).writerows([map(_cell, rows[0]), *(map(_cell, row.values()) for row in rows)])
@@ -126,22 +128,22 @@ class Sweep:
 
     def _table(self) -> str:
         varied = self._varied()
-        header = ("cycles", "ticks", "MAC/ns", "limit", "DM bytes")
+        header = ("cycles", "band", "ticks", "MAC/ns", "limit", "DM bytes")
         figures: list[Sequence[str | int]] = [
-            (f.cycles, f.ticks, f"{f.mac_per_ns:,.1f}", f.limit, f.peak_bytes["dm"])
+            (f.cycles, band_cell(f.band), f.ticks, f"{f.mac_per_ns:,.1f}", f.limit, f.peak_bytes["dm"])
             if (f := point.figures)
-            else ("refused", "", "", "", "")
+            else ("refused", "", "", "", "", "")
             for point in self.points
         ]
         ranks = [str(rank) if point.figures else "-" for rank, point in enumerate(self.points, 1)]
         settings = [[printable(str(point.settings[name])) for name in varied] for point in self.points]
         rows = [(rank, *values, *cells) for rank, values, cells in zip(ranks, settings, figures, strict=True)]
-        text = table(("rank", *varied, *header), ">" * len(varied) + ">>>><>", rows)
+        text = table(("rank", *varied, *header), ">" * len(varied) + ">>>>><>", rows)
         if max(map(len, text.split("\n"))) <= WIDTH:
             return text
         # Too many settings for a column each: they go under their figures.
         top, *lines = table(
-            ("rank", *header), ">>>><>", [(r, *c) for r, c in zip(ranks, figures, strict=True)]
+            ("rank", *header), ">>>>><>", [(r, *c) for r, c in zip(ranks, figures, strict=True)]
         ).split("\n")
         labels = (paragraphs([" " * 6 + point.label(varied)], " " * 6) for point in self.points)
         return "\n".join([top, *(f"{line}\n{label}" for line, label in zip(lines, labels, strict=True))])
@@ -165,7 +167,7 @@ class Sweep:
         fixed = [name for name in self.points[0].settings if name not in varied]
         name = f"{self.name} with {self.points[0].label(fixed)}" if fixed else self.name
         title = paragraphs([f"{name}, ranked by {ORDERS[self.by][0]} ({self.model} model)"])
-        return "\n\n".join([title, self._table(), *self._notes(), CLOCKS])
+        return "\n\n".join([title, self._table(), *self._notes(), f"{BAND}\n{CLOCKS}"])
 
     __repr__ = __str__
 

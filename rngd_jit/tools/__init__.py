@@ -12,9 +12,10 @@ if TYPE_CHECKING:
     from rngd_jit.tools.loading import load_kernel
     from rngd_jit.tools.profiling import profile
     from rngd_jit.tools.running import run
+    from rngd_jit.tools.schedules import load_schedule
     from rngd_jit.tools.sweeping import sweep
 
-__all__ = ["diff", "disasm", "graph", "load_kernel", "profile", "run", "sweep"]
+__all__ = ["diff", "disasm", "graph", "load_kernel", "load_schedule", "profile", "run", "sweep"]
 
 # Imported on first use, so that each command waits only for its own.
 _MODULES = {
@@ -22,6 +23,7 @@ _MODULES = {
     "disasm": "reports.disassembly",
     "graph": "reports.dot",
     "load_kernel": "tools.loading",
+    "load_schedule": "tools.schedules",
     "profile": "tools.profiling",
     "run": "tools.running",
     "sweep": "tools.sweeping",

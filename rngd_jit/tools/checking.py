@@ -10,6 +10,7 @@ from typing import Any
 import attrs
 
 from rngd_jit.errors import KernelError, KernelWarning, ToolError
+from rngd_jit.reports.lines import BAND, band_cell
 from rngd_jit.timing.report import table
 from rngd_jit.tools.running import Result
 
@@ -43,6 +44,7 @@ class Verdict:
     cycles: int | None
     error: str | None
     warnings: Sequence[str] = ()
+    band: tuple[int, int] | None = None
 
     @classmethod
     def of(cls, name: str, run: Callable[[], Result], strict: bool) -> Verdict:
@@ -50,7 +52,7 @@ class Verdict:
             result, found = checked(run, strict)
         except KernelError as error:
             return cls(name, None, str(error))
-        return cls(name, result.figures.cycles, None, found)
+        return cls(name, result.figures.cycles, None, found, result.figures.band)
 
 
 def as_json(verdicts: Sequence[Verdict], model: str) -> dict[str, Any]:
@@ -58,9 +60,12 @@ def as_json(verdicts: Sequence[Verdict], model: str) -> dict[str, Any]:
 
 
 def as_text(verdicts: Sequence[Verdict], model: str) -> str:
-    rows = [(v.name, "refused" if v.error else "passed", v.cycles or "") for v in verdicts]
+    rows = [
+        (v.name, "refused" if v.error else "passed", v.cycles or "", band_cell(v.band) if v.band else "")
+        for v in verdicts
+    ]
     passed = sum(not verdict.error for verdict in verdicts)
     return (
-        f"{table(('function', 'check', 'cycles'), '<<>', rows)}\n\n"
-        f"{passed} of {len(verdicts)} device functions passed. Cycles are the {model} model's."
+        f"{table(('function', 'check', 'cycles', 'band'), '<<>>', rows)}\n\n"
+        f"{passed} of {len(verdicts)} device functions passed. Cycles are the {model} model's.\n{BAND}"
     )

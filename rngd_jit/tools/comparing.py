@@ -1,22 +1,48 @@
-"""What differs between two kernels: instructions, cycles and memory."""
+"""What differs between two kernels or schedules: instructions, cycles and memory."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from rngd_jit.analysis.diff import Change, Step, aligned, steps_of
 from rngd_jit.analysis.figures import figures_of
-from rngd_jit.analysis.profile import Analysis
-from rngd_jit.reports.diff import Diff
+from rngd_jit.analysis.profile import KernelAnalysis
+from rngd_jit.analysis.schedule_diff import Side, side_by_side
+from rngd_jit.reports.diff import Diff, ScheduleDiff
 from rngd_jit.runtime import Kernel
+from rngd_jit.timing import Timing
+from rngd_jit.tools.schedules import DEFAULT_MODEL, model_for, scheduled
 
-__all__ = ["Change", "Diff", "Step", "diff"]
+__all__ = ["Change", "Diff", "ScheduleDiff", "Step", "diff"]
 
 
-def diff(before: Kernel, after: Kernel, *, model: str = "silicon") -> Diff:
-    """Compares two kernels without running them. Buffer numbers, addresses and line numbers do not count."""
+def diff(before: Kernel | Timing, after: Kernel | Timing, *, model: str = DEFAULT_MODEL) -> Diff:
+    """Compares two kernels without running them. Buffer numbers, addresses and line numbers do not count.
+
+    Either may be what `load_schedule` gave. The default model is then the compiler's.
+    """
+    model = model_for(model, before, after)
+    if isinstance(before, Timing) or isinstance(after, Timing):
+        old, new = (
+            Side.of_file(scheduled(each)) if isinstance(each, Timing) else Side.of_kernel(each, model)
+            for each in (before, after)
+        )
+        pairs, reordered = side_by_side(old, new)
+        titles, control = (old.title, new.title), (old.control, new.control)
+        return ScheduleDiff(
+            old.figures, new.figures, *_sorted_out(pairs), reordered, titles, tuple(pairs), control
+        )
     figures = figures_of(before, model), figures_of(after, model)
-    pairs = list(aligned(steps_of(Analysis(before, model)), steps_of(Analysis(after, model))))
-    changes = tuple(
-        Change(a, b) for a, b in pairs if not (a and b and (a.fields, a.cycles) == (b.fields, b.cycles))
+    steps = (steps_of(KernelAnalysis(each, model)) for each in (before, after))
+    pairs = [Change(*pair) for pair in aligned(next(steps), next(steps))]
+    positions = sorted(
+        (each.before.position, each.after.position) for each in pairs if each.before and each.after
     )
-    order = [position for _, position in sorted((a.position, b.position) for a, b in pairs if a and b)]
-    return Diff(*figures, changes, len(pairs) - len(changes), order != sorted(order))
+    order = [position for _, position in positions]
+    return Diff(*figures, *_sorted_out(pairs), order != sorted(order))
+
+
+def _sorted_out(pairs: Sequence[Change]) -> tuple[tuple[Change, ...], int]:
+    """Those that differ, and how many do not."""
+    changes = tuple(pair for pair in pairs if pair.kind != "same")
+    return changes, len(pairs) - len(changes)

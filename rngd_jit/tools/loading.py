@@ -100,6 +100,8 @@ def text_of(spec: str) -> bytes | None:
     """The file that `spec` names; None if it names a module, or Rust, which is read with its crate."""
     if crates.split(spec):
         return None
+    if spec.lower().endswith(".json"):
+        raise UsageError(f"only profile and diff take a schedule file. A kernel is named as {_FORM}")
     source = _split(spec)[0]
     if not source.endswith(".py") and all(part.isidentifier() for part in source.split(".")):
         return None

@@ -4,22 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
-from rngd_jit.analysis.profile import Analysis, Line, Roofline
-from rngd_jit.errors import ToolError
+from rngd_jit.analysis.profile import Analysis, KernelAnalysis, Line, Roofline
+from rngd_jit.analysis.scheduled import ScheduleAnalysis
+from rngd_jit.errors import ToolError, UsageError
 from rngd_jit.reports import exports, vendor_schedule
 from rngd_jit.reports.profile import as_html, as_text
 from rngd_jit.runtime import Kernel
+from rngd_jit.timing import Timing
+from rngd_jit.tools.schedules import DEFAULT_MODEL, model_for, scheduled
 
 if TYPE_CHECKING:
     from rngd_jit.reports.plot import Picture
 
-__all__ = ["Line", "Profile", "Roofline", "profile"]
+__all__ = ["Line", "Profile", "Roofline", "ScheduleProfile", "profile"]
 
 
-class Profile(Analysis):
-    """A kernel's modelled run. `str()` is the report, and Jupyter shows it as tables."""
+class _Forms(Analysis):
+    """`str()` is the report, and Jupyter shows it as tables."""
 
     def as_json(self) -> dict[str, Any]:
         """The fields of `Timing` under their own names, and the rest of the report."""
@@ -28,10 +31,6 @@ class Profile(Analysis):
     def chrome_trace(self) -> dict[str, Any]:
         """For `json.dump`; Perfetto opens the file."""
         return exports.chrome_trace(self)
-
-    def schedule(self) -> dict[str, Any]:
-        """For `json.dump`: the fields of the vendor compiler's schedule file."""
-        return vendor_schedule.schedule(self)
 
     def plot(self) -> Picture:
         """A matplotlib figure of the timeline, the memory in use and the roofline."""
@@ -52,9 +51,32 @@ class Profile(Analysis):
         return as_html(self)
 
     def __repr__(self) -> str:
-        return f"<Profile {self.timing.kernel}: {self.timing.cycles:,} cycles, {self.timing.model} model>"
+        return f"<Profile {self.timing.kernel}: {self.timing.cycles:,} cycles, {self.title}>"
 
 
-def profile(kernel: Kernel, model: str = "silicon", scalars: Mapping[str, int] | None = None) -> Profile:
-    """Where a kernel's cycles and memory go. It needs no data, and runs nothing."""
-    return Profile(kernel, model, scalars)
+class Profile(_Forms, KernelAnalysis):
+    """A kernel's modelled run. `str()` is the report, and Jupyter shows it as tables."""
+
+    def schedule(self) -> dict[str, Any]:
+        """For `json.dump`: the fields of the vendor compiler's schedule file."""
+        return vendor_schedule.schedule(self)
+
+
+class ScheduleProfile(_Forms, ScheduleAnalysis):
+    """The same, of a schedule file."""
+
+
+@overload
+def profile(kernel: Kernel, model: str = ..., scalars: Mapping[str, int] | None = ...) -> Profile: ...
+@overload
+def profile(kernel: Timing, model: str = ...) -> ScheduleProfile: ...
+def profile(
+    kernel: Kernel | Timing, model: str = DEFAULT_MODEL, scalars: Mapping[str, int] | None = None
+) -> Profile | ScheduleProfile:
+    """Where the cycles and memory go, of a kernel or of what `load_schedule` gave. Nothing runs."""
+    if not isinstance(kernel, Timing):
+        return Profile(kernel, model_for(model, kernel), scalars)
+    if scalars:
+        raise UsageError("a schedule's cycles are fixed: scalars are for a kernel")
+    model_for(model, kernel)
+    return ScheduleProfile(scheduled(kernel))

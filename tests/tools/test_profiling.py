@@ -74,7 +74,9 @@ def test_json_has_the_fields_of_timing():
     timing, document = TUNED.estimate(), json.loads(json.dumps(profile(TUNED).as_json()))
     for name in ("kernel", "model", "cycles", "ticks", "macs", "mac_per_ns", "busy"):
         assert document[name] == getattr(timing, name)
-    assert set(document["spans"][0]) == {*attrs.fields_dict(Span), "cycles", "ticks", "limit"}
+    public = {name for name in attrs.fields_dict(Span) if not name.startswith("_")}
+    assert set(document["spans"][0]) == {*public, "cycles", "ticks", "limit"}
+    assert document["band"] == list(timing.band)
     assert document["regions"]["score"]["cycles"] == timing.regions["score"].cycles
     assert document["models"]["compiler"]["cycles"] == TUNED.estimate("compiler").cycles
 

@@ -1,0 +1,1 @@
+"""What the vendor's SDK reads and writes."""
