@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, SupportsIndex
 
 import attrs
 
@@ -35,12 +35,26 @@ class SwitchConfig:
     """
 
     Forwarding: ClassVar[SwitchConfig]
-    Broadcast01: ClassVar[type[Broadcast01Config]]
-    Broadcast1: ClassVar[type[Broadcast1Config]]
-    Transpose: ClassVar[type[TransposeConfig]]
-    InterTranspose: ClassVar[type[InterTransposeConfig]]
-    TransposedBroadcast1: ClassVar[type[TransposedBroadcast1Config]]
-    CustomBroadcast: ClassVar[type[CustomBroadcastConfig]]
+
+    if TYPE_CHECKING:
+        # Each is a subclass. As functions they give one type, so a variable may hold any of them, and a type
+        # checker needs no knowledge of attrs to see their parameters.
+        @staticmethod
+        def Broadcast01(
+            slice1: SupportsIndex, slice0: SupportsIndex, time0: SupportsIndex
+        ) -> SwitchConfig: ...
+        @staticmethod
+        def Broadcast1(slice1: SupportsIndex, slice0: SupportsIndex) -> SwitchConfig: ...
+        @staticmethod
+        def Transpose(slice1: SupportsIndex, slice0: SupportsIndex) -> SwitchConfig: ...
+        @staticmethod
+        def InterTranspose(
+            slice1: SupportsIndex, slice0: SupportsIndex, time0: SupportsIndex
+        ) -> SwitchConfig: ...
+        @staticmethod
+        def TransposedBroadcast1(slice1: SupportsIndex, slice0: SupportsIndex) -> SwitchConfig: ...
+        @staticmethod
+        def CustomBroadcast(ring_size: SupportsIndex | None = None) -> SwitchConfig: ...
 
     def __repr__(self) -> str:
         name = type(self).__name__.removesuffix("Config")
@@ -139,9 +153,10 @@ class CustomBroadcastConfig(SwitchConfig):
 
 
 SwitchConfig.Forwarding = ForwardingConfig()
-SwitchConfig.Broadcast01 = Broadcast01Config
-SwitchConfig.Broadcast1 = Broadcast1Config
-SwitchConfig.Transpose = TransposeConfig
-SwitchConfig.InterTranspose = InterTransposeConfig
-SwitchConfig.TransposedBroadcast1 = TransposedBroadcast1Config
-SwitchConfig.CustomBroadcast = CustomBroadcastConfig
+if not TYPE_CHECKING:
+    SwitchConfig.Broadcast01 = Broadcast01Config
+    SwitchConfig.Broadcast1 = Broadcast1Config
+    SwitchConfig.Transpose = TransposeConfig
+    SwitchConfig.InterTranspose = InterTransposeConfig
+    SwitchConfig.TransposedBroadcast1 = TransposedBroadcast1Config
+    SwitchConfig.CustomBroadcast = CustomBroadcastConfig

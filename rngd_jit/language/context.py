@@ -9,14 +9,16 @@ from rngd_jit.errors import ConstraintError, MappingError
 from rngd_jit.language import control
 from rngd_jit.language.checks import expect
 from rngd_jit.language.fetch import BeginTensor
+from rngd_jit.language.host_code import drops_result
 from rngd_jit.language.parallel_copy import ParallelCopies
-from rngd_jit.language.recorder import Issuer, Operand, Recorder, step
-from rngd_jit.language.scalars import RuntimeBool, RuntimeInt, truth
+from rngd_jit.language.recorder import Issuer, Operand, Recorder, doubt, step
+from rngd_jit.language.scalars import RuntimeBool, RuntimeInt, Whole, truth
 from rngd_jit.language.stored import SliceTensor, readable
 from rngd_jit.language.stream import Stream
 from rngd_jit.language.tensors import DmTensor
 from rngd_jit.language.views import whole_number
 from rngd_jit.mapping import Axis, digits, m
+from rngd_jit.origin import frames_within
 from rngd_jit.source.effects import Watch
 
 
@@ -81,7 +83,7 @@ class Context(Operand):
     def _as_operand(self, recorder: Recorder) -> str:
         return "ctx"
 
-    def range(self, n: int) -> control.Range:
+    def range(self, n: Whole) -> control.Range:
         """`for i in ctx.range(n):` is a loop that stays rolled, as the vendor's `for` does.
 
         Rounds do not overlap, and pass data only through tensors made before the loop. The index takes
@@ -122,6 +124,8 @@ class Context(Operand):
     def span(self, name: str) -> AbstractContextManager[None]:
         """`with ctx.span(name):` labels the instructions inside, for `timing.regions[name]`."""
         self._recorder.check_current("ctx")
+        if (caller := next(frames_within(self._recorder.stacks.tracer), None)) and drops_result(caller):
+            doubt("ctx.span labels only the body of a with statement; write `with ctx.span(name):`")
         return _region(self._recorder, expect(name, str, "a span's name"))
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rngd_jit import chip
 from rngd_jit.dtypes import DType
-from rngd_jit.errors import ConstraintError, MappingError, warn
+from rngd_jit.errors import ConstraintError, MappingError
 from rngd_jit.isa.instructions import Index
 from rngd_jit.isa.memory import Memory, View
 from rngd_jit.language.checks import (
@@ -18,7 +18,7 @@ from rngd_jit.language.checks import (
     in_bytes,
     round_up,
 )
-from rngd_jit.language.recorder import Recorder, issuer
+from rngd_jit.language.recorder import Recorder, doubt, issuer
 from rngd_jit.language.views import opened
 from rngd_jit.mapping import Layout, Level, Nest, Padding, digits, spread, walk
 from rngd_jit.mapping.notation import notation
@@ -50,7 +50,7 @@ def parallel_copy(ctx: object, source: View, target: View, step: str) -> None:
     if source.first_unit != target.first_unit or not same_cells(
         opened(source.space.terms), opened(target.space.terms)
     ):
-        warn(
+        doubt(
             f"{step} moves cells from slices {source.space!r} (first: {source.first_unit}) to "
             f"{target.space!r} "
             f"(first: {target.first_unit}), but Sub is only known to copy within a slice; copy on ctx.tdma"
@@ -140,7 +140,7 @@ def check_cells(source: View, target: View, step: str, picked: Terms = ()) -> No
             f"target m[{notation(target.terms)}] does not; add it to the target, or tile the source first"
         )
     if has_padding(wanted, Padding.Zero) and not has_padding(held, Padding.Zero):
-        warn(
+        doubt(
             f"the target m[{notation(target.terms)}] declares Padding.Zero and the source "
             f"m[{notation(source.terms)}] has none; on a card, DMA does not make the zeros"
         )

@@ -12,6 +12,8 @@ from rngd_jit.errors import ConstraintError
 from rngd_jit.isa.stages import Adapt, Adapter, Fetch
 from rngd_jit.language.collect import CanApplyCollect
 from rngd_jit.language.conversions import check_conversion
+from rngd_jit.language.recorder import doubt
+from rngd_jit.language.scalars import Whole
 from rngd_jit.language.stream import Stream, TuTensor
 from rngd_jit.language.switch import CanApplySwitch
 
@@ -21,7 +23,7 @@ class FetchZeroPointSubTensor(CanApplySwitch, CanApplyCollect):
 
 
 class CanApplyFetchZeroPointSub(TuTensor):
-    def fetch_zero_point_sub(self, zero_point: int, dtype: DType | None = None) -> FetchZeroPointSubTensor:
+    def fetch_zero_point_sub(self, zero_point: Whole, dtype: DType | None = None) -> FetchZeroPointSubTensor:
         """Subtracts a value of the stream's own type from each element: i4 gives i5, and i8 gives i9."""
         stream = self._stream
         if dtype is None:
@@ -64,6 +66,11 @@ class CanApplyFetchTableLookup(TuTensor):
     def fetch_table_lookup(self, dtype: DType) -> FetchTableLookupTensor:
         """Decodes f4e2m1 to an 8-bit float, or an 8-bit float to bf16. No value changes."""
         check_conversion("fetch_table_lookup", self._stream.dtype, dtype)
+        if self._stream.queue != "main":
+            doubt(
+                "only Main has fetch_table_lookup, so the vendor's SDK refuses it on Sub; begin this pass on "
+                "ctx.main, or decode there, commit, and let Sub fetch the result"
+            )
         return FetchTableLookupTensor(_adapted(self._stream, Adapt(Adapter.table_lookup, dtype)))
 
 

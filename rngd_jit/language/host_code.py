@@ -13,6 +13,7 @@ from functools import lru_cache
 from types import CodeType, FrameType
 
 from rngd_jit.errors import Location
+from rngd_jit.origin import Stack
 
 _ACCESS = re.compile(r"(LOAD|STORE|DELETE)_(?:FAST(?!_AND_CLEAR)|DEREF|CLOSURE)")
 _NO_NEXT = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE", "JUMP_FORWARD", "JUMP_BACKWARD")
@@ -40,6 +41,32 @@ def starts_a_loop(frame: FrameType) -> bool:
 def drops_result(frame: FrameType) -> bool:
     """Of the call that it is making."""
     return _ahead(frame, 1) == "POP_TOP"
+
+
+def is_comparing(frame: FrameType) -> bool:
+    """Whether it is at an `==` or the like, and not searching a container."""
+    return _ahead(frame, 0) == "COMPARE_OP"
+
+
+def is_discarded(stack: Stack, step: str) -> bool:
+    """Whether a step's result goes, by `return`s if need be, to a call that is a statement by itself."""
+    for depth, site in enumerate(stack):
+        text = "" if site.file.endswith(".rs") else "".join(linecache.getlines(site.file))
+        kind, called = _call_statements(text).get((site.first, site.last), (None, None))
+        if kind is not ast.Return or (depth == 0 and called != step):
+            return kind is ast.Expr and (depth > 0 or called == step)
+    return False
+
+
+@lru_cache(maxsize=64)
+def _call_statements(source: str) -> dict[tuple[int, int | None], tuple[type[ast.stmt], str | None]]:
+    """By its lines, each call that is dropped or returned, with the method that ends it."""
+    found: dict[tuple[int, int | None], tuple[type[ast.stmt], str | None]] = {}
+    with contextlib.suppress(SyntaxError, ValueError):  # a notebook's magic, or a file edited since
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.Expr | ast.Return) and isinstance(call := node.value, ast.Call):
+                found[call.lineno, call.end_lineno] = type(node), getattr(call.func, "attr", None)
+    return found
 
 
 def may_read(frame: FrameType, name: str) -> bool:

@@ -9,11 +9,11 @@ from rngd_jit.dtypes import i32
 from rngd_jit.errors import CapacityError, ConstraintError, MappingError
 from rngd_jit.isa.instructions import Index
 from rngd_jit.isa.memory import Memory, View
-from rngd_jit.language.checks import check_aligned, check_dtype
+from rngd_jit.language.checks import check_aligned, check_dtype, copies
 from rngd_jit.language.dma import check_cells, check_store, emit_move
-from rngd_jit.language.recorder import Recorder
+from rngd_jit.language.recorder import Recorder, doubt
 from rngd_jit.language.views import opened
-from rngd_jit.mapping import Level, Mapping, MappingLike, as_mapping, digits, live_count, walk
+from rngd_jit.mapping import Level, Mapping, MappingLike, as_mapping, digits, live_count, live_mask, walk
 from rngd_jit.mapping.notation import notation
 from rngd_jit.mapping.terms import Terms, compact, same_cells, split
 from rngd_jit.mapping.tiling import narrowed
@@ -34,6 +34,24 @@ def gather(recorder: Recorder, table: View, index: View, target: View, step: str
     advice = f"pad the rows of {table.element!r}"
     check_aligned(table.dtype, [picks.stride], chip.DM_WORD_BYTES, "the distance between two rows", advice)
     emit_move(recorder, "tdma", row, target, picks, table)
+    _check_clusters(recorder.topology, row, index, target, step)
+
+
+def _check_clusters(topology: chip.Topology, row: View, index: View, target: View, step: str) -> None:
+    """A gather makes no copies across clusters, except where each cluster holds an index of its own."""
+
+    def clusters(view: View) -> Terms:
+        return split(split(view.space.terms, topology.slices_per_cluster)[0], topology.clusters_per_chip)[1]
+
+    filled = clusters(target)
+    if copies(filled) == 1 and not digits.missing(filled, row.terms + index.terms):
+        return
+    if index.buffer.memory is Memory.HBM or live_mask(filled) & ~live_mask(clusters(index)):
+        doubt(
+            f"{step} does not replicate across clusters, but the Cluster mapping m[{notation(filled)}] is in "
+            "neither the table nor the index. With SDK 0.6 a card left rubbish in cluster 1; give the index "
+            "that axis too, or gather into pad(1, 2) and copy with to_dm"
+        )
 
 
 def scatter(recorder: Recorder, source: View, index: View, table: View, given: MappingLike | None) -> None:

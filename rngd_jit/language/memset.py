@@ -6,11 +6,11 @@ import math
 from typing import Any
 
 from rngd_jit.dtypes import DType, bf16, f4e2m1, f8e4m3, f8e5m2, f32
-from rngd_jit.errors import ConstraintError, warn
+from rngd_jit.errors import ConstraintError
 from rngd_jit.isa.memory import View
 from rngd_jit.language.checks import check_aligned
 from rngd_jit.language.dma import check_fill
-from rngd_jit.language.recorder import issuer
+from rngd_jit.language.recorder import doubt, issuer
 from rngd_jit.mapping import Padding
 from rngd_jit.mapping.terms import has_padding
 from rngd_jit.source.effects import Fill
@@ -30,7 +30,12 @@ def memset(ctx: object, target: View, value: object) -> None:
     number = _float(value, target.dtype) if target.dtype.is_float else _integer(value, target.dtype)
     if target.start or has_padding(target.element.terms, Padding.Bottom):
         check_fill(target)
-        warn("the vendor's compiler takes a memset only of a whole tensor; fill the tensor, not a tile of it")
+    if target.start or target.first_unit or has_padding(target.terms, Padding.Bottom):
+        doubt(
+            "the vendor's compiler takes a memset only of a whole tensor; fill the tensor, not a tile of it"
+        )
+    if target.dtype == f4e2m1:
+        doubt("the vendor's compiler has no memset of f4e2m1; load the tensor from HBM")
     check_aligned(target.dtype, [target.element.size], 1, "the tensor of memset", "pad it to an even length")
     recorder.emit(Fill(target, number))
 

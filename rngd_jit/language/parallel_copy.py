@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from rngd_jit.errors import MappingError
 from rngd_jit.language import views
 from rngd_jit.language.dma import parallel_copy
 from rngd_jit.language.recorder import Issuer, issuer
+from rngd_jit.language.scalars import Whole
 from rngd_jit.language.shuffle import Units
 from rngd_jit.language.stored import readable
 from rngd_jit.language.tensors import DmTensor, new_dm
@@ -19,7 +20,7 @@ class ParallelCopies(Issuer):
     def parallel_copy_cluster_slice(
         self,
         tensor: DmTensor,
-        slice_indices: Sequence[int],
+        slice_indices: Iterable[Whole],
         axis: MappingLike,
         sliced: MappingLike | None = None,
         element: MappingLike | None = None,
@@ -41,7 +42,7 @@ class ParallelCopies(Issuer):
     def parallel_copy_chip_slice(
         self,
         tensor: DmTensor,
-        slice_indices: Sequence[int],
+        slice_indices: Iterable[Whole],
         axis: MappingLike,
         sliced: MappingLike | None = None,
         element: MappingLike | None = None,
@@ -58,7 +59,7 @@ class ParallelCopies(Issuer):
         self,
         tensor: DmTensor,
         units: Units,
-        indices: Sequence[int],
+        indices: Iterable[Whole],
         axis: MappingLike,
         given: tuple[MappingLike | None, MappingLike | None],
         step: str,

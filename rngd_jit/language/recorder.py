@@ -21,6 +21,7 @@ from rngd_jit.errors import CapacityError, ConstraintError, KernelError, Locatio
 from rngd_jit.isa.index import Counter, Int, Truth
 from rngd_jit.isa.memory import Buffer, Memory
 from rngd_jit.isa.rounds import Requirement, Scope
+from rngd_jit.language.namesakes import name_namesakes
 from rngd_jit.mapping import Mapping
 from rngd_jit.origin import Stack, Stacks
 from rngd_jit.source.effects import Effect
@@ -31,6 +32,9 @@ T = TypeVar("T")
 
 MAX_ROUNDS = 1 << 22
 """Of all of a kernel's rolled loops and branches together. An estimate holds a few numbers for each."""
+
+Doubts = tuple[tuple[str, Location], ...]
+"""The arguments of the warnings that a trace will give if it succeeds."""
 
 _current: ContextVar[Recorder | None] = ContextVar("recorder", default=None)
 
@@ -85,6 +89,7 @@ class Checkpoint(NamedTuple):
     rounds: int
     requirements: tuple[Requirement, ...]
     probes: frozenset[str]
+    doubts: Doubts
 
 
 class Recorder:
@@ -97,6 +102,9 @@ class Recorder:
         self.values = self.buffers = self._rounds = 0
         self.requirements: tuple[Requirement, ...] = ()
         self.probes: frozenset[str] = frozenset()
+        self.doubts: Doubts = ()
+        self.sdk: tuple[int, int] | None = None
+        """The version of `furiosa-opt-std` that the kernel is written for, if its reader knows of one."""
         self.precedents: dict[object, dict[object, Precedent]] = {}
         """For each kind of stream that a pass has begun with."""
         self._effects: list[Effect] | None = None
@@ -176,10 +184,12 @@ class Recorder:
             self.levels.pop().is_open = False
 
     def checkpoint(self) -> Checkpoint:
-        return Checkpoint(self.values, self.buffers, self._rounds, self.requirements, self.probes)
+        return Checkpoint(
+            self.values, self.buffers, self._rounds, self.requirements, self.probes, self.doubts
+        )
 
     def rewind(self, checkpoint: Checkpoint) -> None:
-        self.values, self.buffers, self._rounds, self.requirements, self.probes = checkpoint
+        self.values, self.buffers, self._rounds, self.requirements, self.probes, self.doubts = checkpoint
 
 
 def active() -> Recorder | None:
@@ -191,6 +201,13 @@ def current(what: str) -> Recorder:
     if (recorder := active()) is None:
         raise ConstraintError(f"{what} works only inside a kernel: call it from a function under @device")
     return recorder
+
+
+def doubt(message: str) -> None:
+    """Warns of a step that runs here, and may not on a card. An error anywhere in the trace comes first."""
+    recorder, warning = current("a step"), (message, here())
+    if warning not in recorder.doubts:
+        recorder.doubts += (warning,)
 
 
 def require(condition: Truth, subject: Int, explain: Callable[[Any], KernelError]) -> None:
@@ -231,14 +248,18 @@ def step(function: Callable[P, T]) -> Callable[P, T]:
         for keyword, given in kwargs.items():
             operands[keyword] = recorder.operand(given)
         effects = recorder._effects = []
-        buffers = recorder.buffers
+        buffers, doubts = recorder.buffers, recorder.doubts
         try:
             result = function(*args, **kwargs)
+        except KernelError as error:
+            recorder.doubts = doubts  # the kernel may catch this, and try another way
+            name_namesakes(error, operands.values())
+            raise
         finally:
             recorder._effects = None
         value = None if result is None else result._adopt(recorder)
         recorder.append(made := Step(name, operands, value, (*effects,), stack, recorder.regions))
-        is_pure = not effects and recorder.buffers == buffers
+        is_pure = not effects and recorder.buffers == buffers and recorder.doubts is doubts
         if precedents is not None and is_pure and result is not args[0] and all(map(_is_plain, args[1:])):
             precedents[key] = Precedent(made, result, args)
         return result

@@ -8,9 +8,9 @@ from rngd_jit.chip import LANE_COUNTS
 from rngd_jit.dtypes import DType, f32, i32
 from rngd_jit.errors import ConstraintError, MappingError
 from rngd_jit.isa.memory import Memory, View
-from rngd_jit.isa.stages import Write
+from rngd_jit.isa.stages import VectorInit, Write
 from rngd_jit.language.checks import check_dtype, every_position, expect, joined, settle
-from rngd_jit.language.recorder import Recorder, current
+from rngd_jit.language.recorder import Recorder, current, doubt
 from rngd_jit.language.space import Space, space
 from rngd_jit.language.stored import SliceTensor, new_view
 from rngd_jit.language.stream import Stream, TuTensor, by_shape
@@ -109,6 +109,13 @@ class CanApplyToVrf(TuTensor):
         element = joined(stream.time, stream.packet) if element is None else element
         tensor = new_vrf(stream.recorder, stream.dtype, stream.space, element)
         stream.check_same_digits(tensor._view, "to_vrf")
+        sdk = stream.recorder.sdk
+        is_computed = stream.queue == "main" and any(isinstance(each, VectorInit) for each in stream.stages)
+        if is_computed and sdk and sdk <= (0, 6):
+            doubt(
+                f"with SDK {sdk[0]}.{sdk[1]}, a vector pass on Main that ends in to_vrf has been seen to "
+                "hang a card; commit it, and load the VRF in a second pass on ctx.sub, or use a later SDK"
+            )
         _store(stream, tensor._view)
         return tensor
 

@@ -4,12 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from itertools import islice
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
 
 from rngd_jit.errors import ConstraintError
 from rngd_jit.isa import index
 from rngd_jit.isa.index import Int, Truth
 from rngd_jit.language.recorder import Level, Recorder, Result, require
+
+Whole: TypeAlias = int | np.integer[Any]
+Real: TypeAlias = float | np.number[Any]
+"""What authors may give for a number that is known while tracing."""
 
 MAX_TERMS = 256
 """The numbers and operators in one expression."""
@@ -84,14 +90,14 @@ class RuntimeBool(_OnDevice):
     __lt__ = __le__ = __gt__ = __ge__ = _not_a_number
 
 
-_Arithmetic = Callable[["RuntimeInt", "RuntimeInt | int"], "RuntimeInt"]
+_Arithmetic = Callable[["RuntimeInt", "RuntimeInt | Whole"], "RuntimeInt"]
 _Comparison = Callable[["RuntimeInt", object], RuntimeBool]
 
 
 def _arithmetic(sign: str) -> tuple[_Arithmetic, _Arithmetic]:
     """The operator, and its reflection."""
 
-    def apply(self: RuntimeInt, other: RuntimeInt | int, reflected: bool = False) -> RuntimeInt:
+    def apply(self: RuntimeInt, other: RuntimeInt | Whole, reflected: bool = False) -> RuntimeInt:
         left, right = (
             self._read(),
             integer(other, f"each side of {sign} with a loop's index or a runtime scalar"),

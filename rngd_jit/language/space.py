@@ -11,6 +11,7 @@ from rngd_jit.errors import ConstraintError
 from rngd_jit.isa.index import Int
 from rngd_jit.isa.memory import View
 from rngd_jit.language import views
+from rngd_jit.language.scalars import Whole
 from rngd_jit.language.shuffle import Units
 from rngd_jit.mapping import Mapping, MappingLike, as_mapping, m, memoised, pad, padding_advice
 from rngd_jit.mapping.terms import same_cells
@@ -51,10 +52,14 @@ class Space:
             "slice": (slices, 1),
         }
 
+    def held(self, level: str) -> Mapping:
+        """One level, with what a tile hides as `Bottom` padding."""
+        return self._levels()[level][0]
+
     def tile(
         self,
         level: Literal["chip", "cluster", "slice"],
-        window: tuple[views.Start, MappingLike, int],
+        window: tuple[views.Start, MappingLike, Whole],
         given: MappingLike | None,
         writable: bool,
     ) -> Space:

@@ -10,7 +10,7 @@ from rngd_jit.dtypes import DType
 from rngd_jit.errors import ConstraintError
 from rngd_jit.isa.memory import Memory, View
 from rngd_jit.language.checks import check_distinct, expect
-from rngd_jit.language.recorder import Recorder
+from rngd_jit.language.recorder import Recorder, doubt
 from rngd_jit.language.space import Space
 from rngd_jit.language.traced import Traced
 from rngd_jit.mapping import Mapping, memoised
@@ -26,6 +26,8 @@ class Tensor(Traced):
     _view: View
     element: Mapping
     _writable: bool = attrs.field(default=True, kw_only=True)
+    _unwritable_on_card: str = attrs.field(default="", kw_only=True)
+    """Why the vendor's SDK cannot write through this view, and what to change."""
 
     @property
     def dtype(self) -> DType:
@@ -73,11 +75,19 @@ def readable(tensor: object, kind: type[T], what: str) -> View:
     return checked._view
 
 
-def writable(tensor: object, kind: type[T], what: str) -> View:
-    """`readable`, for an argument that is written."""
+def mutable(tensor: object, kind: type[T], what: str) -> View:
+    """`readable`, for an argument that may be written."""
     if not expect(tensor, kind, what)._writable:
         raise ConstraintError(f"{what} is a read-only view(); use the tensor itself or its view_mut()")
     return readable(tensor, kind, what)
+
+
+def writable(tensor: T, kind: type[T], what: str) -> View:
+    """`readable`, for an argument that is written."""
+    view = mutable(tensor, kind, what)
+    if tensor._unwritable_on_card:
+        doubt(f"{what} {tensor._unwritable_on_card}")
+    return view
 
 
 @memoised

@@ -9,11 +9,12 @@ from typing import NamedTuple
 import attrs
 
 from rngd_jit import chip
-from rngd_jit.errors import ConstraintError, MappingError, warn
+from rngd_jit.errors import ConstraintError, MappingError
 from rngd_jit.isa.stages import Switch
 from rngd_jit.isa.switch_config import (
     CustomBroadcastConfig,
     ForwardingConfig,
+    InterTransposeConfig,
     RegularConfig,
     SwitchConfig,
 )
@@ -27,6 +28,7 @@ from rngd_jit.language.checks import (
     settle,
 )
 from rngd_jit.language.collect import CanApplyCollect
+from rngd_jit.language.recorder import doubt
 from rngd_jit.language.space import space
 from rngd_jit.language.stream import Stream, TuTensor
 from rngd_jit.mapping import (
@@ -122,22 +124,24 @@ def _routed(stream: Stream, routing: _Routing) -> Stream:
     switched = stream.then(stage, space=new, time=routing.time)
     check_distinct(switched.terms, "the stream after the switch")
     check_reachable(new.mapping.terms, Mapping(switched.local_terms).terms, stream.sources[0].remote)
-    if live := _partly_live(old.mapping.terms, routing.routes, routing.heard):
-        warn(
-            f"{routing.config!r} makes a slice wait for {routing.heard} others, of which only {live} are "
-            f"live in {old.slice!r}. A card has been seen to hang on such a ring; choose a configuration "
-            "that selects only the live slices, or make them all live"
+    is_broadcast = not isinstance(routing.config, InterTransposeConfig)
+    if live := _partly_live(old.mapping.terms, routing.routes, routing.heard, is_broadcast):
+        doubt(
+            f"{routing.config!r} makes a slice wait for {routing.heard} others, of which only {live} "
+            f"{'are' if live > 1 else 'is'} live in {old.slice!r}. A card has been seen to hang on such a "
+            "ring, unless a single live slice broadcasts; choose a configuration that selects only the live "
+            "slices, make them all live, or move the cells with to_dm"
         )
     return switched
 
 
 @cached
-def _partly_live(slices: Terms, routes: Routes, heard: int) -> int:
-    """The live sources of a slice that has more than one but not all of them; 0 if there is no such slice."""
+def _partly_live(slices: Terms, routes: Routes, heard: int, is_broadcast: bool) -> int:
+    """The live sources of a slice that has some but not all, or else 0. A broadcast may have just one."""
     ring, mask = len(routes), live_mask(slices)
     rings = {mask >> first & (1 << ring) - 1 for first in range(0, mask.bit_length(), ring)}
     counts = (sum(live >> source & 1 for source in route) for live in rings for route in set(routes))
-    return max((count for count in counts if 1 < count < heard), default=0)
+    return max((count for count in counts if (1 if is_broadcast else 0) < count < heard), default=0)
 
 
 def _regular(

@@ -2,24 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Literal, NoReturn, Self
 
 import attrs
 
+from rngd_jit.chip import DM_WORD_BYTES
 from rngd_jit.dtypes import DType
 from rngd_jit.errors import ConstraintError, Location
 from rngd_jit.isa.memory import Memory, View
 from rngd_jit.language import indexed, views
-from rngd_jit.language.checks import check_storable
+from rngd_jit.language.checks import check_storable, in_bytes, round_up
 from rngd_jit.language.dma import parallel_copy, transfer
 from rngd_jit.language.memset import memset
-from rngd_jit.language.recorder import Issuer, Recorder, current
+from rngd_jit.language.recorder import Issuer, Recorder, current, doubt
+from rngd_jit.language.scalars import Real, Whole
 from rngd_jit.language.shuffle import Units, shuffle
 from rngd_jit.language.space import Space, chip_mapping, space
-from rngd_jit.language.stored import SliceTensor, Tensor, checked_label, new_view, readable, writable
+from rngd_jit.language.stored import SliceTensor, Tensor, checked_label, mutable, new_view, readable, writable
 from rngd_jit.language.views import Start
-from rngd_jit.mapping import Mapping, MappingLike, as_mapping
+from rngd_jit.mapping import Mapping, MappingLike, Padding, as_mapping, padding_advice
+from rngd_jit.mapping.terms import has_padding
+
+_SLICE_TILE = (
+    "is a slice_tile, which the vendor's compiler can only read; write a whole tensor, or a tile of its "
+    "Element, Cluster or Chip"
+)
 
 
 class Movable(Tensor):
@@ -29,16 +37,19 @@ class Movable(Tensor):
 
     def view_mut(self) -> Self:
         """The same cells, as the target of a move or a commit."""
-        writable(self, type(self), "the tensor of view_mut")
+        mutable(self, type(self), "the tensor of view_mut")
         return self
 
-    def tile(self, start: Start, index: MappingLike, length: int, element: MappingLike | None = None) -> Self:
+    def tile(
+        self, start: Start, index: MappingLike, length: Whole, element: MappingLike | None = None
+    ) -> Self:
         """The `length` positions of `index` from `start`, which the tile numbers from 0. Nothing moves.
 
         Its Element keeps every position, with the others as padding: `Top` or `Bottom`, if it is given.
         """
         view = views.tile(self._cells("tile"), start, index, length, element)
-        return attrs.evolve(self, view=view, element=views.declared(view.element, element, self._writable))
+        tile = attrs.evolve(self, view=view, element=views.declared(view.element, element, self._writable))
+        return tile if element is None else tile._with_holes(tile.element, view.element)
 
     def pad(self, element: MappingLike) -> Self:
         """A read-only view whose Element has more padding after the last cell."""
@@ -54,6 +65,28 @@ class Movable(Tensor):
     def to_hbm_view(self, ctx: Issuer, target: HbmTensor) -> None:
         """Moves every cell into an existing tensor in HBM."""
         self._move(ctx, writable(target, HbmTensor, "the target of to_hbm_view"), "to_hbm_view")
+
+    def _with_holes(self, declared: Mapping, held: Mapping) -> Self:
+        """Rust spells out a tile's holes, and the SDK holds their kind to the use that is made of it."""
+        if (
+            not self._recorder.sdk
+            or self._recorder.sdk < (0, 6)
+            or not has_padding(held.terms, Padding.Bottom)
+        ):
+            return self
+        is_closed = has_padding(declared.terms, Padding.Bottom)
+        if is_closed and not self._writable:
+            doubt(
+                "the vendor's SDK wants plain padding for the holes of a tile of a view(), and "
+                f"{declared!r} has Bottom; declare it as m![{Mapping(views.opened(declared.terms))}]"
+            )
+        if is_closed:
+            return self
+        reason = (
+            f"is a tile whose holes are plain padding in {declared!r}, and the vendor's SDK writes only to "
+            f"one whose holes are Bottom; declare it as m![{held}]"
+        )
+        return attrs.evolve(self, unwritable_on_card=reason)
 
     def _cells(self, step: str) -> View:
         return readable(self, Movable, f"the source of {step}")
@@ -103,11 +136,12 @@ class HbmTensor(Movable):
         return self._to_hbm(ctx, self.chip if chip is None else chip, element)
 
     def chip_tile(
-        self, start: Start, index: MappingLike, length: int, chip: MappingLike | None = None
+        self, start: Start, index: MappingLike, length: Whole, chip: MappingLike | None = None
     ) -> HbmTensor:
         """`tile` along the Chip mapping."""
         view = views.chip_tile(self._cells("chip_tile"), start, index, length, chip)
-        return attrs.evolve(self, view=view, chip=views.declared(view.space, chip, self._writable))
+        tile = attrs.evolve(self, view=view, chip=views.declared(view.space, chip, self._writable))
+        return tile if chip is None else tile._with_holes(tile.chip, view.space)
 
     def reshape(self, element: MappingLike, *, chip: MappingLike | None = None) -> HbmTensor:
         """The same bytes under mappings of the same sizes. Nothing moves, so it is no transpose."""
@@ -139,14 +173,14 @@ class HbmTensor(Movable):
         indexed.gather(self._recorder, table, index, target._view, step)
         return target
 
-    def hbm_chip_shuffle(self, ctx: Issuer, shuffle_pattern: Sequence[int]) -> HbmTensor:
+    def hbm_chip_shuffle(self, ctx: Issuer, shuffle_pattern: Iterable[Whole]) -> HbmTensor:
         """A new tensor whose chip `n` has the cells of chip `shuffle_pattern[n]`, on either DMA."""
         step = "hbm_chip_shuffle"
         source, target = self._cells(step), new_hbm(self._recorder, self.dtype, self.chip, self.element)
         shuffle(ctx, source, target._view, Units("chip", self.chip.size, 1), shuffle_pattern, step)
         return target
 
-    def hbm_cluster_shuffle(self, ctx: Issuer, shuffle_pattern: Sequence[int]) -> NoReturn:
+    def hbm_cluster_shuffle(self, ctx: Issuer, shuffle_pattern: Iterable[Whole]) -> NoReturn:
         """Always refused: the vendor's SDK declares it and cannot compile it."""
         raise ConstraintError(
             "the vendor's SDK has no working hbm_cluster_shuffle, since HBM belongs to no cluster; "
@@ -195,31 +229,33 @@ class DmTensor(SliceTensor, Movable):
             where = space(self._recorder.topology, self.chip, self.cluster, slice)
         target = new_dm(self._recorder, self.dtype, where, element)
         parallel_copy(ctx, source, target._view, "to_dm_pcopy")
+        _doubt_pcopy(self._recorder, "to_dm_pcopy")
         return target
 
     def to_dm_view_pcopy(self, ctx: Issuer, target: DmTensor) -> None:
         """`to_dm_view` as a parallel copy, on `ctx.sub`. It makes no copies along new digits."""
         step = "to_dm_view_pcopy"
         parallel_copy(ctx, self._cells(step), writable(target, DmTensor, f"the target of {step}"), step)
+        _doubt_pcopy(self._recorder, step)
 
-    def memset(self, value: float, ctx: Issuer) -> None:
+    def memset(self, value: Real, ctx: Issuer) -> None:
         """Sets every live cell, on `ctx.sub`. A float is rounded to the tensor's type."""
         memset(ctx, writable(self, DmTensor, "the tensor of memset"), value)
 
     def chip_tile(
-        self, start: Start, index: MappingLike, length: int, chip: MappingLike | None = None
+        self, start: Start, index: MappingLike, length: Whole, chip: MappingLike | None = None
     ) -> DmTensor:
         """`tile` along the Chip mapping."""
         return self._tile("chip", (start, index, length), chip)
 
     def cluster_tile(
-        self, start: Start, index: MappingLike, length: int, cluster: MappingLike | None = None
+        self, start: Start, index: MappingLike, length: Whole, cluster: MappingLike | None = None
     ) -> DmTensor:
         """`tile` along the Cluster mapping."""
         return self._tile("cluster", (start, index, length), cluster)
 
     def slice_tile(
-        self, start: Start, index: MappingLike, length: int, slice: MappingLike | None = None
+        self, start: Start, index: MappingLike, length: Whole, slice: MappingLike | None = None
     ) -> DmTensor:
         """`tile` along the Slice mapping. A pass over it runs in those slices, and its result stays."""
         return self._tile("slice", (start, index, length), slice)
@@ -227,13 +263,15 @@ class DmTensor(SliceTensor, Movable):
     def _tile(
         self,
         level: Literal["chip", "cluster", "slice"],
-        window: tuple[Start, MappingLike, int],
+        window: tuple[Start, MappingLike, Whole],
         given: MappingLike | None,
     ) -> DmTensor:
         view, where = self._cells(f"{level}_tile"), self._space.tile(level, window, given, self._writable)
-        return attrs.evolve(
-            self, view=attrs.evolve(view, space=where.mapping, first_unit=where.shift), space=where
-        )
+        view = attrs.evolve(view, space=where.mapping, first_unit=where.shift)
+        tile = attrs.evolve(self, view=view, space=where)
+        if level == "slice":
+            return attrs.evolve(tile, unwritable_on_card=_SLICE_TILE)
+        return tile if given is None else tile._with_holes(as_mapping(given), where.held(level))
 
     def reshape(
         self,
@@ -271,23 +309,34 @@ class DmTensor(SliceTensor, Movable):
             "store it to HBM and use dma_scatter"
         )
 
-    def dm_cluster_shuffle(self, ctx: Issuer, shuffle_pattern: Sequence[int]) -> DmTensor:
+    def dm_cluster_shuffle(self, ctx: Issuer, shuffle_pattern: Iterable[Whole]) -> DmTensor:
         """A new tensor whose cluster `n` has the cells of cluster `shuffle_pattern[n]`, on each chip."""
         return self._shuffle(ctx, self._space.clusters, shuffle_pattern, "dm_cluster_shuffle")
 
-    def dm_chip_shuffle(self, ctx: Issuer, shuffle_pattern: Sequence[int]) -> DmTensor:
+    def dm_chip_shuffle(self, ctx: Issuer, shuffle_pattern: Iterable[Whole]) -> DmTensor:
         """A new tensor whose chip `n` has the cells of chip `shuffle_pattern[n]`."""
         return self._shuffle(ctx, self._space.chips, shuffle_pattern, "dm_chip_shuffle")
 
-    def _shuffle(self, ctx: Issuer, units: Units, pattern: Sequence[int], step: str) -> DmTensor:
+    def _shuffle(self, ctx: Issuer, units: Units, pattern: Iterable[Whole], step: str) -> DmTensor:
         source, target = self._cells(step), new_dm(self._recorder, self.dtype, self._space, self.element)
         shuffle(ctx, source, target._view, units, pattern, step)
         return target
 
 
+def _doubt_pcopy(recorder: Recorder, step: str) -> None:
+    if recorder.sdk:
+        doubt(f"no SDK compiles {step}, and 0.7 removes it; copy on ctx.tdma, or with a pass on ctx.sub")
+
+
 def new_dm(recorder: Recorder, dtype: DType, where: Space, element: MappingLike) -> DmTensor:
     check_storable(dtype)
     element = as_mapping(element)
+    if element.size % (word := dtype.elements(DM_WORD_BYTES)):
+        doubt(
+            f"the vendor's compiler takes a tensor in DM only if each slice's share is a multiple of "
+            f"{DM_WORD_BYTES} B, and {element!r} is {in_bytes(dtype, element.size)} of {dtype}; use "
+            + padding_advice(element, round_up(element.size, word))
+        )
     return DmTensor(recorder, new_view(recorder, Memory.DM, dtype, where, element), element, where)
 
 

@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
+import sys
+from numbers import Number
+from types import FrameType
 from typing import Any
 
 from rngd_jit.dtypes import DType
-from rngd_jit.language.recorder import Level, Recorder, Result, Steps
+from rngd_jit.errors import is_ours, warn
+from rngd_jit.language.host_code import is_comparing
+from rngd_jit.language.recorder import Level, Recorder, Result, Steps, active
 from rngd_jit.mapping import Mapping
 from rngd_jit.source.program import Value
 
 UNMADE: Any = None
 """In place of a value, until the step that makes it has ended."""
+
+_WAYS_TO_BRANCH = (
+    "Choose by element with TagMode.Comparison and Branched, or by a runtime scalar with ctx.when"
+)
 
 
 class Traced(Steps, Result):
@@ -32,3 +41,29 @@ class Traced(Steps, Result):
         if not level.is_open and maker is recorder:  # the step itself refuses one of another kernel
             level.check_open(value.kind)
         return value
+
+    def __bool__(self) -> bool:
+        if _is_authors(sys._getframe(1)):
+            warn(
+                f"Python tests this {type(self).__name__} while the kernel is traced, when it has no values, "
+                f"so it is always true. {_WAYS_TO_BRANCH}; for an optional tensor, write `is not None`"
+            )
+        return True
+
+    def __eq__(self, other: object) -> bool:
+        frame = sys._getframe(1)
+        is_data = isinstance(other, Number) or hasattr(other, "__array_interface__")
+        if _is_authors(frame) and (is_data or (isinstance(other, Traced | list) and is_comparing(frame))):
+            warn(
+                f"Python compares this {type(self).__name__} while the kernel is traced, when it has no "
+                f"values, so it equals nothing but itself. {_WAYS_TO_BRANCH}; for the same tensor, write `is`"
+            )
+        return True if other is self else NotImplemented
+
+    __hash__ = object.__hash__
+
+
+def _is_authors(frame: FrameType) -> bool:
+    """The Rust reader has a function that bears the name of the author's file, so its module decides."""
+    is_inside = is_ours(frame.f_code.co_filename) or is_ours(frame.f_globals.get("__file__") or "")
+    return active() is not None and not is_inside

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import dataclasses
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from rngd_jit.chip import Topology
 from rngd_jit.dtypes import DType
-from rngd_jit.errors import ConstraintError, KernelError, Location
+from rngd_jit.errors import ConstraintError, KernelError, Location, warn
 from rngd_jit.isa.memory import View
 from rngd_jit.isa.trace import Parameter
 from rngd_jit.language.context import Context
 from rngd_jit.language.hbm_scalar import HbmScalar
-from rngd_jit.language.recorder import Recorder
+from rngd_jit.language.leftovers import warn_of_leftovers
+from rngd_jit.language.recorder import Operand, Recorder, active
 from rngd_jit.language.stored import readable
 from rngd_jit.language.tensors import HbmTensor, new_hbm
 from rngd_jit.mapping import Mapping, m
@@ -49,7 +51,33 @@ def trace(
         returned = body(Context(recorder), arguments)
         results = tuple(_result(recorder, result, location) for result in returned)
         steps = recorder.close(outermost)
-    return Source(name, topology, location, inputs, steps, results, recorder.requirements, recorder.buffers)
+        source = Source(
+            name, topology, location, inputs, steps, results, recorder.requirements, recorder.buffers
+        )
+        for warning in recorder.doubts:
+            warn(*warning)
+        warn_of_leftovers(source)
+    return source
+
+
+def check_not_nested(name: str, arguments: Iterable[object]) -> None:
+    """Refuses to launch the kernel called `name` on the context or tensors of one that is being traced."""
+    if (outer := active()) and any(map(_is_traced, arguments)):
+        raise ConstraintError(
+            f"kernels do not nest: {name} is a Kernel, which only the host launches, and {outer.name} calls "
+            "it with its own context or tensors. To share steps, put them in a plain function that takes "
+            f"ctx, with no @device, and call that; or launch {name} from the host, after {outer.name}"
+        )
+
+
+def _is_traced(argument: object) -> bool:
+    if dataclasses.is_dataclass(argument):
+        argument = tuple(getattr(argument, field.name, None) for field in dataclasses.fields(argument))
+    return (
+        any(map(_is_traced, argument))
+        if isinstance(argument, tuple | list)
+        else isinstance(argument, Operand)
+    )
 
 
 def _argument(recorder: Recorder, declared: Declared, location: Location) -> HbmTensor | HbmScalar:

@@ -12,7 +12,7 @@ from rngd_jit.isa.index import Int
 from rngd_jit.isa.memory import Memory, View
 from rngd_jit.language.checks import check_distinct
 from rngd_jit.language.recorder import require
-from rngd_jit.language.scalars import RuntimeInt, integer
+from rngd_jit.language.scalars import RuntimeInt, Whole, integer
 from rngd_jit.mapping import Loop, Mapping, MappingLike, Padding, as_mapping, memoised, tiling
 from rngd_jit.mapping.nest import reach
 from rngd_jit.mapping.sequencer import cells
@@ -31,7 +31,7 @@ from rngd_jit.mapping.terms import (
     weighted,
 )
 
-Start = int | RuntimeInt
+Start = Whole | RuntimeInt
 """Of a tile."""
 
 
@@ -85,7 +85,7 @@ def _tiles(
 
 
 def cut(
-    held: Mapping, start: Start, index: MappingLike, length: int, given: MappingLike | None, name: str
+    held: Mapping, start: Start, index: MappingLike, length: Whole, given: MappingLike | None, name: str
 ) -> tuple[Mapping, Int]:
     """A tile of the mapping called `name`, with `Bottom` holes, and the position where it starts."""
     first = integer(start, "a tile's start, which comes before its Index,")
@@ -129,12 +129,12 @@ def _read_only(held: Mapping) -> Mapping:
     return _named(opened(held.terms), held)
 
 
-def tile(view: View, start: Start, index: MappingLike, length: int, element: MappingLike | None) -> View:
+def tile(view: View, start: Start, index: MappingLike, length: Whole, element: MappingLike | None) -> View:
     held, offset = cut(view.element, start, index, length, element, "Element")
     return View(view.buffer, view.dtype, view.space, held, view.start + offset, view.first_unit)
 
 
-def chip_tile(view: View, start: Start, index: MappingLike, length: int, chip: MappingLike | None) -> View:
+def chip_tile(view: View, start: Start, index: MappingLike, length: Whole, chip: MappingLike | None) -> View:
     """Of a view of HBM."""
     held, shift = cut(view.space, start, index, length, chip, "Chip")
     return attrs.evolve(view, space=held, first_unit=view.first_unit + shift)

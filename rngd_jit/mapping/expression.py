@@ -6,7 +6,7 @@ import functools
 import operator
 from collections.abc import Callable, Iterable
 from numbers import Integral
-from typing import Any, ParamSpec, TypeAlias, TypeVar
+from typing import Any, ParamSpec, SupportsIndex, TypeAlias, TypeVar
 
 from rngd_jit.errors import MappingError
 from rngd_jit.mapping import terms as algebra
@@ -112,7 +112,7 @@ class Mapping:
             return found
         return {axis.name: dict(found).get(axis, 0) for axis in self._axes}
 
-    def split(self, size: int) -> tuple[Mapping, Mapping]:
+    def split(self, size: SupportsIndex) -> tuple[Mapping, Mapping]:
         """`(self / size, self % size)` in normal form."""
         return self._split(self._divisor(size, "/"))
 
@@ -130,15 +130,15 @@ class Mapping:
         named: dict[str, Mapping] = {axis.name: axis for axis in axes}
         return parse(text, named, m.__getitem__, _OPERATORS)
 
-    def __truediv__(self, size: int) -> Mapping:
+    def __truediv__(self, size: SupportsIndex) -> Mapping:
         return self._derive("/", self._divisor(size, "/"))
 
     __floordiv__ = __truediv__
 
-    def __mod__(self, size: int) -> Mapping:
+    def __mod__(self, size: SupportsIndex) -> Mapping:
         return self._derive("%", self._divisor(size, "%"))
 
-    def _divisor(self, size: int, sign: str) -> int:
+    def _divisor(self, size: SupportsIndex, sign: str) -> int:
         size = _count(size, f"the right side of `{sign}`")
         if self.size % size:
             raise MappingError(
@@ -194,7 +194,7 @@ class Axis(Mapping):
 
     __slots__ = ()
 
-    def __init__(self, name: str, size: int) -> None:
+    def __init__(self, name: str, size: SupportsIndex) -> None:
         if not isinstance(name, str) or not name.isidentifier():
             raise MappingError(f"an axis needs a name that is an identifier, not {name!r}")
         symbol = Symbol(name, _count(size, f"the size of axis {name}"))
@@ -205,7 +205,8 @@ class Axis(Mapping):
         return self._axes[0].name
 
 
-MappingLike: TypeAlias = Mapping | int
+MappingLike: TypeAlias = Mapping | SupportsIndex
+"""A number, Python's or NumPy's, is a broadcast."""
 
 
 def _is_whole(value: Any) -> bool:
@@ -238,12 +239,12 @@ def last_operation(mapping: Mapping) -> tuple[Any, ...]:
     return mapping._made
 
 
-def axes(**sizes: int) -> tuple[Axis, ...]:
+def axes(**sizes: SupportsIndex) -> tuple[Axis, ...]:
     """Declares axes: `A, B = axes(A=8, B=512)`. Axes with the same name and size are the same axis."""
     return tuple(Axis(name, size) for name, size in sizes.items())
 
 
-def pad(mapping: MappingLike, size: int, kind: Padding = Padding.Top) -> Mapping:
+def pad(mapping: MappingLike, size: SupportsIndex, kind: Padding = Padding.Top) -> Mapping:
     """The vendor's `mapping # size`: adds padding up to `size` positions."""
     mapping, size = as_mapping(mapping), _count(size, "a padded size")
     if not isinstance(kind, Padding):
@@ -261,7 +262,7 @@ def padding_advice(mapping: Mapping, size: int) -> str:
     return f"pad({mapping!r}, {size}), in Rust m![{pad(mapping, size)}]"
 
 
-def resize(mapping: MappingLike, size: int) -> Mapping:
+def resize(mapping: MappingLike, size: SupportsIndex) -> Mapping:
     """The vendor's `mapping = size`: keeps the first `size` positions."""
     mapping, size = as_mapping(mapping), _count(size, "a resized size")
     if size > mapping.size:

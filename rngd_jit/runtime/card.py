@@ -14,6 +14,7 @@ from rngd_jit.chip import Topology
 from rngd_jit.dtypes import DType
 from rngd_jit.errors import ArgumentError, MappingError, here
 from rngd_jit.isa.memory import Buffer, Memory, View
+from rngd_jit.language.tracer import check_not_nested
 from rngd_jit.mapping import MappingLike, Padding, as_mapping, m, pad
 from rngd_jit.mapping.digits import repeated
 from rngd_jit.mapping.notation import notation
@@ -119,6 +120,7 @@ class Device:
             raise ArgumentError(
                 f"launch takes a Kernel first, which @device makes, not a {type(kernel).__name__}"
             )
+        check_not_nested(kernel.__name__, (*args, *kwargs.values()))
         if kernel._topology != self._topology:
             raise ArgumentError(
                 f"{kernel.__name__} is written for {kernel._topology}, but this device has {self._topology}; "

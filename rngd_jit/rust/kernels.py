@@ -21,6 +21,7 @@ from rngd_jit.rust import api
 from rngd_jit.rust.crate import Crate, DeviceFunction, crate_of
 from rngd_jit.rust.expressions import Evaluator
 from rngd_jit.rust.names import Item
+from rngd_jit.rust.pinned import pinned_sdk
 from rngd_jit.rust.syntax import MAX_NESTING, LimitError, Node, PanicError, split
 from rngd_jit.rust.types import generic_parameters
 from rngd_jit.rust.values import (
@@ -121,6 +122,7 @@ def _kernel(crate: Crate, function: DeviceFunction) -> Kernel:
     def body(ctx: Context, *arguments: Any) -> Any:
         values = [convert(each) for convert, each in zip(converters, arguments, strict=True)]
         with _bounded(location):
+            ctx._recorder.sdk = pinned_sdk(crate.package)
             _check_assertions(crate)
             return (
                 _result(Evaluator().invoke(Function(item, item.scope), [ctx, *values], env, None, node))

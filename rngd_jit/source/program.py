@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import attrs
@@ -97,6 +97,16 @@ def walk(block: Block) -> Iterator[Statement]:
                 yield from walk(body)
         elif not isinstance(statement, Step):
             yield from walk(statement.body)
+
+
+def flattened(operands: Iterable[object]) -> Iterator[object]:
+    """A step's operands, with the members of lists and of ternary and branched operands in their place."""
+    for operand in operands:
+        members = getattr(operand, "_branches", operand)
+        if type(members) is tuple:
+            yield from flattened(members)
+        else:
+            yield operand
 
 
 def has_effects(block: Block) -> bool:

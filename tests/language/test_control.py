@@ -143,6 +143,7 @@ def test_state_that_changes_no_step_is_allowed():
     assert program.instructions[3].source.start == 5 * X[0].size
 
 
+@pytest.mark.filterwarnings("ignore:the result of tile")
 def test_a_long_loop_is_not_traced_round_by_round(capsys):
     def body(ctx, x, n, out):
         for p in ctx.range(1000):
@@ -341,6 +342,7 @@ def test_nothing_jumps_out_of_a_branch():
         load(ctx, x, 0)
 
 
+@pytest.mark.filterwarnings("ignore:the result of to_dm")
 def test_a_jump_that_stays_in_its_branch_or_skips_nothing_is_allowed():
     def body(ctx, x, n, out):
         with ctx.when(n.to_spm(ctx.tdma) > 0):

@@ -46,6 +46,7 @@ def store(source, target, dtype=i8, slice=S):
         (lambda ctx: dm(i8, B).view().to_hbm_view(ctx.tdma, HbmTensor.new(i8, m[S, B])), "store", 32),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*each slice's share")
 def test_the_run_is_what_lies_together_on_both_sides(body, kind, run):
     (move,) = traced(body)
     assert (move.kind, move.run) == (kind, run)

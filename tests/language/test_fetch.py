@@ -30,6 +30,7 @@ def fetch(element, time, packet, dtype=i8, queue="main"):
         (fetch(m[T, Odd], m[1], pad(m[T, Odd], 16)), [(16, 1)], 16),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*is a multiple of 8 B")
 def test_loops_and_read_size(body, nest, access):
     stage = traced(body)[0].stages[0]
     assert (loops(stage.nest), stage.access) == (nest, access)
@@ -45,6 +46,7 @@ def test_loops_and_read_size(body, nest, access):
         (i8, Ragged, m[A, pad(Ragged, 64) / 32], pad(Ragged, 64) % 32),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*is a multiple of 8 B")
 def test_collect_makes_flits(dtype, fetched, time, packet):
     def body(ctx):
         stream = ctx.main.begin(dm(dtype, m[A, fetched])).fetch(A, fetched)

@@ -85,6 +85,7 @@ def test_the_last_tile_of_a_padded_axis_takes_in_its_padding():
     refused(lambda ctx: hbm(B).tile(0, B, 8).tile(4, pad(B % 8, 32), 8), MappingError, "lies outside")
 
 
+@pytest.mark.filterwarnings("ignore:.*is a slice_tile")
 def test_spatial_tiles_move_between_chips_clusters_and_slices():
     Chip, Cluster, Row = axes(Chip=2, Cluster=2, Row=256)
 
@@ -153,6 +154,7 @@ def test_pad_and_unpad_keep_the_cells():
         *((f32, 3.4028235e38), (bf16, bf16.numpy.type(3))),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*no memset of f4e2m1")
 def test_memset_replaces_every_cell(dtype, value):
     def body(ctx, x):
         loaded = x.to_dm(ctx.tdma, m[1], S, B)

@@ -1,5 +1,7 @@
 """Traces a few lines as a kernel on one PE, every slice holding the same mappings."""
 
+import warnings
+
 import pytest
 
 from rngd_jit import Context, DmTensor, axes, device, m
@@ -14,7 +16,9 @@ def traced(body, **topology):
     def kernel(ctx: Context):
         body(ctx)
 
-    return [each for each in kernel.trace().trace.instructions[:-1] if each.kind != "setup"]
+    with warnings.catch_warnings():  # a few lines need not come to anything
+        warnings.filterwarnings("ignore", "this pass stops at|the result of .* is dropped")
+        return [each for each in kernel.trace().trace.instructions[:-1] if each.kind != "setup"]
 
 
 def refused(body, error, *phrases):

@@ -95,6 +95,7 @@ def test_random_relayouts(seed, every_way):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.filterwarnings("ignore:.*is a slice_tile")
 def test_random_moves_between_tiles_that_alias(seed, every_way):
     rng = random.Random(seed)
     dtype = rng.choice([i4, i8, i32])

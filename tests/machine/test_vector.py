@@ -287,6 +287,7 @@ class RandomChain:
 
 
 @pytest.mark.parametrize("seed", range(60))
+@pytest.mark.filterwarnings("ignore:.*cannot read Stash")
 def test_random_chains(seed):
     dtype = (np.int32, np.float32)[seed % 2]
     x, v = oracle.samples(dtype, *SHAPE, seed=seed), oracle.samples(dtype, *SHAPE, seed=seed + 100)

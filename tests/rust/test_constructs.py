@@ -274,6 +274,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.filterwarnings("ignore:this pass stops at")
 def test_a_construct_has_rusts_meaning(tmp_path, name):
     value, body, items = CASES[name]
     np.testing.assert_array_equal(load_rust(crate(tmp_path, adding(body, items)), "shift")(X), X + value)

@@ -51,6 +51,7 @@ def test_an_older_operand(tmp_path, operand, others, negatives):
     np.testing.assert_array_equal(got, X + np.where(X < 0, negatives, others))
 
 
+@pytest.mark.filterwarnings("ignore:.*cannot read Stash")
 def test_an_older_branch_reads_the_stash(tmp_path):
     operand = "BranchOperands::new().stash_branch(GroupId::One).branch(3, GroupId::Zero)"
     got = tagged(tmp_path, f".vector_stash().vector_fxp(FxpBinaryOp::AddFxp, {operand})")

@@ -1,5 +1,7 @@
 """The source program keeps what the author wrote."""
 
+import pytest
+
 from rngd_jit import FxpBinaryOp, TagMode, i32, m
 from rngd_jit.isa.index import Arithmetic, Compare, Counter, Scalar
 from rngd_jit.source.effects import Flow, Move
@@ -87,6 +89,7 @@ def test_a_loop_and_a_branch_keep_their_bodies_once():
     assert [step.operands["start"] for step in branch.body if step.name == "tile"] == [loop.counter] * 2
 
 
+@pytest.mark.filterwarnings("ignore:the result of tile")
 def test_nested_loops_have_their_own_counters_and_pythons_range_leaves_no_loop():
     def body(ctx, x, n, out):
         for _ in range(2):

@@ -194,6 +194,7 @@ def test_the_advice_needs_no_scalars(page, scalars):
     assert 0 < saved < of
 
 
+@pytest.mark.filterwarnings("ignore:the result of to_dm")
 def test_the_advice_is_on_an_instruction_that_runs():
     def body(ctx, x, n, out):
         for p in ctx.range(6):

@@ -34,7 +34,8 @@ class _Builder:
     def tensor(self, side: str) -> Any:
         *space, element = map(self.mapping, self.row[side])
         if space:
-            return DmTensor.new(self.dtype, space[0], space[1], element)
+            whole_words = pad(element, element.size + -element.size % self.dtype.elements(8))
+            return DmTensor.new(self.dtype, space[0], space[1], whole_words).unpad(element)
         if not (offset := self.row.get(f"{side}_offset")):
             return HbmTensor.new(self.dtype, element)
         (whole,) = axes(Whole=offset + element.size)

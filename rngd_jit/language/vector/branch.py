@@ -11,10 +11,11 @@ import attrs
 from rngd_jit import chip
 from rngd_jit.errors import ConstraintError
 from rngd_jit.isa import vector as isa
-from rngd_jit.isa.vector import ALL_TAGS, Number, StashRead
+from rngd_jit.isa.vector import ALL_TAGS, StashRead
 from rngd_jit.language.checks import expect
 from rngd_jit.language.recorder import Operand, Recorder
 from rngd_jit.language.registers import VrfTensor
+from rngd_jit.language.scalars import Real
 
 T = TypeVar("T")
 Register: TypeAlias = VrfTensor | StashRead
@@ -40,28 +41,28 @@ class Cmp:
     False_: ClassVar[Cmp]
 
     _test: isa.Comparison
-    _boundary: Number = 0
+    _boundary: Real = 0
 
     @staticmethod
-    def Equal(boundary: Number) -> Cmp:
+    def Equal(boundary: Real) -> Cmp:
         """In f32 the two zeros are equal, and NaN equals nothing."""
         return Cmp(isa.Comparison.Equal, boundary)
 
     @staticmethod
-    def Less(boundary: Number) -> Cmp:
+    def Less(boundary: Real) -> Cmp:
         return Cmp(isa.Comparison.Less, boundary)
 
     @staticmethod
-    def Greater(boundary: Number) -> Cmp:
+    def Greater(boundary: Real) -> Cmp:
         return Cmp(isa.Comparison.Greater, boundary)
 
     @staticmethod
-    def LessUnsigned(boundary: Number) -> Cmp:
+    def LessUnsigned(boundary: Real) -> Cmp:
         """Compares bit patterns: `LessUnsigned(-0.0)` holds where an f32's sign bit is clear."""
         return Cmp(isa.Comparison.LessUnsigned, boundary)
 
     @staticmethod
-    def GreaterUnsigned(boundary: Number) -> Cmp:
+    def GreaterUnsigned(boundary: Real) -> Cmp:
         """Compares bit patterns."""
         return Cmp(isa.Comparison.GreaterUnsigned, boundary)
 
@@ -152,7 +153,7 @@ class VeOperandBuilder(Operand):
 
     _branches: tuple[tuple[int, object], ...] = ()
 
-    def imm(self, guard: TagGuard, value: Number | tuple[Number, Number]) -> VeOperandBuilder:
+    def imm(self, guard: TagGuard, value: Real | tuple[Real, Real]) -> VeOperandBuilder:
         """One more branch with a number, or a ternary operation's two. There may be three."""
         if is_register(value):
             raise ConstraintError(f"imm takes numbers, not {value!r}; a VRF tensor or Stash goes to rf")
@@ -164,7 +165,7 @@ class VeOperandBuilder(Operand):
             )
         return longer
 
-    def rf(self, guard: TagGuard, value: Register | tuple[Register, Number]) -> VeOperandBuilder:
+    def rf(self, guard: TagGuard, value: Register | tuple[Register, Real]) -> VeOperandBuilder:
         """The last branch, with a VRF tensor or `Stash`; for a ternary operation, with a number too."""
         if not is_register(value):
             raise ConstraintError(f"rf takes a tensor from to_vrf or Stash, not {value!r}; numbers go to imm")
@@ -192,11 +193,11 @@ class Branched:
     """Starts an operand that depends on the tag: `Branched.imm(negative, 0).rf(TagGuard.all(), vrf)`."""
 
     @staticmethod
-    def imm(guard: TagGuard, value: Number | tuple[Number, Number]) -> VeOperandBuilder:
+    def imm(guard: TagGuard, value: Real | tuple[Real, Real]) -> VeOperandBuilder:
         """A number, or a ternary operation's two, for the elements that pass `guard`."""
         return VeOperandBuilder().imm(guard, value)
 
     @staticmethod
-    def rf(guard: TagGuard, value: Register | tuple[Register, Number]) -> VeOperandBuilder:
+    def rf(guard: TagGuard, value: Register | tuple[Register, Real]) -> VeOperandBuilder:
         """A VRF tensor or `Stash` for the elements that pass `guard`. No branch may follow."""
         return VeOperandBuilder().rf(guard, value)

@@ -21,6 +21,7 @@ from rngd_jit.isa.vector import (
     LogicOp,
     TernaryArgMode,
 )
+from rngd_jit.language.scalars import Whole
 from rngd_jit.language.stream import TuTensor
 from rngd_jit.language.vector import reducers, steps
 from rngd_jit.language.vector.branch import TagGuard, passing_tags
@@ -59,7 +60,7 @@ class FromClip(CanApplyVectorFinal, CanApplyReinterpret):
 
 
 class FromFpToFxp(FromClip):
-    def vector_fp_to_fxp(self, int_width: int) -> VectorFpToFxpTensor:
+    def vector_fp_to_fxp(self, int_width: Whole) -> VectorFpToFxpTensor:
         """f32 to i32 with `31 - int_width` fraction bits: to nearest, ties away from zero, saturating."""
         return VectorFpToFxpTensor(steps.convert(self._stream, i32, int_width))
 
@@ -149,7 +150,7 @@ class FromFxp(FromNarrow, CanApplyStash):
         """`vector_fxp` with the arguments that `mode` picks: `Mode10` is `op(operand, stream)`."""
         return VectorFxpTensor(apply(self._stream, "vector_fxp", op, mode, operand))
 
-    def vector_fxp_to_fp(self, int_width: int) -> VectorFxpToFpTensor:
+    def vector_fxp_to_fp(self, int_width: Whole) -> VectorFxpToFpTensor:
         """i32 with `31 - int_width` fraction bits to f32."""
         return VectorFxpToFpTensor(steps.convert(self._stream, f32, int_width))
 

@@ -9,26 +9,30 @@ from typing import TypeAlias
 
 from rngd_jit import chip
 from rngd_jit.dtypes import DType, f32, i32
-from rngd_jit.errors import ConstraintError, MappingError, warn
+from rngd_jit.errors import ConstraintError, MappingError
 from rngd_jit.isa import vector as isa
 from rngd_jit.isa.memory import View
 from rngd_jit.isa.vector import ALL_TAGS, Apply, Number, Operation, Slot, StashRead
 from rngd_jit.language.checks import check_dtype, check_reachable, expect
+from rngd_jit.language.recorder import doubt
 from rngd_jit.language.registers import VrfTensor
+from rngd_jit.language.scalars import Real
 from rngd_jit.language.stored import readable
 from rngd_jit.language.stream import Stream
-from rngd_jit.language.vector.branch import Register, VeOperandBuilder
+from rngd_jit.language.vector.branch import GroupId, Register, TagGuard, VeOperandBuilder, passing_tags
 from rngd_jit.language.vector.stash import check_stash_read, check_unpaired
 from rngd_jit.mapping import digits, live_mask
 from rngd_jit.mapping.notation import notation
 from rngd_jit.mapping.terms import normalize
 
-Operand: TypeAlias = Number | Register | VeOperandBuilder
-TernaryOperand: TypeAlias = tuple[Number | Register, Number] | VeOperandBuilder
-GroupOperand: TypeAlias = Number | VrfTensor | None
-GroupTernaryOperand: TypeAlias = tuple[Number | VrfTensor, Number] | None
+Operand: TypeAlias = Real | Register | VeOperandBuilder
+TernaryOperand: TypeAlias = tuple[Real | Register, Real] | VeOperandBuilder
+GroupOperand: TypeAlias = Real | VrfTensor | None
+GroupTernaryOperand: TypeAlias = tuple[Real | VrfTensor, Real] | None
 
 _F32_OVERFLOW = 2**128 - 2**103  # the least magnitude that rounds to infinity
+
+_GROUPS = {passing_tags(TagGuard.group(group)) for group in GroupId}
 
 _OPERATIONS: dict[str, dict[DType, type[Operation]]] = {
     "vector_logic": {i32: isa.LogicBinaryOpI32, f32: isa.LogicBinaryOpF32},
@@ -88,6 +92,12 @@ def _apply(
     resolve = _ternary if ternary else _binary
     slots = tuple(tuple(Slot(tags, resolve(stream, given)) for tags, given in group) for group in groups)
     stream = stream.then(Apply(operation, arguments, slots))
+    by_group = any(slot.guard in _GROUPS and isinstance(slot.operands[0], StashRead) for slot in slots[0])
+    if by_group and (stream.recorder.sdk or (0, 6)) >= (0, 6):  # earlier SDKs had no other guard
+        doubt(
+            "the vendor's compiler cannot read Stash under a guard on the tag's top bit alone, which is the "
+            "group's; put the comparison in a lower bit, and guard on that"
+        )
     count = sum(isinstance(operand, View) for operand in isa.operands_of(stream.stages))
     if count > chip.VRF_OPERANDS:
         raise ConstraintError(
@@ -183,6 +193,6 @@ def _vrf(stream: Stream, tensor: VrfTensor) -> View:
                 f"each live slice reads its operand from its own VRF, but {sides}; load the operand with the "
                 "stream's mappings"
             )
-        warn(f"{sides}; each slice uses what its own VRF holds, and later SDKs demand equal mappings")
+        doubt(f"{sides}; each slice uses what its own VRF holds, and later SDKs demand equal mappings")
     check_reachable(space.mapping.terms, normalize(stream.local_terms), view.local)
     return view

@@ -19,6 +19,7 @@ from rngd_jit.isa.vector import (
     Unzip,
 )
 from rngd_jit.language.checks import expect, settle
+from rngd_jit.language.scalars import Whole
 from rngd_jit.language.stream import Stream
 from rngd_jit.language.vector import steps
 from rngd_jit.language.vector.chain import (
@@ -92,7 +93,7 @@ class VectorClipPair(CanApplyReinterpret):
 class VectorWidenPair(VectorClipPair):
     """Two groups that are 8-way again."""
 
-    def vector_fp_to_fxp(self, int_width: int) -> VectorClipPair:
+    def vector_fp_to_fxp(self, int_width: Whole) -> VectorClipPair:
         """Both groups to i32 with `31 - int_width` fraction bits."""
         return VectorClipPair(steps.convert(self._stream, i32, int_width))
 
@@ -171,7 +172,7 @@ class VectorFxpToFpPair(VectorWidenPair):
 class VectorFxpPair(VectorFxpToFpPair):
     """Two groups in the i32 arithmetic stage."""
 
-    def vector_fxp_to_fp(self, int_width: int) -> VectorFxpToFpPair:
+    def vector_fxp_to_fp(self, int_width: Whole) -> VectorFxpToFpPair:
         """Both groups from i32 with `31 - int_width` fraction bits to f32."""
         return VectorFxpToFpPair(steps.convert(self._stream, f32, int_width))
 

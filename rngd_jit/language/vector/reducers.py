@@ -3,22 +3,33 @@
 from __future__ import annotations
 
 from itertools import dropwhile
+from math import gcd
 
 import attrs
 
 from rngd_jit import chip
-from rngd_jit.errors import ConstraintError, MappingError, warn
+from rngd_jit.errors import ConstraintError, MappingError
 from rngd_jit.isa.index import divides
 from rngd_jit.isa.vector import InterSliceReduce, IntraSliceReduce, Operation
 from rngd_jit.language.checks import check_distinct, check_reachable, copies, expect, joined, settle
-from rngd_jit.language.recorder import require
+from rngd_jit.language.recorder import doubt, require
 from rngd_jit.language.stream import Stream
 from rngd_jit.language.vector.operands import check_operation
 from rngd_jit.language.vector.stash import check_unpaired
 from rngd_jit.language.vector.valid_count import check_valid_counts
 from rngd_jit.mapping import Axis, Level, Mapping, MappingLike, Padding, as_mapping, digits, pad
 from rngd_jit.mapping.notation import notation
-from rngd_jit.mapping.terms import compact, normalize, rekind, same_cells, size_of, split
+from rngd_jit.mapping.terms import (
+    Term,
+    Terms,
+    compact,
+    normalize,
+    rekind,
+    same_cells,
+    size_of,
+    split,
+    split_term,
+)
 
 
 def intra_slice(
@@ -115,9 +126,31 @@ def _ring(before: Mapping, after: Mapping) -> int:
             f"place, but from {before!r} to {after!r} the ring of {ring} slices also holds {notation(kept)}, "
             f"which is kept; {advice}"
         )
+    idle, reduced = _without_idle(inner)
+    if idle:
+        better = Mapping((*split(old, ring)[0], *idle, *reduced))
+        doubt(
+            "vector_inter_slice_reduce reduces the innermost slices, with none between them, and the "
+            f"vendor's compiler refuses any others; in {before!r}, {notation(idle)} lies inside the reduced "
+            f"{notation(lost)}. Load the tensor with slice {better!r}"
+        )
     if ring == 1:
-        warn(
+        doubt(
             f"vector_inter_slice_reduce reduces nothing, since the slice mapping stays {after!r}; put "
             "pad(1, n) or a new axis in the place of the digits to reduce"
         )
     return ring
+
+
+def _without_idle(ring: Terms) -> tuple[Terms, Terms]:
+    """The factors of padding or of copies that lie inside a ring's outermost digit, and the other terms."""
+    idle: list[Term] = []
+    rest: list[Term] = []
+    for term in ring:
+        if any(outer.atom for outer in rest):
+            needed = gcd(term.size, 1 << (term.live - 1).bit_length()) if term.atom else 1
+            if term.live <= needed < term.size or not term.atom:
+                spare, term = split_term(term, needed)
+                idle.append(spare)
+        rest.append(term)
+    return tuple(idle), tuple(rest)

@@ -10,6 +10,7 @@ from rngd_jit.dtypes import DType, f32, i32
 from rngd_jit.errors import ConstraintError, MappingError, here
 from rngd_jit.isa.vector import Convert, Regroup, Regrouping
 from rngd_jit.language.checks import check_dtype, expect, joined, settle
+from rngd_jit.language.scalars import Whole
 from rngd_jit.language.stream import Stream, TuTensor
 from rngd_jit.mapping import Mapping, MappingLike, live_count, pad
 
@@ -26,7 +27,7 @@ class CanApplyReinterpret(TuTensor):
         return type(self)(self._stream.then(Convert(dtype, None), dtype=dtype))
 
 
-def convert(stream: Stream, dtype: DType, int_width: int) -> Stream:
+def convert(stream: Stream, dtype: DType, int_width: Whole) -> Stream:
     step, source = ("vector_fxp_to_fp", i32) if dtype == f32 else ("vector_fp_to_fxp", f32)
     check_dtype(stream.dtype, (source,), step, f"the stream is {dtype} already")
     if isinstance(int_width, bool) or not isinstance(int_width, numbers.Integral):

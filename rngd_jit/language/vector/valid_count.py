@@ -10,8 +10,9 @@ from itertools import groupby
 from typing import NoReturn
 
 from rngd_jit import chip
-from rngd_jit.errors import ConstraintError, warn
+from rngd_jit.errors import ConstraintError
 from rngd_jit.isa.vector import Regroup, Regrouping
+from rngd_jit.language.recorder import doubt
 from rngd_jit.language.stream import Stream
 from rngd_jit.language.vector.steps import HALVES
 from rngd_jit.mapping import Axis
@@ -46,7 +47,7 @@ def check_valid_counts(stream: Stream, axis: Axis) -> None:
         if not in_time:
             raise ConstraintError(problem)
         # The book reduces this very placement in one chapter, and rules it out in another.
-        warn(f"{problem}. Padding is left out here, but may not be on the card")
+        doubt(f"{problem}. Padding is left out here, but may not be on the card")
     if len(in_time) > chip.SEQUENCER_LOOPS:
         raise ConstraintError(
             f"a counter of the valid count generator has {chip.SEQUENCER_LOOPS} loops, but time holds "
