@@ -10,16 +10,33 @@ from typing import Any, NamedTuple
 from rngd_jit.files import write_whole
 
 FILE_NAME = "rngd_baseline.json"
-VERSION = 1
+VERSION = 2
+"""Version 1 is the same with no provenance, so its entries are kept as they are until each is renewed."""
+_PROVENANCE = "rngd_jit"
+"""One key that no user's own field will have."""
 
 
 class BaselineError(Exception):
     """The file cannot be used as it is."""
 
 
+class Provenance(NamedTuple):
+    """What an entry's figures were made from. A digest is empty if it is not known."""
+
+    model: str
+    revision: str
+    kernel: str
+
+
 class Entry(NamedTuple):
     cycles: int
     macs: int
+    provenance: Provenance | None = None
+    """None if it was written in version 1 of the file."""
+
+    @property
+    def figures(self) -> tuple[int, int]:
+        return self.cycles, self.macs
 
     def __str__(self) -> str:
         return f"{self.cycles:,} cycles, {self.macs:,} MACs, {self.macs / self.cycles:,.2f} MAC/ns"
@@ -27,14 +44,24 @@ class Entry(NamedTuple):
 
 def read(path: Path) -> dict[str, Entry]:
     """No file has no entries."""
-    return {name: Entry(entry["cycles"], entry["macs"]) for name, entry in _document(path)["entries"].items()}
+    return {name: _entry(fields) for name, fields in _document(path)["entries"].items()}
+
+
+def _entry(fields: dict[str, Any]) -> Entry:
+    made = fields.get(_PROVENANCE)
+    return Entry(fields["cycles"], fields["macs"], made and Provenance(*map(made.get, Provenance._fields)))
 
 
 def update(path: Path, entries: dict[str, Entry]) -> None:
     """Sets some entries. The others stay, and so do fields that a user has added."""
     document = _document(path)
-    for name, entry in entries.items():
-        document["entries"].setdefault(name, {}).update(entry._asdict())
+    document["version"] = VERSION
+    for name, (cycles, macs, provenance) in entries.items():
+        fields = document["entries"].setdefault(name, {})
+        fields.pop(_PROVENANCE, None)
+        fields |= {"cycles": cycles, "macs": macs} | (
+            {_PROVENANCE: provenance._asdict()} if provenance else {}
+        )
     write_whole(path, (json.dumps(document, indent=2, sort_keys=True) + "\n").encode())
 
 
@@ -63,11 +90,18 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _check(document: Any) -> None:
     if not isinstance(document, dict) or type(document.get("version")) is not int:
         raise ValueError('it is not an object with a whole number as its "version"')
-    if document["version"] != VERSION:
-        raise ValueError(f"it has format version {document['version']}, and this rngd-jit reads {VERSION}")
+    if not 1 <= (version := document["version"]) <= VERSION:
+        raise ValueError(f"it has format version {version}, and this rngd-jit reads 1 to {VERSION}")
     if not isinstance(document.get("entries"), dict):
         raise ValueError('it has no object "entries"')
     for name, entry in document["entries"].items():
         for field, least in (("cycles", 1), ("macs", 0)):
             if not isinstance(entry, dict) or type(entry.get(field)) is not int or entry[field] < least:
                 raise ValueError(f'the entry {name!r} needs a whole number of at least {least} as "{field}"')
+        made = entry.get(_PROVENANCE, dict.fromkeys(Provenance._fields, ""))
+        if not isinstance(made, dict) or any(
+            type(made.get(field)) is not str for field in Provenance._fields
+        ):
+            raise ValueError(
+                f'"{_PROVENANCE}" of the entry {name!r} needs texts as {", ".join(Provenance._fields)}'
+            )

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from rngd_jit.testing import baseline
-from rngd_jit.testing.baseline import BaselineError, Entry
+from rngd_jit.testing import baseline, causes
+from rngd_jit.testing.baseline import BaselineError, Entry, Provenance
 
 if TYPE_CHECKING:
     from rngd_jit.timing import Timing
@@ -27,6 +27,7 @@ class _Ledger:
     def __init__(self, config: pytest.Config) -> None:
         self.path = config.rootpath / baseline.FILE_NAME
         self.updating: bool = config.getoption("rngd_update")
+        self.updating_model: bool = config.getoption("rngd_update_model")
         self._reported: dict[str, dict[Entry, str]] = {}
         self._summary = ""
 
@@ -37,7 +38,8 @@ class _Ledger:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         for key, value in report.user_properties:
             if key == _PROPERTY and isinstance(value, tuple):
-                self._reported.setdefault(value[0], {})[Entry(*value[1:])] = report.nodeid
+                name, cycles, macs, *made = value
+                self._reported.setdefault(name, {})[Entry(cycles, macs, Provenance(*made))] = report.nodeid
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._reported and not hasattr(session.config, "workerinput"):
@@ -49,10 +51,10 @@ class _Ledger:
 
     def _write(self) -> None:
         for name, figures in self._reported.items():
-            if len(figures) > 1:
+            if len({entry.figures for entry in figures}) > 1:
                 users = "; ".join(f"{test} has {entry}" for entry, test in sorted(figures.items()))
                 raise BaselineError(f"the name {name!r} is used for different figures ({users})")
-        entries = {name: next(iter(figures)) for name, figures in self._reported.items()}
+        entries = {name: min(figures) for name, figures in self._reported.items()}
         changed = {name: entry for name, entry in entries.items() if self.entries.get(name) != entry}
         if changed:
             baseline.update(self.path, changed)
@@ -74,6 +76,7 @@ class Baseline:
 
     def check(self, name: str, timing: Timing, rel: float = 0.0) -> None:
         """Fails if the cycles or the MACs are more than a share `rel` above or below the entry `name`."""
+        from rngd_jit.testing.identity import provenance
         from rngd_jit.timing import Timing
 
         __tracebackhide__ = True
@@ -81,34 +84,41 @@ class Baseline:
             raise TypeError("check takes a name and a Timing: check('gemm', kernel.estimate())")
         if not isinstance(rel, Real) or not rel >= 0:
             raise ValueError(f"rel is a share of at least 0, such as 0.02 for 2%, not {rel!r}")
-        if problem := self._problem(name, Entry(timing.cycles, timing.macs), rel):
+        if problem := self._problem(name, Entry(timing.cycles, timing.macs), provenance(timing), rel):
             pytest.fail(problem)
 
-    def _problem(self, name: str, now: Entry, rel: float) -> str | None:
+    def _problem(self, name: str, now: Entry, made: Provenance, rel: float) -> str | None:
         ledger = self._ledger
         try:
             before = ledger.entries.get(name)
         except BaselineError as error:
             return str(error)
-        if ledger.updating:
-            self._test.user_properties.append((_PROPERTY, (name, *now)))
+        renewed = ledger.updating_model and before and causes.only_the_model_moved(before.provenance, made)
+        if ledger.updating or renewed:
+            self._test.user_properties.append((_PROPERTY, (name, *now.figures, *made)))
             return None
         if before is None:
             return f"{name!r} has no entry in {ledger.path}; pytest --rngd-update writes it as {now}"
-        if all(abs(new - old) <= rel * old for new, old in zip(now, before, strict=True)):
+        if all(abs(new - old) <= rel * old for new, old in zip(now.figures, before.figures, strict=True)):
             return None
         band = f" by more than {100 * rel:g}%" if rel else ""
         return (
             f"{name!r} has moved{band} from its entry in {ledger.path}\n"
             f"  before: {before}\n"
             f"  after:  {now} ({now.cycles / before.cycles - 1:+.2%} in cycles)\n"
-            "If that is meant, run pytest --rngd-update"
+            f"{causes.explanation(before.provenance, made)}"
         )
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.getgroup("rngd-jit").addoption(
+    group = parser.getgroup("rngd-jit")
+    group.addoption(
         "--rngd-update", action="store_true", help=f"write the checked figures to {baseline.FILE_NAME}"
+    )
+    group.addoption(
+        "--rngd-update-model",
+        action="store_true",
+        help="write only those whose timing model has changed and whose kernel has not; check the others",
     )
 
 

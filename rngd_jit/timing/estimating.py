@@ -18,7 +18,7 @@ from rngd_jit.timing.evidence import NO_EVIDENCE, Errors, Mechanism, band, error
 from rngd_jit.timing.models import Model, model_named
 from rngd_jit.timing.replay import Replay, Stretch
 from rngd_jit.timing.results import Timing
-from rngd_jit.timing.spans import ClusterCounter, Deferred, Loop, Region, Span, Step
+from rngd_jit.timing.spans import ClusterCounter, Deferred, Loop, MadeFrom, Region, Span, Step
 from rngd_jit.timing.timeline import Event
 from rngd_jit.timing.work import QUEUES, Cost
 
@@ -36,7 +36,8 @@ def estimate(
 
     All work is counted that is guarded by a runtime scalar which is not among `scalars`.
     """
-    return _Reading(Replay(program, model_named(model), scalars or {}), notes).timing()
+    made_from = MadeFrom(program.trace, model_named(model), scalars or {})
+    return _Reading(Replay(program, made_from.model, made_from.scalars), notes).timing(made_from)
 
 
 def _work(stretch: Stretch) -> Iterator[tuple[Instruction, Cost, Event]]:
@@ -62,7 +63,7 @@ class _Reading:
         self.lasts: list[int] = lasts.tolist()
         self._mechanisms: dict[int, Mechanism] = {}
 
-    def timing(self) -> Timing:
+    def timing(self, made_from: MadeFrom) -> Timing:
         replay, clusters = self.replay, self.topology.clusters
         busy = {queue: [0] * clusters for queue in QUEUES}
         self.ends, macs, spans = [0] * clusters, 0, 0
@@ -88,6 +89,7 @@ class _Reading:
             loops=self._loops(),
             path=Deferred(self._path),
             band=Deferred(self._band),
+            made_from=made_from,
         )
 
     def _band(self) -> tuple[int, int]:

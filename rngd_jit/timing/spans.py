@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar, overload
 
 import attrs
 
 from rngd_jit.chip import TICKS_PER_CYCLE
 from rngd_jit.forking import lazy
+from rngd_jit.isa.trace import Trace
+from rngd_jit.timing.models import Model
 from rngd_jit.timing.work import slowest
 
 T = TypeVar("T")
@@ -156,6 +159,19 @@ class ClusterCounter:
         return self.cycles * TICKS_PER_CYCLE
 
 
+@dataclass(frozen=True)
+class MadeFrom:
+    """All that an estimate depends on, by which a regression test tells what has changed."""
+
+    trace: Trace
+    model: Model
+    scalars: Mapping[str, int]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickled `Timing` leaves it behind."""
+        return type(None), ()
+
+
 @attrs.frozen(kw_only=True, repr=False)
 class Totals:
     """The figures of a `Timing`."""
@@ -178,6 +194,7 @@ class Totals:
     """The critical path, from the launch to the final sync."""
     _band: Sequence[int] = attrs.field(default=(), eq=False)
     """Empty if the cycles are exact."""
+    _made_from: MadeFrom | None = attrs.field(default=None, eq=False)
 
     @property
     def band(self) -> tuple[int, int]:

@@ -47,7 +47,7 @@ def test_a_missing_entry_fails_until_it_is_written(run, file):
     result.stdout.fnmatch_lines(["*'gemm' has no entry*--rngd-update*"])
     assert not file.exists()
     run(("gemm", 1000, 8000), options=["--rngd-update"]).assert_outcomes(passed=1)
-    assert file.read_text() == VERSION_1
+    assert json.loads(file.read_text())["version"] == 2
     run(("gemm", 1000, 8000)).assert_outcomes(passed=1)
 
 
@@ -72,7 +72,7 @@ def test_workers_updates_are_merged_and_sorted_and_keep_everything_else(run, fil
     entries = json.loads(file.read_text())["entries"]
     assert list(entries) == sorted(["old", *(name for name, _, _ in figures)])
     assert entries["old"] == {"cycles": 5, "macs": 0, "why": "kept"}
-    assert entries['ядро "3"'] == {"cycles": 3, "macs": 3}
+    assert (entries['ядро "3"']["cycles"], entries['ядро "3"']["rngd_jit"]["model"]) == (3, "silicon")
     assert not list(file.parent.glob("*.part"))
 
 
@@ -95,7 +95,8 @@ def test_a_file_saved_on_windows_reads_the_same(run, file, encoding):
         ("", "line 1"),
         (VERSION_1.replace('    "gemm"', '<<<<<<< HEAD\n    "gemm"'), "line 3"),
         ("[]", '"version"'),
-        (VERSION_1.replace(": 1\n", ": 2\n"), "format version 2"),
+        (VERSION_1.replace(": 1\n", ": 3\n"), "format version 3"),
+        (VERSION_1.replace('"macs"', '"rngd_jit": {"model": 1}, "macs"'), "'gemm' needs texts"),
         (VERSION_1.replace("1000", '"1000"'), "'gemm' needs a whole number"),
         (VERSION_1.replace('"macs"', '"cycles"'), "'cycles' appears 2 times"),
     ],
