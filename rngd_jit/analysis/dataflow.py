@@ -50,6 +50,8 @@ def _kind(operation: Operation, writes: tuple[Tensor, ...], has_sources: bool) -
     if has_sources and not operation.description and operation.tpe in ("DmaLoad", "Sub"):
         return "setup"
     if operation.tpe in ("Main", "Sub"):
+        if operation.outputs and not operation.inputs:
+            return "memset"
         return _REGISTER_STORES.get(writes[0].buffer_type, "pass") if writes else "pass"
     return _MOVES.get(operation.tpe) or printable(operation.tpe)[:16]
 
