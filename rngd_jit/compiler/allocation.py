@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from rngd_jit import chip
-from rngd_jit.compiler.beam import beam_search
+from rngd_jit.compiler.beam import WIDTHS, beam_search
 from rngd_jit.compiler.capacity import capacity_error
 from rngd_jit.compiler.lifetimes import Lifetime, peak
 from rngd_jit.compiler.packing import first_fit, largest_first, search
@@ -82,6 +82,9 @@ def _place(memory: Memory, lives: list[Lifetime], order: Sequence[Instruction]) 
         for alignment in possible:
             if (addresses := pack(lives, memory.capacity, alignment)) is not None:
                 return addresses
-    if (addresses := beam_search(lives, memory.capacity, required)) is not None:
+    # DM is paged, so a gap between addresses takes no room, and a long search is not worth the wait.
+    is_paged = memory is Memory.DM
+    addresses = beam_search(lives, memory.capacity, required, WIDTHS[:-1] if is_paged else WIDTHS)
+    if addresses or (is_paged and (addresses := first_fit(lives, chip.DM_ADDRESSES, required))):
         return addresses
     raise capacity_error(memory, lives, required, order)

@@ -41,7 +41,9 @@ class _Beam(NamedTuple):
     choices: list[_Choice | None]
 
 
-def beam_search(lives: Sequence[Lifetime], capacity: int, alignment: int) -> dict[Buffer, int] | None:
+def beam_search(
+    lives: Sequence[Lifetime], capacity: int, alignment: int, widths: Sequence[int] = WIDTHS
+) -> dict[Buffer, int] | None:
     """An address for each buffer, or None if no stacking that was followed fits."""
     sizes = np.array([*(life.size(alignment) for life in lives), 0, 0], np.float32)
     horizon = max(life.last for life in lives)
@@ -50,10 +52,10 @@ def beam_search(lives: Sequence[Lifetime], capacity: int, alignment: int) -> dic
     level, stuck, at = 0, -1, 0
     while at < len(lives):
         level = level if at <= stuck else 0
-        if beam := _insert(beams[-1], at, sizes, lasts - lives[at].first, capacity, WIDTHS[level]):
-            beams = [*beams[-REWIND * len(WIDTHS) :], beam]
+        if beam := _insert(beams[-1], at, sizes, lasts - lives[at].first, capacity, widths[level]):
+            beams = [*beams[-REWIND * len(widths) :], beam]
             at += 1
-        elif level + 1 < len(WIDTHS):
+        elif level + 1 < len(widths):
             level, stuck = level + 1, max(stuck, at)
             back = min(REWIND * level, len(beams) - 1)
             beams, at = beams[: len(beams) - back], at - back

@@ -3,6 +3,7 @@ import itertools
 import pytest
 
 from rngd_jit.compiler import hbm_bytes
+from rngd_jit.compiler.lifetimes import lifetimes
 from rngd_jit.errors import CapacityError
 from rngd_jit.isa.memory import Memory
 from tests.compiler.traces import KIB, Builder, in_source_order, random_trace, share_bytes
@@ -100,6 +101,16 @@ def test_a_refusal_shows_rounding_and_sums_up_a_long_list():
     assert "(4 B, aligned to 32)" in message
     assert "7,712 B  in 241 more" in message
     assert "Free 32 B" in message
+
+
+@pytest.mark.parametrize(("seed", "fill"), [(0, 0.9), (1, 1)])
+def test_dm_is_never_too_fragmented(seed, fill):
+    trace = random_trace(seed, 1000, fill - 0.001)
+    program = in_source_order(trace)
+    lives = [life for life in lifetimes(trace, program.instructions) if life.buffer.memory is Memory.DM]
+    assert max(program.addresses[life.buffer] + life.buffer.nbytes for life in lives) > 512 * KIB
+    for one, later in itertools.combinations(lives, 2):
+        assert one.last < later.first or not share_bytes(program, one.buffer, later.buffer)
 
 
 def test_lifetimes_that_no_placement_fits_are_called_fragmented():
