@@ -8,11 +8,11 @@ from typing import NamedTuple
 from rngd_jit import chip
 from rngd_jit.errors import ConstraintError, MappingError
 from rngd_jit.isa.stages import Transpose
-from rngd_jit.language.checks import check_reachable, check_storable, joined
+from rngd_jit.language.checks import check_storable, joined
 from rngd_jit.language.commit_adapter import CanApplyCommitTrim, live_length
 from rngd_jit.language.stream import Stream, TuTensor
-from rngd_jit.mapping import Level, Mapping, MappingLike, as_mapping, pad, resize
-from rngd_jit.mapping.terms import Terms, cached, compact, depth
+from rngd_jit.mapping import Mapping, MappingLike, as_mapping, pad, resize
+from rngd_jit.mapping.terms import Terms, cached, depth
 
 MOST_COLUMNS = 2 * chip.TRANSPOSE_BUFFER_COLUMNS
 
@@ -58,8 +58,6 @@ class CanApplyTranspose(TuTensor):
         matrices = _matrices(stream.time.terms, stream.packet.terms, width, stream.word)
         matrix, time = _choose(stream, matrices, time, packet)
         packet = matrix.packet if packet is None else packet
-        arrived = (Level(stream.space.mapping.terms, 0), Level(compact(stream.local_terms)))
-        check_reachable(stream.space.mapping.terms, joined(time, packet).terms, arrived)
         stage = Transpose(
             time,
             packet,

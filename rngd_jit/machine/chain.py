@@ -13,7 +13,7 @@ from rngd_jit.machine.jit import compiled
 from rngd_jit.machine.places import Place, Stored
 from rngd_jit.mapping import Level, walk
 from rngd_jit.mapping.digits import missing
-from rngd_jit.mapping.sequencer import split_groups
+from rngd_jit.mapping.sequencer import has_copies, split_groups
 from rngd_jit.mapping.terms import Terms, size_of
 
 REGISTER_BYTES = 4 * records.CHUNK
@@ -68,7 +68,7 @@ class Chain:
         """Writes `value` to the live cells of `target`, and emits the chain."""
         whole = self.shape.space + self.order, target.space + target.terms
         once_each = not missing(*whole) and not missing(*whole[::-1])
-        once_each &= all(term.atom or term.live == 1 for term in target.terms)
+        once_each &= not any(map(has_copies, target.terms))
         # Only a walk in the target's own order can follow a group that the target alone splits.
         once_each &= split_groups(target.layout) <= split_groups(self.shape.layout)
         found = self._reach(target) if once_each or target.levels == self.shape.levels else None

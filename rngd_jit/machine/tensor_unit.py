@@ -13,6 +13,7 @@ from rngd_jit.machine.contraction import contract
 from rngd_jit.machine.encoder import Encoder
 from rngd_jit.machine.flow import Flow
 from rngd_jit.machine.places import Stored
+from rngd_jit.machine.transpose import transpose
 from rngd_jit.machine.vector import VectorEngine
 from rngd_jit.mapping import Level
 from rngd_jit.mapping.terms import compact
@@ -49,8 +50,7 @@ def encode_pass(encoder: Encoder, instruction: Pass, locate: Callable[[View], St
                 reducers.inter_slice(flow, stage)
                 engine = VectorEngine(flow, locate)
             case stages.Transpose():
-                flow.settle()
-                flow.time, flow.packet = stage.time.terms, stage.packet.terms
+                transpose(flow, stage)
             case stages.Write():
                 flow.write(locate(instruction.target))
 

@@ -24,7 +24,10 @@ from rngd_jit.mapping.terms import (
     cached,
     cell,
     depth,
+    has_padding,
+    same_cells,
     size_of,
+    split,
     symbols,
     weighted,
     whole,
@@ -107,24 +110,44 @@ def _has_holes(group: Group) -> bool:
     )
 
 
+def _has_edge(group: Group, terms: Terms) -> bool:
+    """Whether one of its axes has a ragged edge outside it."""
+    return any(term.is_ragged and term.atom != group and mentions((term,), group.terms) for term in terms)
+
+
 def _holed(terms: Terms) -> list[Group]:
     """The groups with dead positions of their own: padding inside, or a ragged edge that lies outside."""
-    edges = [term for term in terms if term.is_ragged]
-    return [
-        term.atom
-        for term in terms
-        if isinstance(term.atom, Group)
-        and (_has_holes(term.atom) or any(e.atom != term.atom and mentions((e,), (term,)) for e in edges))
-    ]
+    groups = (term.atom for term in terms if isinstance(term.atom, Group))
+    return [group for group in groups if _has_holes(group) or _has_edge(group, terms)]
 
 
 def _refuse_holes(terms: Terms, buffers: tuple[Layout, ...]) -> None:
     for group, buffer in product(_holed(terms), buffers):
-        if group not in _segments(buffer) and any(segment.stride for segment in _held(group, buffer)):
+        if group in _segments(buffer) or (_embedded(group, buffer) and not _has_edge(group, terms)):
+            continue
+        if any(segment.stride for segment in _held(group, buffer)):
             raise MappingError(
                 f"[{notation(group.terms)}] has padding inside it and is split off its own boundaries, so it "
                 "moves only to and from the same group; split it between its terms instead"
             )
+
+
+@cached
+def _embedded(group: Group, buffer: Layout) -> list[_Segment]:
+    """Where a buffer has a group's very positions and plain holes, though its normal form names no group."""
+    if not _has_holes(group) or any(
+        has_padding(group.terms, kind) for kind in (Padding.Zero, Padding.Bottom)
+    ):
+        return []
+    lowest = group.terms[-1]
+    for terms, weight in (level for level in buffer if not split_groups((level,))):
+        for term, step in weighted(terms):
+            if term.atom == lowest.atom and lowest.stride % term.stride == 0:
+                step *= lowest.stride // term.stride  # the group has only the upper part of this term
+            fits = size_of(terms) % (step * group.size) == 0
+            if fits and same_cells(split(split(terms, step)[0], group.size)[1], group.terms):
+                return [_Segment(1, group.size, step * weight)]
+    return []
 
 
 def _group_segments(group: Group, buffer: Layout) -> list[_Segment]:
@@ -136,7 +159,7 @@ def _group_segments(group: Group, buffer: Layout) -> list[_Segment]:
 def _held(atom: Atom, buffer: Layout) -> list[_Segment]:
     segments = _segments(buffer).get(atom)
     if segments is None and isinstance(atom, Group):
-        return _group_segments(atom, buffer)
+        return _embedded(atom, buffer) or _group_segments(atom, buffer)
     return segments or []
 
 
@@ -205,9 +228,9 @@ def split_groups(layout: Layout) -> set[Group]:
 
 def holed_groups(*layouts: Layout) -> Terms:
     """The groups whose inner padding a walk may visit, since one of the layouts splits them."""
-    split = {group for layout in layouts for group in split_groups(layout)}
+    parted = {group for layout in layouts for group in split_groups(layout)}
     holed = (group for layout in layouts for group in _holed(terms_of(layout)))
-    return tuple(whole(group) for group in dict.fromkeys(holed) if group in split)
+    return tuple(whole(group) for group in dict.fromkeys(holed) if group in parted)
 
 
 @cached
@@ -248,9 +271,9 @@ def _is_broadcast(term: Term) -> bool:
     return not symbols([term])
 
 
-def _has_copies(term: Term) -> bool:
+def has_copies(term: Term) -> bool:
     if isinstance(term.atom, Group):
-        return any(map(_has_copies, term.atom.terms))
+        return any(map(has_copies, term.atom.terms))
     return term.atom is None and term.live > 1
 
 
@@ -269,7 +292,7 @@ def spread(source: Layout, target: Layout, *others: Layout) -> Nest:
     ]
     written = [pair for level in target for pair in _opened(*level, (source,))]
     hidden = [
-        {term for term in terms if _has_copies(term) and not _is_broadcast(term)}
+        {term for term in terms if has_copies(term) and not _is_broadcast(term)}
         for terms in (terms_of(tuple(level for _, level in read)), [term for term, _ in written])
     ]
     if {term.atom for term in hidden[0]} != {term.atom for term in hidden[1]}:

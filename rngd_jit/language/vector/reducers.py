@@ -17,11 +17,12 @@ from rngd_jit.language.stream import Stream
 from rngd_jit.language.vector.operands import check_operation
 from rngd_jit.language.vector.stash import check_unpaired
 from rngd_jit.language.vector.valid_count import check_valid_counts
-from rngd_jit.mapping import Axis, Level, Mapping, MappingLike, Padding, as_mapping, digits, pad
+from rngd_jit.mapping import Axis, Level, Mapping, MappingLike, Padding, as_mapping, digits, live_mask, pad
 from rngd_jit.mapping.notation import notation
 from rngd_jit.mapping.terms import (
     Term,
     Terms,
+    cached,
     compact,
     normalize,
     rekind,
@@ -114,7 +115,7 @@ def inter_slice(stream: Stream, op: Operation, slice: MappingLike, time: Mapping
 def _ring(before: Mapping, after: Mapping) -> int:
     """The fewest neighbouring slices outside which the two mappings agree."""
     ring, (old, new) = 1, (rekind(side.terms, Padding.Bottom, Padding.Top) for side in (before, after))
-    while not same_cells(split(old, ring)[0], split(new, ring)[0]):
+    while not _agree_outside(old, new, ring):
         ring *= 2
     inner = split(old, ring)[1]
     lost = digits.missing(inner, after.terms)
@@ -140,6 +141,15 @@ def _ring(before: Mapping, after: Mapping) -> int:
             "pad(1, n) or a new axis in the place of the digits to reduce"
         )
     return ring
+
+
+@cached
+def _agree_outside(old: Terms, new: Terms, ring: int) -> bool:
+    """Rings that start on a padded group's holes look like padding, so each live slice must also have one."""
+    rings, slices = split(new, ring)[0], live_mask(old)
+    return same_cells(split(old, ring)[0], rings) and all(
+        live_mask(rings) >> at // ring & 1 for at in range(slices.bit_length()) if slices >> at & 1
+    )
 
 
 def _without_idle(ring: Terms) -> tuple[Terms, Terms]:
