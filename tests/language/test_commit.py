@@ -31,7 +31,7 @@ def into(target):
         (into(lambda: dm(i8, m[A, pad(B, 64, Padding.Bottom)])), B, [(4, 64), (32, 1)], 32),
     ],
 )
-@pytest.mark.filterwarnings("ignore:.*each slice's share")
+@pytest.mark.filterwarnings("ignore:.*is a multiple of 8 B")
 def test_trim_loops_and_write_size(body, packet, nest, access):
     write = traced(body)[0].stages[-1]
     assert (write.packet, loops(write.nest), write.access) == (packet, nest, access)
