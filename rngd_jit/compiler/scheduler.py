@@ -25,6 +25,7 @@ from rngd_jit.isa.instructions import Instruction
 from rngd_jit.isa.memory import Buffer, Memory
 from rngd_jit.timing.handover import handover
 from rngd_jit.timing.models import COMPILER
+from rngd_jit.timing.timeline import Timeline
 from rngd_jit.timing.work import QUEUES, Cost
 
 LOOKAHEAD = 16
@@ -102,7 +103,7 @@ class _Block:
         self.candidates: dict[str, list[int]] = {queue: [] for queue in self.waiting}
         """Of each queue's next instructions, in order, those whose inputs have all begun."""
         self.ready = [0] * len(baseline)
-        self.free = dict.fromkeys(QUEUES, 0)
+        self.timeline = Timeline()
         self.moments: list[int] = []
         """At which something may become possible."""
         self.begins: dict[int, int] = {}
@@ -118,7 +119,7 @@ class _Block:
             self.budgets[buffer.memory].take(buffer)
         self._run()
         self.order = [baseline[at] for at in self.begins]
-        self.cycles = max(self.free.values())
+        self.cycles = self.timeline.cycles
 
     def busiest(self) -> int:
         """The cycles for which its busiest queue is at work."""
@@ -181,8 +182,8 @@ class _Block:
         return main if sub is None else min(main, sub)
 
     def _first_ready(self, queue: str) -> int | None:
-        now, free = self.now, self.free
-        if free[queue] > now:
+        now = self.now
+        if self.timeline.free[queue][0] > now:
             return None
         is_patient, due = self.rank and queue == "dma", inf
         for at in self.candidates[queue]:
@@ -194,7 +195,7 @@ class _Block:
 
     def _can_start(self, at: int) -> bool:
         for queue in self.costs[at].queues:
-            if self.free[queue] > self.now:
+            if self.timeline.free[queue][0] > self.now:
                 return False
         new: dict[Memory, list[Buffer]] = {}
         for buffer in self.baseline[at].buffers:
@@ -204,10 +205,8 @@ class _Block:
 
     def _begin(self, at: int) -> None:
         instruction, cost = self.baseline[at], self.costs[at]
-        end = self.now + cost.cycles
+        (end,) = self.timeline.issue(cost.in_step, not_before=self.now).ends
         heappush(self.moments, end)
-        for queue in cost.queues:
-            self.free[queue] = end
         for buffer in instruction.buffers:
             if budget := self.budgets.get(buffer.memory):
                 self._use(buffer, budget, end)

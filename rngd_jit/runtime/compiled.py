@@ -37,6 +37,7 @@ Scalars = tuple[tuple[str, int], ...]
 
 _KEPT = 32
 """How many estimates, and how many encoded programs, a kernel keeps for the values of its scalars."""
+_MANY_OBJECTS = 10_000
 
 
 @contextmanager
@@ -54,6 +55,9 @@ def _uncollected() -> Iterator[None]:
 def _resume() -> None:
     if _paused:
         _paused.clear()
+        if gc.get_count()[0] > _MANY_OBJECTS and not gc.get_freeze_count():
+            gc.freeze()  # with the next line, it makes them all old without a search
+            gc.unfreeze()
         gc.enable()
 
 

@@ -16,10 +16,12 @@ from rngd_jit.isa.instructions import Transfer
 from rngd_jit.isa.memory import Memory
 from rngd_jit.timing.commands import Command
 from rngd_jit.timing.models import Model
-from rngd_jit.timing.traffic import IN_FLIGHT, Port, Traffic, traffic
+from rngd_jit.timing.traffic import Port, Traffic, traffic
 from rngd_jit.timing.work import Cost, in_lockstep, live_counts
 
 _BLOCK = chip.HBM_BLOCK_BYTES
+_FREE_COPIES, _MOST_COPIES = 16, 128
+"""A load is slowed only by more copies than the first, and no further by more than the second."""
 _WRITES_PER_BLOCK = 2
 """How many read-modify-writes of one block overlap."""
 
@@ -80,14 +82,17 @@ class _Turn(NamedTuple):
     def _streaming(self, port: Port) -> float:
         rate = self.model.hbm_write_bytes_per_cycle if port.writes else self.model.hbm_bytes_per_cycle
         nbytes = self._accesses(port) * self._served() / self.own.requests * _BLOCK
-        return max(nbytes / rate, nbytes / port.per_block / (port.channels * chip.CHANNEL_BYTES_PER_CYCLE))
+        queued = nbytes / port.channels - chip.CHANNEL_QUEUE_REQUESTS * _BLOCK
+        return max(nbytes / rate, queued / chip.CHANNEL_BYTES_PER_CYCLE)
 
     def _wait(self, port: Port) -> float:
         """For each access: for a bank that has no others to take turns with, and for a block that is busy."""
         model = self.model
         banks = port.fixed_groups * model.bank_group_cycles + port.fixed_banks * model.open_row_cycles
-        busy = model.replica_cycles + port.repeated**2 * model.same_block_cycles
-        return banks + log2(port.per_block) * busy
+        shared = log2(max(1, port.per_block / 2)) * model.shared_block_cycles
+        shared += log2(port.per_block) * port.repeated**2 * model.same_block_cycles
+        copies = log2(min(max(port.chip_copies, _FREE_COPIES), _MOST_COPIES) / _FREE_COPIES)
+        return banks + shared + copies * model.replica_cycles
 
     def _modifying(self, port: Port) -> float:
         """Unless packets are whole blocks, each request reads its block, changes it and writes it back.
@@ -96,12 +101,10 @@ class _Turn(NamedTuple):
         where it has few blocks to itself.
         """
         own, model, engines = self.own, self.model, len(self.together)
-        span = port.own_span if own.slices else port.span / engines
-        blocks = min(span / _BLOCK, self._accesses(port))
         waiting: float = model.modify_cycles
-        if own.packets > 1 and blocks < IN_FLIGHT:
-            round_trip = model.modify_cycles + own.requests / max(1, blocks) * model.modify_queue_cycles
-            waiting = max(waiting, own.requests * round_trip / max(1, _WRITES_PER_BLOCK * blocks))
+        if crowd := port.crowd:
+            round_trip = model.modify_cycles + crowd.packets * model.modify_queue_cycles
+            waiting = max(waiting, own.requests * round_trip / max(1, _WRITES_PER_BLOCK * crowd.blocks))
         waiting /= own.requests_per_packet
         return engines * (own.requests * model.modify_channel_cycles / chip.HBM_CHANNELS + waiting)
 

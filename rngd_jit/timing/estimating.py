@@ -93,19 +93,16 @@ class _Reading:
         )
 
     def _band(self) -> tuple[int, int]:
-        """What is on the critical path counts by its mechanism. What is not might be, in another order."""
+        """What is on the critical path counts by its mechanism, and all of it once more for the order."""
         exposed: Counter[Mechanism] = Counter()
-        hidden = 0
         for stretch, path, count in zip(self.replay.stretches, self._paths, self.counts, strict=True):
             on_the_path = {event: event.ends[at] - event.begins[at] for event, at, _ in path}
             for instruction, work, event in _work(stretch):
                 if event in on_the_path:
                     exposed[self._mechanism(instruction, work)] += count * on_the_path[event]
-                else:
-                    hidden += count * work.cycles
         cycles = self.replay.cycles
         exposed[Mechanism.Control] += cycles - exposed.total()
-        exposed[Mechanism.Order] = min(hidden, cycles)
+        exposed[Mechanism.Order] = cycles
         return band(cycles, exposed, self.replay.model.name)
 
     def _mechanism(self, instruction: Instruction, work: Cost) -> Mechanism:

@@ -12,7 +12,7 @@ from rngd_jit.chip import Topology
 from rngd_jit.isa.control import Barrier
 from rngd_jit.isa.instructions import Instruction, Pass, Preparation, Setup, Transfer
 from rngd_jit.isa.stages import Contract, Switch, Transpose
-from rngd_jit.timing.traffic import IN_FLIGHT, traffic
+from rngd_jit.timing.traffic import traffic
 
 
 class Mechanism(enum.Enum):
@@ -24,6 +24,8 @@ class Mechanism(enum.Enum):
     PartialWrites = enum.auto()
     CrowdedWrites = enum.auto()
     """Partial writes, of which many go to one block."""
+    Congestion = enum.auto()
+    """Crowded writes of less than a flit each, and loads of the same bytes into over 64 slices."""
     Indexed = enum.auto()
     CopyOnChip = enum.auto()
     Link = enum.auto()
@@ -34,7 +36,7 @@ class Mechanism(enum.Enum):
     Setup = enum.auto()
     Control = enum.auto()
     Order = enum.auto()
-    """Not an instruction's: which work overlaps, where there is a choice."""
+    """Not an instruction's, but a whole kernel's: the order of its work, and the waits in between."""
     Other = enum.auto()
 
 
@@ -53,7 +55,8 @@ ERRORS: dict[str, dict[Mechanism, Errors]] = {
         Mechanism.WholeBlocks: Errors(0.99, 1.08),
         Mechanism.OtherReads: Errors(0.97, 1.3),
         Mechanism.PartialWrites: Errors(0.98, 1.01),
-        Mechanism.CrowdedWrites: Errors(0.95, 1.15),
+        Mechanism.CrowdedWrites: Errors(0.9, 1.12),
+        Mechanism.Congestion: Errors(0.72, 1.5),
         Mechanism.Indexed: Errors(0.92, 1.18),
         Mechanism.CopyOnChip: Errors(0.95, 1.1),
         Mechanism.Stream: Errors(0.99, 1.01),
@@ -61,16 +64,16 @@ ERRORS: dict[str, dict[Mechanism, Errors]] = {
         Mechanism.Contraction: Errors(0.99, 1.08),
         Mechanism.Setup: Errors(0.98, 1.02),
         Mechanism.Control: Errors(0.99, 1.01),
-        Mechanism.Order: Errors(0.9, 1.2),
+        Mechanism.Order: Errors(0.93, 1.07),
     },
     "silicon": {
-        Mechanism.WholeBlocks: Errors(0.9, 1.12),
+        Mechanism.WholeBlocks: Errors(0.92, 1.1),
         Mechanism.OtherReads: Errors(0.9, 1.3),
         Mechanism.CopyOnChip: Errors(0.85, 1.2),
         Mechanism.Stream: Errors(0.85, 1.25),
         Mechanism.Contraction: Errors(0.93, 1.08),
         Mechanism.Control: Errors(0.85, 1.25),
-        Mechanism.Order: Errors(0.9, 1.2),
+        Mechanism.Order: Errors(0.94, 1.06),
     },
 }
 """By model. A mechanism is left out if nobody has published a figure for it."""
@@ -99,9 +102,11 @@ def _of_a_transfer(transfer: Transfer, topology: Topology) -> Mechanism:
     broken = [port for port in flow.ports if not all(map(port.is_whole, sizes))]
     for port in broken:
         if port.writes:
-            crowded = port.own_span < IN_FLIGHT * chip.HBM_BLOCK_BYTES or max(sizes) < chip.FLIT_BYTES
-            return Mechanism.CrowdedWrites if crowded else Mechanism.PartialWrites
-    shared = any(port.per_block > 1 for port in flow.ports)
+            crowded = Mechanism.Congestion if max(sizes) < chip.FLIT_BYTES else Mechanism.CrowdedWrites
+            return crowded if port.crowd else Mechanism.PartialWrites
+    if any(port.chip_copies > chip.SLICES_PER_PE for port in flow.ports):
+        return Mechanism.Congestion
+    shared = any(port.per_block > 1 or port.chip_copies > 1 for port in flow.ports)
     return Mechanism.OtherReads if broken or shared else Mechanism.WholeBlocks
 
 

@@ -95,7 +95,9 @@ class Model:
     open_row_cycles: float
     """Likewise for a bit that picks a bank."""
     replica_cycles: float
-    """Added to each access whenever the requests in flight for each block double."""
+    """Added to each access whenever the slices that get the same bytes double."""
+    shared_block_cycles: float = 0.3
+    """Added to each access whenever the places in flight in each block double, past two."""
     same_block_cycles: float
     """Likewise, but only to an access between two others to the same block."""
     lone_slice_cycles: float = 3.4
@@ -149,8 +151,8 @@ COMPILER = Model(
     hbm_write_bytes_per_cycle=1220,
     misaligned_slowdown=1,
     open_row_cycles=0.23,
-    replica_cycles=0.08,
-    same_block_cycles=1,
+    replica_cycles=2.2,
+    same_block_cycles=1.3,
     slice_bytes_per_cycle=36.4,  # C: 54,432 for 7,680 B from one slice to 256
     modify_cycles=166,
     modify_queue_cycles=2.9,

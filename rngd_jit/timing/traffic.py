@@ -21,13 +21,26 @@ from rngd_jit.timing.moves import Integers, Move, Shares, Side, Units, counters,
 
 _BLOCK = chip.HBM_BLOCK_BYTES
 _SAMPLES = 512
-IN_FLIGHT = 16
+_IN_FLIGHT = 16
 """How many of each engine's requests meet in HBM's queues."""
+_CROWDED_BLOCKS, _CROWD_PACKETS = 17, 4096
+"""An engine that writes more of either, and to a stretch of its own, is not held up by its earlier writes."""
+_WRITES_AHEAD, _LEAST_BLOCKS = 64, 2
+"""How far an engine's writes run ahead: in packets, or in blocks if that is further."""
 
 _BANK_GROUP_BITS = {13: 16 << 10, 19: 900 << 10}
 _BANK_BITS = {18: 320 << 10}
 """The address bits that pick a bank group or a bank, each with the span from which both values are in use
 often enough to count."""
+
+
+class Crowd(NamedTuple):
+    """An engine whose writes keep returning to a few blocks."""
+
+    blocks: float
+    """Those that it can work on at once."""
+    packets: float
+    """For each of them."""
 
 
 class Port(NamedTuple):
@@ -39,18 +52,18 @@ class Port(NamedTuple):
     """In bytes: within a block, runs start at `offset` plus any multiple of this."""
     span: int
     """The bytes from its first to its last."""
-    own_span: int
-    """Likewise for one engine."""
+    crowd: Crowd | None
     channels: int
     fixed_groups: int
     """How many of the address bits that pick a bank group never change; likewise the next, for a bank."""
     fixed_banks: int
     repeated: float
-    """The share of an engine's requests that go to the same block as the one before."""
+    """The share of an engine's requests that go to another part of the same block as the one before."""
     per_block: float
-    """Of the requests that are in flight together, how many go to each block."""
+    """Of the places that are in flight together, how many lie in each block."""
     copies: int
-    """How many slices of a cluster get the same bytes."""
+    """How many slices of a cluster get the same bytes; and next, of a chip."""
+    chip_copies: int
 
     def is_whole(self, packet: int) -> bool:
         """Whether packets of so many bytes are whole blocks."""
@@ -121,41 +134,69 @@ def _port(move: Move, side: Side, units: Units, sample: Integers) -> Port:
         skipped = {bit: span >> bit and not np.ptp(addresses >> bit & 1) for bit in bits}
         return sum(bool(reach < least or skipped[bit]) for bit, least in bits.items())
 
-    starts = units.counters @ picked(strides, move.across) + offset
-    engines, clusters = units.numbers // chip.SLICES_PER_PE, units.numbers // move.topology.slices_per_cluster
-    first = clusters == clusters[0]
+    def copies(slices: int) -> int:
+        first = starts[units.numbers // slices == units.numbers[0] // slices]
+        return 1 if move.driver.in_hbm else len(first) // len(set(first.tolist()))
+
+    starts, engines = (
+        units.counters @ picked(strides, move.across) + offset,
+        units.numbers // chip.SLICES_PER_PE,
+    )
     queues = _first_requests(move, strides, starts, units.numbers)
-    blocks = np.concatenate(queues)
+    places = np.unique(np.concatenate(queues))
+    stays = (np.diff(queues[0] // _BLOCK) == 0) & (np.diff(queues[0]) != 0)
     return Port(
         writes=side is move.target,
         offset=offset,
         spacing=gcd(_BLOCK, move.row_stride * move.bits // 8, *outer.tolist()),
         span=span,
-        own_span=span - int(np.ptp(starts) - np.ptp(starts[engines == engines[0]])),
+        crowd=_crowd(move, strides, starts[engines == engines[0]]) if side is move.target else None,
         channels=_channels(addresses // _BLOCK),
         fixed_groups=fixed(_BANK_GROUP_BITS),
         fixed_banks=fixed(_BANK_BITS),
-        repeated=float((np.diff(queues[0]) == 0).sum() / max(1, len(queues[0]) - 1)),
-        per_block=len(blocks) / len(set(blocks.tolist())),
-        copies=1 if move.driver.in_hbm else int(first.sum()) // len(set(starts[first].tolist())),
+        repeated=float(stays.sum() / max(1, stays.size)),
+        per_block=places.size / np.unique(places // _BLOCK).size,
+        copies=copies(move.topology.slices_per_cluster),
+        chip_copies=copies(move.topology.slices_per_chip),
     )
 
 
+def _crowd(move: Move, strides: list[int], starts: Integers) -> Crowd | None:
+    """Of the first engine, whose units begin at `starts`. Within HBM, engines share out the longest loop."""
+    size = packet_bytes(move.run_bytes, into_dm=False)
+    if size >= _BLOCK:
+        return None
+    loops = [(strides[at], move.nest.loops[at].trips) for at in move.within]
+    loops.append((size, move.run_bytes // size))
+    steps, trips = map(list, zip(*sorted(loops, reverse=True), strict=True))
+    is_striped = False
+    if move.driver.in_hbm:
+        longest = trips.index(max(trips))
+        trips[longest], is_striped = ceil(trips[longest] / move.topology.pes), prod(trips[:longest]) > 1
+    count = min(prod(trips), ceil(_CROWD_PACKETS / len(starts)))
+    addresses = (counters(trips, np.arange(count)) @ np.array(steps))[:, None] + starts
+    blocks = min(np.unique(addresses // _BLOCK).size, (int(np.ptp(addresses)) + size) / _BLOCK)
+    if addresses.size == 1 or not (is_striped or (count == prod(trips) and blocks <= _CROWDED_BLOCKS)):
+        return None
+    packets = addresses.size / max(1, blocks)
+    return Crowd(min(blocks, max(_LEAST_BLOCKS, _WRITES_AHEAD / packets)), packets)
+
+
 def _first_requests(move: Move, strides: list[int], starts: Integers, numbers: Integers) -> list[Integers]:
-    """The blocks that each engine of one chip asks for first. `starts` has each unit's first address.
+    """The addresses that each engine of one chip asks for first. `starts` has each unit's first address.
 
     An engine sends a packet to each of its slices in turn, and alternates between its two networks.
     """
     size = packet_bytes(move.run_bytes, into_dm=not move.target.in_hbm)
     trips = [*move.trips(move.within), move.run_bytes // size]
     steps = np.append(picked(strides, move.within), size)
-    inner = counters(trips, np.arange(min(prod(trips), IN_FLIGHT))) @ steps
+    inner = counters(trips, np.arange(min(prod(trips), _IN_FLIGHT))) @ steps
     engines = numbers // chip.SLICES_PER_PE
     queues = []
     for engine in sorted(set(engines.tolist()))[: move.topology.pes]:
         own = engines == engine
         turns = starts[own][np.argsort(numbers[own] % chip.SLICES_PER_NETWORK, kind="stable")]
-        queues.append((inner[:, None] + turns).ravel()[:IN_FLIGHT] // _BLOCK)
+        queues.append((inner[:, None] + turns).ravel()[:_IN_FLIGHT])
     return queues
 
 

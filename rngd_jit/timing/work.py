@@ -40,6 +40,11 @@ class Cost:
         """Nothing: what must be done first is an instruction of its own, of kind `setup`."""
         return ()
 
+    @cached_property
+    def in_step(self) -> Cost:
+        """For a timeline of one cluster, on which all wait for the slowest, as a schedule has it."""
+        return Cost(queues=self.queues, clusters={0: self.cycles}, bounds=self.bounds)
+
 
 def slowest(bounds: dict[str, int]) -> str:
     """The stage with the largest bound; of several, the earliest."""

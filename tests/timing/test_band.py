@@ -53,7 +53,7 @@ def test_every_round_of_a_loop_counts():
         timing = kernel.estimate("compiler")
         return timing.band[1] - timing.cycles
 
-    assert copies(1000) == pytest.approx(100 * copies(10), rel=0.01)
+    assert copies(1000) == pytest.approx(10 * copies(100), rel=0.01)
 
 
 def test_a_span_without_evidence_says_so_and_widens_the_band():

@@ -163,7 +163,7 @@ def test_runs_that_miss_one_stack_get_half_of_the_channels():
         x.tile(0, H, 1).to_dm(ctx.tdma, S / 256, S % 256, m[R, E])
 
     load = first(halves)
-    assert load.bounds["hbm"] == pytest.approx(512 * 64 * 256 / (16 * 48), abs=1)
+    assert load.bounds["hbm"] == pytest.approx((512 * 64 / 16 - 64) * 256 / 48, abs=1)
     assert "16 of HBM's 32 channels" in load.advice
 
 

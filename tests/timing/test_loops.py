@@ -66,8 +66,9 @@ def test_a_branch_is_a_barrier_too(model):
         with ctx.when(n > 0):
             load(ctx, x, 1)
 
-    *_, added, guarded, _ = kernel_of(body).estimate(model).spans
-    assert (added.kind, guarded.kind) == ("pass", "load") and added.end <= guarded.begin
+    *before, guarded, _ = kernel_of(body).estimate(model).spans
+    assert sorted(span.kind for span in before) == ["load", "pass", "to_spm"]
+    assert max(span.end for span in before) <= guarded.begin
 
 
 @both_models

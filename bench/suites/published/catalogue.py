@@ -9,7 +9,7 @@ import attrs
 from rngd_bench.cases import CARD_NS, ContractionCase
 from rngd_jit import Kernel
 
-from . import moves, passes, programs, scheduled
+from . import kernels, moves, passes, programs, scheduled
 from .figure import Figure as Figure
 from .figure import Reading, SpanReading
 
@@ -219,7 +219,7 @@ def _on_a_card() -> list[Figure]:
             assumed=True,
         ),
         *(
-            card(f"vector steps: {n}", "E", t, partial(passes.vector_pass, n), _ticks(PASS))
+            card(f"vector steps: {n}", "E", t, partial(passes.vector_pass, n), _ticks(PASS), assumed=True)
             for n, t in vectors.items()
         ),
         card(
@@ -240,5 +240,6 @@ def figures() -> list[Figure]:
         *_other_transfers(),
         *_whole_kernels(),
         *_on_a_card(),
+        *kernels.figures(),
         *scheduled.figures(),
     ]
