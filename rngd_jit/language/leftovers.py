@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import chain
+
 from rngd_jit.errors import warn
 from rngd_jit.language import host_code
 from rngd_jit.source.effects import Fill, Flow, Move, Watch
@@ -10,18 +12,19 @@ from rngd_jit.source.program import Source, Step, Value, flattened, walk
 
 def warn_of_leftovers(source: Source) -> None:
     steps = [each for each in walk(source.body) if type(each) is Step]
-    used = {id(operand) for step in steps for operand in step.operands.values()}
+    used = set(map(id, chain.from_iterable([step.operands.values() for step in steps])))
     used.update(id(value) for _, value in source.results)
     unused = {
         id(step.result): step
         for step in reversed(steps)  # a step that changes nothing gives its receiver back
         if id(step.result) not in used and isinstance(step.result, Value)
     }
+    for step in steps if unused else ():
+        if step.name.startswith("vector_"):  # only these hold a tensor inside an operand
+            for operand in flattened(step.operands.values()):
+                unused.pop(id(operand), None)
     if not unused:
         return
-    for step in steps:
-        for operand in flattened(step.operands.values()):
-            unused.pop(id(operand), None)
     continued = {id(step.operands.get("self")) for step in steps if id(step.result) not in unused}
     is_for_timing = not _has_outputs(source, steps)
     for step in {id(step.stack): step for step in reversed(unused.values())}.values():  # once for all rounds

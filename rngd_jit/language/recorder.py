@@ -26,6 +26,7 @@ from rngd_jit.mapping import Mapping
 from rngd_jit.origin import Stack, Stacks
 from rngd_jit.source.effects import Effect
 from rngd_jit.source.program import Block, Statement, Step
+from rngd_jit.unrolled import Length
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -87,6 +88,7 @@ class Checkpoint(NamedTuple):
     values: int
     buffers: int
     rounds: int
+    issued: int
     requirements: tuple[Requirement, ...]
     probes: frozenset[str]
     doubts: Doubts
@@ -99,7 +101,8 @@ class Recorder:
         self.name, self.topology, self.stacks = name, topology, Stacks(tracer)
         self.levels = [Level(())]
         self.regions: tuple[str, ...] = ()
-        self.values = self.buffers = self._rounds = 0
+        self.values = self.buffers = self._rounds = self.issued = 0
+        self.length = Length(tracer)
         self.requirements: tuple[Requirement, ...] = ()
         self.probes: frozenset[str] = frozenset()
         self.doubts: Doubts = ()
@@ -185,11 +188,12 @@ class Recorder:
 
     def checkpoint(self) -> Checkpoint:
         return Checkpoint(
-            self.values, self.buffers, self._rounds, self.requirements, self.probes, self.doubts
+            self.values, self.buffers, self._rounds, self.issued, self.requirements, self.probes, self.doubts
         )
 
     def rewind(self, checkpoint: Checkpoint) -> None:
-        self.values, self.buffers, self._rounds, self.requirements, self.probes, self.doubts = checkpoint
+        self.values, self.buffers, self._rounds, self.issued = checkpoint[:4]
+        self.requirements, self.probes, self.doubts = checkpoint[4:]
 
 
 def active() -> Recorder | None:
@@ -257,6 +261,9 @@ def step(function: Callable[P, T]) -> Callable[P, T]:
             raise
         finally:
             recorder._effects = None
+        if effects:
+            recorder.issued += len(effects)
+            recorder.length.check(recorder.issued, len(effects), stack)
         value = None if result is None else result._adopt(recorder)
         recorder.append(made := Step(name, operands, value, (*effects,), stack, recorder.regions))
         is_pure = not effects and recorder.buffers == buffers and recorder.doubts is doubts
