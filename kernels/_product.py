@@ -24,6 +24,7 @@ from rngd_jit import (
 from rngd_jit.compiler.sketch import Rounds
 
 from ._common import FLIT, LANES
+from ._loops import nest
 from ._product_plan import PACKET, SUM_BYTES, WORD, Plan, Problem
 from ._tiling import power_of_two
 
@@ -119,18 +120,24 @@ class Product:
         Mt, Nt, _ = self._tiles
         return result.reshape(m[self._m, self._n]).tile(row, Mt, 1).tile(n, Nt, 1)
 
+    def loops(self, ctx: Context, sampled: Rounds | None) -> list[Rounds]:
+        """What counts the tiles of `n`, `k` and `m`, in a sketch or else in the kernel itself."""
+        rows, columns, depth = self.plan
+        return [sampled] * 3 if sampled else nest(ctx, columns.tiles, depth.tiles, rows.tiles, peeled=1)
+
     def multiply(
-        self, ctx: Context, a: HbmTensor, b: HbmTensor, layout: Mapping, rounds: Rounds = range
+        self, ctx: Context, a: HbmTensor, b: HbmTensor, layout: Mapping, rounds: Rounds | None = None
     ) -> HbmTensor:
         """The whole product, as a new tensor with `layout`. The scheduler overlaps one tile with the next."""
         result = HbmTensor.new(self.sum_type, layout)
-        for n in rounds(self.plan.n.tiles):
-            for k in rounds(self.plan.k.tiles):
+        columns, depths, rows = self.loops(ctx, rounds)
+        for n in columns(self.plan.n.tiles):
+            for k in depths(self.plan.k.tiles):
                 block = self.load_block(ctx, b, n, k)
-                for row in rounds(self.plan.m.tiles):
+                for row in rows(self.plan.m.tiles):
                     sums = self._totals(self.contract(ctx, a, block, row, k))
                     target = self.result_tile(result, row, n)
-                    if k:
+                    if not isinstance(k, int) or k:
                         earlier = target.to_dm(ctx.tdma, self.cluster, self.owners, sums.element)
                         sums = self._added(ctx, sums, earlier)
                     sums.to_hbm_view(ctx.tdma, target)

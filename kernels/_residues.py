@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 import rngd_jit as rj
 from rngd_jit import BitReq, Branched, Cmp, Context, DmTensor, FxpBinaryOp, HbmTensor, VrfTensor, i32, m
 
+from . import _loops
 from ._common import SLICES, SLICES_PER_CLUSTER, VRF_BYTES, ceil_div
 
 OPERAND = VRF_BYTES // 4
@@ -60,8 +61,8 @@ class Blocks:
     def apply(self, ctx: Context, work: Callable[..., DmTensor], *inputs: HbmTensor) -> HbmTensor:
         """`work` of each block of the inputs, laid out as the first is. They have `size` positions."""
         result = HbmTensor.new(i32, self._layout)
-        for at in range(self._round.size):
-            tiles = (x.reshape(self._layout).tile(at, self._round, 1) for x in inputs)
+        for at in _loops.rounds(ctx, self._round.size):
+            tiles = [x.reshape(self._layout).tile(at, self._round, 1) for x in inputs]
             done = work(*(x.to_dm(ctx.tdma, self.cluster, self.slice, self._element) for x in tiles))
             relabel(done, m[self._element]).to_hbm_view(ctx.tdma, result.tile(at, self._round, 1))
         return result.reshape(inputs[0].element)

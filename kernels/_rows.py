@@ -65,9 +65,9 @@ class Rows:
         whole = self.row if ring == 1 or cols % (ring * block) == 0 else pad(self.C, power_of_two(cols))
         self.ring, self.cols = whole.split(whole.size // ring)
 
-    def tiles(self) -> Iterator[Tile]:
+    def tiles(self, ctx: Context | None) -> Iterator[Tile]:
         most = min(_MOST_ROWS, self.dtype.elements(TILE_BYTES) // self.cols.size)
-        return tiles(self.R, most, group=self.ring)
+        return tiles(ctx, self.R, most, group=self.ring)
 
     def stream(self, ctx: Context, tile: Tile, x: DmTensor) -> VectorFpTensor:
         """Every element of a tile, at the float stage."""
@@ -86,7 +86,7 @@ class Rows:
         packet = WAYS if self.ring.size == 1 else gcd(self.C.size, WAYS)
         tagged = (
             ctx.main.begin(x)
-            .fetch(m[tile.local, self.cols / packet], self.cols % packet)
+            .fetch(m[tile.local, self.cols / packet], self.cols % packet if packet > 1 else WORD)
             .fetch_cast(wide(x.dtype))
             .collect()
             .vector_init()
@@ -117,7 +117,7 @@ class Rows:
 
     def load_vector(self, ctx: Context, vector: HbmTensor) -> DmTensor:
         """A value for each column, in every ring of the first tile. No later tile uses other rings."""
-        tile = next(self.tiles())
+        tile = next(self.tiles(None))
         copies = ceil_div(tile.count, tile.each)
         if copies * self.dtype.nbytes(self.row.size) <= _MOST_REPLICATED or tile.groups.size == 1:
             return vector.to_dm(ctx.tdma, tile.cluster, tile.slice, self.cols)

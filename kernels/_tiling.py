@@ -1,12 +1,15 @@
 """Cuts an axis into tiles that each cover the whole chip, so that one tile loads while another computes."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import attrs
 
 from rngd_jit import Axis, Context, DmTensor, HbmTensor, Mapping, m, pad, resize
+from rngd_jit.compiler.sketch import Rounds
 
 from ._common import SLICES, SLICES_PER_CLUSTER, SLICES_PER_PE, ceil_div
+from ._loops import rounds
 
 TILE_BYTES = 16 << 10
 """A slice's share of a tile: enough to hide an instruction's start-up, and little of DM."""
@@ -67,10 +70,23 @@ class Tile:
         return self.of(tensor).to_dm(ctx.tdma, self.cluster, self.slice, m[self.local, inner])
 
 
-def tiles(axis: Axis, most: int, *, least: int = 1, group: Mapping = m[1]) -> Iterator[Tile]:
-    """Tiles that give each group from `least` to `most` positions, always a power of two."""
+def pieces(loop: Rounds, size: int, step: int) -> Iterator[tuple[int, int]]:
+    """The start and length of each piece of `size`. The whole ones are counted with `loop`."""
+    whole, rest = divmod(size, step)
+    for at in loop(whole):
+        yield at * step, step
+    if rest:
+        yield size - rest, rest
+
+
+def tiles(
+    ctx: Context | None, axis: Axis, most: int, *, least: int = 1, group: Mapping = m[1]
+) -> Iterator[Tile]:
+    """Tiles that give each group from `least` to `most` positions, always a power of two.
+
+    Very many are taken in a rolled loop of `ctx`, if there is one.
+    """
     groups = SLICES // group.size
     step = groups * max(least, power_of_two(most + 1) // 2)
-    for first in range(0, axis.size, step):
-        count = min(step, axis.size - first)
+    for first, count in pieces(partial(rounds, ctx) if ctx else range, axis.size, step):
         yield Tile(axis, first, count, max(least, power_of_two(ceil_div(count, groups))), group)

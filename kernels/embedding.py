@@ -1,5 +1,6 @@
 """Embedding lookup: rows of a table in HBM, picked by the DMA engine."""
 
+from functools import partial
 from typing import Annotated
 
 from rngd_jit import (
@@ -20,6 +21,8 @@ from rngd_jit import (
 )
 
 from ._common import DM_BYTES, SLICES, check_choice, check_sizes, factory, padded
+from ._loops import rounds
+from ._tiling import pieces
 
 _PER_SLICE = 2
 """Two ids fill a word of DM."""
@@ -51,8 +54,7 @@ def embedding(tokens: int = 1024, vocabulary: int = 32768, width: int = 1024, dt
         ids: Annotated[HbmTensor, i32, padded(N, _PER_SLICE)],
     ) -> HbmTensor:
         rows = HbmTensor.new(dtype, m[N, Row])
-        for first in range(0, tokens, _BATCH):
-            count = min(_BATCH, tokens - first)
+        for first, count in pieces(partial(rounds, ctx), N.size, _BATCH):
             Batch = pad(resize(N, count), _BATCH)
             # Neighbours go to different PEs, so that a short batch still uses every DMA engine.
             cluster, slices, pair = Batch / 2 % 2, m[Batch / 4 % 4, Batch / 16], Batch % 2

@@ -102,18 +102,19 @@ def _requantised(
     operands: Sequence[HbmTensor],
     zero_point: int,
     least: int,
-    rounds: Rounds = range,
+    rounds: Rounds | None = None,
 ) -> HbmTensor:
     x, w, bias, scale = operands
     Flits, Flit = product.columns.split(LANES)
     y = HbmTensor.new(i8, rngd_jit.m[product.M, product.N])
-    for column in rounds(product.plan.n.tiles):
+    columns, _, rows = product.loops(ctx, rounds)
+    for column in columns(product.plan.n.tiles):
         block = product.load_block(ctx, w, column, 0)
         biases, scales = (
             ctx.sub.begin(product.load_columns(ctx, values, column)).fetch(Flits, Flit).collect().to_vrf()
             for values in (bias, scale)
         )
-        for row in rounds(product.plan.m.tiles):
+        for row in rows(product.plan.m.tiles):
             partial = product.contract(ctx, x, block, row, 0).vector_init()
             sums = (
                 partial.vector_inter_slice_reduce(InterSliceReduceOpI32.Add, product.owners)

@@ -1,6 +1,6 @@
 """Copy and transpose."""
 
-from itertools import product
+from collections.abc import Iterator
 from typing import Annotated
 
 from rngd_jit import (
@@ -25,7 +25,8 @@ from rngd_jit import (
 )
 
 from ._common import FLIT, HBM_BLOCK, SLICES, ceil_div, check_choice, check_sizes, factory, padded
-from ._tiling import dealt, power_of_two
+from ._loops import nest
+from ._tiling import dealt, pieces, power_of_two
 from ._vector import WAYS
 from .pointwise import dense, in_runs
 
@@ -61,8 +62,7 @@ def transpose(rows: int = 4096, cols: int = 4096, *, dtype: DType = bf16) -> Ker
     @device()
     def transpose(ctx: Context, x: Annotated[HbmTensor, dtype, m[R, padded(C, width)]]) -> HbmTensor:
         y = HbmTensor.new(dtype, m[C, padded(R, height)])
-        for top, left in product(range(0, R.size, tile_rows), range(0, C.size, tile_cols)):
-            tall, long = min(tile_rows, R.size - top), min(tile_cols, C.size - left)
+        for (top, tall), (left, long) in _tiles(ctx, R.size, tile_rows, C.size, tile_cols):
             Down, Rows = pad(resize(R, tall), tile_rows).split(height)
             Across, Cols = pad(resize(C, long), tile_cols).split(width)
             Square, Turned = m[Rows, _staggered(Cols, dtype)], m[Cols, _staggered(Rows, dtype)]
@@ -80,6 +80,16 @@ def transpose(rows: int = 4096, cols: int = 4096, *, dtype: DType = bf16) -> Ker
         return y
 
     return transpose
+
+
+def _tiles(
+    ctx: Context, rows: int, tile_rows: int, cols: int, tile_cols: int
+) -> Iterator[tuple[tuple[int, int], tuple[int, int]]]:
+    """Each one's start and length, down and across."""
+    down, across = nest(ctx, ceil_div(rows, tile_rows), ceil_div(cols, tile_cols))
+    for band in pieces(down, rows, tile_rows):
+        for part in pieces(across, cols, tile_cols):
+            yield band, part
 
 
 def _staggered(row: Mapping, dtype: DType) -> Mapping:

@@ -11,6 +11,7 @@ from typing import Annotated
 import rngd_jit as rj
 from rngd_jit import CollectTensor, Context, DmTensor, HbmTensor, Mapping, axes, i8, i32, m, pad
 
+from . import _loops
 from ._common import FLIT, SLICES, SLICES_PER_CLUSTER, ceil_div, check_sizes, factory
 from ._ntt_stage import Cell, Twiddles, run_stage
 from ._residues import OPERAND, PRIME, Blocks, canonical, relabel
@@ -45,7 +46,7 @@ def ntt(batch: int = 4096, n: int = 1024, modulus: int = PRIME) -> rj.Kernel:
     ) -> HbmTensor:
         share = Byte.size // SLICES_PER_CLUSTER
         spread = matrices.to_dm(ctx.tdma, transform.cluster, Byte / share, m[Step, Byte % share])
-        pieces = (spread.tile(at, Step, 1) for at in range(Step.size))
+        pieces = [spread.tile(at, Step, 1) for at in range(Step.size)]
         copies = [
             _broadcast(ctx, piece, m[Byte % share], SLICES_PER_CLUSTER, transform.slice)
             .commit_trim()
@@ -111,7 +112,7 @@ class _Long:
         after = m[Part / abreast, Cell / done, Part % abreast, Cell % done]
         twiddles = _twiddles(ctx, table, after, self.cluster, self._neighbours, self.slice)
         source, result = x.reshape(m[self._batch, before]), HbmTensor.new(i32, m[self._batch, after])
-        for at in range(self._round.size):
+        for at in _loops.rounds(ctx, self._round.size):
             block = source.tile(at, self._round, 1).to_dm(
                 ctx.tdma, self.cluster, self.slice, m[self._row, Cell]
             )

@@ -45,7 +45,7 @@ def rms_norm(rows: int = 4096, cols: int = 4096, *, eps: float = 1e-5, dtype: DT
     ) -> HbmTensor:
         y = HbmTensor.new(dtype, layout.matrix)
         weights = layout.load_vector(ctx, weight)
-        for tile in layout.tiles():
+        for tile in layout.tiles(ctx):
             part = tile.load(ctx, x, layout.cols)
             root = _root_mean(ctx, layout, tile, layout.reduce(ctx, tile, part, _SUM, _squared), eps)
             result = (
@@ -90,7 +90,7 @@ def layer_norm(rows: int = 4096, cols: int = 4096, *, eps: float = 1e-5, dtype: 
     ) -> HbmTensor:
         y = HbmTensor.new(dtype, layout.matrix)
         weights, biases = layout.load_vector(ctx, weight), layout.load_vector(ctx, bias)
-        for tile in layout.tiles():
+        for tile in layout.tiles(ctx):
             part = tile.load(ctx, x, layout.cols)
             result = (
                 normalize(ctx, tile, part)
@@ -123,7 +123,7 @@ def softmax(rows: int = 4096, cols: int = 4096, *, dtype: DType = bf16) -> Kerne
     @device()
     def softmax(ctx: Context, x: Annotated[HbmTensor, dtype, layout.matrix]) -> HbmTensor:
         y = HbmTensor.new(dtype, layout.matrix)
-        for tile in layout.tiles():
+        for tile in layout.tiles(ctx):
             normalize(ctx, tile, tile.load(ctx, x, layout.cols)).to_hbm_view(ctx.tdma, tile.of(y))
         return y
 

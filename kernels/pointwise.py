@@ -180,7 +180,7 @@ def in_runs(
     # The padding is taken along as if it were live, so that every write is of whole blocks.
     (N,) = axes(N=Matrix.size)
     y = HbmTensor.new(dtype, Matrix)
-    for tile in tiles(N, dtype.elements(TILE_BYTES), least=dtype.elements(HBM_BLOCK)):
+    for tile in tiles(ctx, N, dtype.elements(TILE_BYTES), least=dtype.elements(HBM_BLOCK)):
         parts = [tile.load(ctx, x.reshape(N)) for x in inputs]
         compute(parts, tile.local).to_hbm_view(ctx.tdma, tile.of(y.reshape(N)))
     return y

@@ -57,7 +57,7 @@ def _each_row(rows: int, cols: int, op: Reduction, dtype: DType) -> Kernel:
     @device()
     def reduce_rows(ctx: Context, x: Annotated[HbmTensor, dtype, layout.matrix]) -> HbmTensor:
         y = HbmTensor.new(wide(dtype), padded(layout.R, _RESULTS_A_BLOCK))
-        for tile in layout.tiles():
+        for tile in layout.tiles(ctx):
             totals = layout.reduce(ctx, tile, tile.load(ctx, x, layout.cols), op)
             first = totals.reshape(tile.cluster, m[tile.groups, pad(1, layout.ring.size)], totals.element)
             # Writes to one HBM block take turns, so a slice gathers a block's results and packs them first.
@@ -98,7 +98,7 @@ def _each_column(rows: int, cols: int, op: Reduction, dtype: DType) -> Kernel:
     @device()
     def reduce_columns(ctx: Context, x: Annotated[HbmTensor, dtype, m[R, padded(C, block)]]) -> HbmTensor:
         y = HbmTensor.new(wide(dtype), padded(C, block))
-        for tile in tiles(C, dtype.elements(TILE_BYTES) // height, least=width, group=Ring):
+        for tile in tiles(ctx, C, dtype.elements(TILE_BYTES) // height, least=width, group=Ring):
             Across = tile.local
             part = tile.of(x).to_dm(ctx.tdma, tile.cluster, tile.slice, m[Down, Across])
             stream = ctx.main.begin(part).fetch(m[Across / WAYS, Down], Across % WAYS).fetch_cast(wide(dtype))

@@ -68,7 +68,7 @@ def rope(tokens: int = 1024, heads: int = 32, dim: int = 128, *, dtype: DType = 
         sin: Annotated[HbmTensor, f32, m[T, Angles]],
     ) -> HbmTensor:
         y = HbmTensor.new(dtype, Heads)
-        for tile in tiles(T, most, group=Parts):
+        for tile in tiles(ctx, T, most, group=Parts):
             c, s = (operand(ctx, tile.load(ctx, table, Angles), tile.local, Angles) for table in (cos, sin))
             part = tile.load(ctx, x.reshape(Pairs), m[Own, Half, Angles])
             turned = like(part)

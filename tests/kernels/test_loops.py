@@ -1,0 +1,83 @@
+"""A kernel of very many tiles rolls its loops, and gives the same bits."""
+
+import numpy as np
+import pytest
+
+import rngd_kernels as library
+from rngd_jit import f32, tools
+from rngd_kernels import _loops, matmul, pointwise
+from rngd_kernels._product_plan import Cut, Plan
+
+
+def is_rolled(kernel):
+    return any(step.kind == "for" for step in kernel.trace())
+
+
+def check_alike(make, monkeypatch, inputs=(), together=2):
+    unrolled = make()
+    expected = tools.run(unrolled, inputs, seed=0)
+    monkeypatch.setattr(_loops, "MOST_UNROLLED", 1)
+    monkeypatch.setattr(_loops, "TOGETHER", together)
+    rolled = make()
+    assert is_rolled(rolled)
+    assert not is_rolled(unrolled)
+    assert rolled.estimate().macs == unrolled.estimate().macs
+    found = tools.run(rolled, expected.inputs, check=True)
+    assert found.outputs["result"].tobytes() == expected.outputs["result"].tobytes()
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: library.copy(1400, 260),
+        lambda: library.binary(1400, 260),
+        lambda: library.softmax(90_000, 5),
+        lambda: library.rms_norm(90_000, 5),
+        lambda: library.layer_norm(90_000, 5),
+        lambda: library.reduce(90_000, 5),
+        lambda: library.reduce(3, 6_000_000, axis=0, dtype=f32),
+        lambda: library.rope(270_000, 1, 16),
+        lambda: library.embedding(5500, 50, 4),
+        lambda: library.transpose(170_000, 5, dtype=f32),
+        lambda: library.transpose(5, 170_000, dtype=f32),
+    ],
+)
+def test_tiles_with_an_odd_one_and_a_ragged_one(make, monkeypatch):
+    monkeypatch.setattr(pointwise, "TILE_BYTES", 256)
+    check_alike(make, monkeypatch)
+
+
+@pytest.mark.parametrize("together", [1, 2, 8])
+def test_a_product_that_carries_sums_between_tiles(together, monkeypatch):
+    plan = Plan(Cut(5, 1, 1, 1, 4), Cut(3, 1, 1, 1, 16), Cut(4, 1, 1, 1, 64))
+    monkeypatch.setattr(matmul, "best_plan", lambda *_: plan)
+    check_alike(lambda: library.gemm(19, 45, 250), monkeypatch, together=together)
+
+
+def test_a_quantised_product(monkeypatch):
+    plan = Plan(Cut(5, 1, 1, 1, 4), Cut(3, 1, 1, 1, 16), Cut(1, 1, 1, 1, 64))
+    monkeypatch.setattr(matmul, "best_plan", lambda *_: plan)
+    check_alike(lambda: library.quantised_linear(19, 45, 60), monkeypatch, {"scale": np.full(45, 0.001)})
+
+
+def test_residues(monkeypatch):
+    check_alike(lambda: library.modmul(1_100_000), monkeypatch, together=1)
+
+
+@pytest.mark.parametrize(("batch", "n"), [(4100, 1024), (520, 4096)])
+def test_transforms(batch, n, monkeypatch):
+    tables = dict(zip(("matrices", "twiddles"), library.ntt_tables(n, 2013265921), strict=True))
+    check_alike(lambda: library.ntt(batch, n), monkeypatch, tables, together=1)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: library.gemm(65_536, 65_536, 65_536),
+        lambda: library.softmax(10**9, 8),
+        lambda: library.embedding(10**9, 100, 4),
+        lambda: library.transpose(100_000, 100_000),
+    ],
+)
+def test_a_kernel_that_fills_hbm_is_a_short_program(make):
+    assert len(make().trace()) < 2000
