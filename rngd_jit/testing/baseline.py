@@ -53,7 +53,16 @@ def _entry(fields: dict[str, Any]) -> Entry:
 
 
 def update(path: Path, entries: dict[str, Entry]) -> None:
-    """Sets some entries. The others stay, and so do fields that a user has added."""
+    """Sets some entries. The others stay, also those that another process sets meanwhile, and so do fields
+    that a user has added."""
+    from filelock import FileLock
+
+    real = path.resolve()
+    with FileLock(real.with_name(f".{real.name}.lock")):
+        _update(path, entries)
+
+
+def _update(path: Path, entries: dict[str, Entry]) -> None:
     document = _document(path)
     document["version"] = VERSION
     for name, (cycles, macs, provenance) in entries.items():

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -107,3 +109,27 @@ def test_a_damaged_file_is_named_and_left_alone_even_by_an_update(run, file, tex
     result.assert_outcomes(failed=1)
     result.stdout.fnmatch_lines([f"*cannot read {file}: *{cause}*"])
     assert file.read_text() == text
+
+
+WRITER = """
+import pathlib, sys
+from rngd_jit.testing import baseline
+
+print(flush=True)
+input()
+for n in range(100):
+    baseline.update(pathlib.Path(sys.argv[1]), {f"{sys.argv[2]}{n}": baseline.Entry(1, n)})
+"""
+
+
+def test_processes_that_update_at_once_keep_every_entry(file):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    writers = [subprocess.Popen([sys.executable, "-c", WRITER, file, name], **pipes) for name in "abc"]
+    for writer in writers:
+        writer.stdout.readline()
+    for writer in writers:
+        writer.stdin.write(b"\n")
+        writer.stdin.flush()
+    for writer in writers:
+        writer.communicate()
+    assert len(json.loads(file.read_text())["entries"]) == 300
