@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from difflib import SequenceMatcher
 
 import attrs
 
+from rngd_jit.analysis.matching import runs
 from rngd_jit.analysis.profile import KernelAnalysis
 from rngd_jit.isa.listing import Listing
 
@@ -55,10 +55,10 @@ class Change:
     def edits(self) -> Iterator[str]:
         """The fields that differ."""
         old, new = (step.fields if step else () for step in (self.before, self.after))
-        for tag, i, j, k, l in SequenceMatcher(None, old, new).get_opcodes():
-            if tag != "equal":
-                yield from (f"  - {field}" for field in old[i:j])
-                yield from (f"  + {field}" for field in new[k:l])
+        for equal, ours, theirs in runs(old, new):
+            if not equal:
+                yield from (f"  - {field}" for field in old[ours])
+                yield from (f"  + {field}" for field in new[theirs])
 
 
 def steps_of(profile: KernelAnalysis) -> list[Step]:
@@ -83,11 +83,11 @@ def aligned(
 ) -> Iterator[tuple[Step | None, Step | None]]:
     """Pairs equal instructions first, and then, between those, the ones of the same kind."""
     a, b = ([(s.queue, s.kind, s.fields if exactly else ()) for s in steps] for steps in (old, new))
-    for tag, i, j, k, l in SequenceMatcher(None, a, b, autojunk=False).get_opcodes():
-        if tag == "equal":
-            yield from zip(old[i:j], new[k:l], strict=True)
+    for equal, ours, theirs in runs(a, b):
+        if equal:
+            yield from zip(old[ours], new[theirs], strict=True)
         elif exactly:
-            yield from aligned(old[i:j], new[k:l], exactly=False)
+            yield from aligned(old[ours], new[theirs], exactly=False)
         else:
-            yield from ((step, None) for step in old[i:j])
-            yield from ((None, step) for step in new[k:l])
+            yield from ((step, None) for step in old[ours])
+            yield from ((None, step) for step in new[theirs])
