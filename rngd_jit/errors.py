@@ -7,6 +7,7 @@ import functools
 import linecache
 import os
 import sys
+import traceback
 import warnings
 from collections.abc import Iterator
 from contextvars import ContextVar
@@ -72,6 +73,21 @@ class KernelError(Exception):
         source = self.location.text
         callers = "".join(f"\n  called from {each}" for each in self._callers)
         return f"{self.location}: {self.message}" + (f"\n    {source}" if source else "") + callers
+
+    def _render_traceback_(self) -> list[str]:
+        """What IPython shows: the user's own frames, and then the message, which has the last of them."""
+        frames = [
+            (frame, line)
+            for error in filter(None, (self, self.__cause__))
+            for frame, line in traceback.walk_tb(error.__traceback__)
+            if not is_ours(frame.f_code.co_filename)
+            and not frame.f_globals.get("__name__", "").startswith("IPython.")
+            and (frame.f_code.co_filename, line) != self.location
+        ]
+        calls = traceback.StackSummary.extract(frames).format()
+        heading = ["Traceback (most recent call last):"] if calls else []
+        notes = getattr(self, "__notes__", [])
+        return [*heading, *map(str.rstrip, calls), f"{type(self).__name__}: {self}", *notes]
 
 
 def add_caller(error: KernelError, location: Location) -> None:

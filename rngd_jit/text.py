@@ -4,11 +4,19 @@ from __future__ import annotations
 
 import html
 from collections.abc import Sequence
+from typing import Any
 
 Row = Sequence[str | int]
 
 _HTML_ROWS = 200
 """More would bloat a notebook, and a loop can issue thousands."""
+
+
+class Lines(str):
+    """A text that IPython shows as it would be printed, and not as a literal."""
+
+    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
+        printer.text(str(self))
 
 
 def printable(text: str) -> str:

@@ -8,10 +8,11 @@ from typing import Any
 import attrs
 
 from rngd_jit.analysis.memory import peaks
-from rngd_jit.analysis.profile import program_of
+from rngd_jit.analysis.profile import program_of, reportable
 from rngd_jit.chip import TICKS_PER_CYCLE
 from rngd_jit.compiler import hbm_bytes
 from rngd_jit.runtime import Kernel
+from rngd_jit.timing import Model
 
 
 @attrs.frozen
@@ -52,8 +53,8 @@ class Figures:
         return f"{self.kernel}: {totals} ({self.model} model)\n{band}"
 
 
-def figures_of(kernel: Kernel, model: str, scalars: Mapping[str, int] | None = None) -> Figures:
-    program, timing = program_of(kernel), kernel.estimate(model, scalars)
+def figures_of(kernel: Kernel, model: str | Model, scalars: Mapping[str, int] | None = None) -> Figures:
+    program, timing = program_of(kernel), reportable(kernel, model, scalars)
     on_chip = {memory.lower(): use["peak"] for memory, use in peaks(program).items()}
     limits: dict[str, int] = {}
     for span in timing.spans:

@@ -12,16 +12,19 @@ from typing import NamedTuple, Self
 
 from rngd_jit import chip
 from rngd_jit.analysis.memory import peaks
-from rngd_jit.errors import ArgumentError, Location
+from rngd_jit.errors import ArgumentError, CapacityError, Location
 from rngd_jit.isa.control import For, Round, blocks
 from rngd_jit.isa.instructions import Instruction, Pass, Transfer
 from rngd_jit.isa.memory import ON_CHIP, Buffer, Memory
 from rngd_jit.isa.program import Program
 from rngd_jit.isa.stages import Contract
 from rngd_jit.runtime import Kernel
-from rngd_jit.timing import MODELS, Span, Timing
+from rngd_jit.timing import MODELS, Model, Span, Timing, model_named
 from rngd_jit.timing.spans import Issue, Loop, Region, Step, folded
 from rngd_jit.timing.work import QUEUES
+
+MAX_SPANS = 1 << 19
+"""The instructions executed that a report can be made from. Each takes about a kilobyte."""
 
 
 def program_of(kernel: Kernel) -> Program:
@@ -31,6 +34,19 @@ def program_of(kernel: Kernel) -> Program:
             "or call the factory that returns one"
         )
     return kernel.trace()
+
+
+def reportable(kernel: Kernel, model: str | Model, scalars: Mapping[str, int] | None) -> Timing:
+    """Its estimate, if there are not too many spans to read them all."""
+    program, timing = program_of(kernel), kernel.estimate(model, scalars)
+    if len(timing.spans) > MAX_SPANS:
+        raise CapacityError(
+            f"{timing.kernel} executes {len(timing.spans):,} instructions, and the limit for a report is "
+            f"{MAX_SPANS:,}; work on larger tiles, or fewer. Its estimate() has no such limit, and is "
+            f"{timing.cycles:,} cycles ({timing.model} model)",
+            program.instructions[-1].location,
+        )
+    return timing
 
 
 class Line(NamedTuple):
@@ -53,6 +69,12 @@ class Roofline(NamedTuple):
     """For the kernel's mix of types; 0 if it has no contraction."""
     peak_hbm_bytes_per_ns: float
 
+    def roof(self, cycles: int) -> tuple[str, float]:
+        """`MAC` or `HBM`, whichever alone would take longer, and the share of it that such a run reaches."""
+        multiplying = self.macs / self.peak_mac_per_ns if self.macs else 0.0
+        moving = self.hbm_bytes / self.peak_hbm_bytes_per_ns
+        return "MAC" if multiplying > moving else "HBM", max(multiplying, moving) / cycles
+
 
 def hbm_traffic(step: Instruction) -> int:
     """The bytes that it reads and writes there."""
@@ -70,8 +92,11 @@ class Analysis(ABC):
 
     def __init__(self, timing: Timing) -> None:
         self.timing = timing
-        self.spans = sorted(timing.spans, key=lambda span: span.position)
+
+    @cached_property
+    def spans(self) -> list[Span]:
         """In the program's order. An instruction in a loop has one for each round."""
+        return sorted(self.timing.spans, key=lambda span: span.position)
 
     @property
     def title(self) -> str:
@@ -162,11 +187,11 @@ class KernelAnalysis(Analysis):
     """A kernel under a model."""
 
     def __init__(
-        self, kernel: Kernel, model: str = "silicon", scalars: Mapping[str, int] | None = None
+        self, kernel: Kernel, model: str | Model = "silicon", scalars: Mapping[str, int] | None = None
     ) -> None:
         self.program = program_of(kernel)
-        super().__init__(kernel.estimate(model, scalars))
-        self._kernel, self._scalars = kernel, scalars
+        super().__init__(reportable(kernel, model, scalars))
+        self._kernel, self._model, self._scalars = kernel, model_named(model), scalars
 
     def details(self, span: Span) -> dict[str, object]:
         step = self.program.instructions[span.position]
@@ -183,15 +208,18 @@ class KernelAnalysis(Analysis):
 
     @cached_property
     def models(self) -> dict[str, Self]:
-        """The same kernel under each model."""
-        return {
-            name: self if name == self.timing.model else type(self)(self._kernel, name, self._scalars)
-            for name in MODELS
-        }
+        """The same kernel under each model. A user's own takes the place of the one that it was made from."""
+        own, found = self._model, {}
+        for stock in MODELS.values():
+            if stock.predicts == own.predicts or stock.name == own.name:
+                found[own.name] = self
+            else:
+                found[stock.name] = type(self)(self._kernel, stock, self._scalars)
+        return found | {own.name: self}
 
     @cached_property
     def roofline(self) -> Roofline:
-        topology, model = self.program.trace.topology, MODELS[self.timing.model]
+        topology, model = self.program.trace.topology, self._model
         moved, ideal_cycles = 0, 0.0
         for span, times, _ in self.issues.values():
             step = self.program.instructions[span.position]

@@ -18,7 +18,7 @@ from rngd_jit.analysis.pairing import Pair, paired
 from rngd_jit.analysis.profile import KernelAnalysis
 from rngd_jit.analysis.scheduled import ScheduleAnalysis, Scheduled, timing_of
 from rngd_jit.runtime import Kernel
-from rngd_jit.timing import Span
+from rngd_jit.timing import Model, Span
 
 
 class Side(NamedTuple):
@@ -44,7 +44,7 @@ class Side(NamedTuple):
         return cls(profile.title, figures, profile.work)
 
     @classmethod
-    def of_kernel(cls, kernel: Kernel, model: str) -> Side:
+    def of_kernel(cls, kernel: Kernel, model: str | Model) -> Side:
         profile = KernelAnalysis(kernel, model)
         _, like, work, _ = cls.of_file(timing_of(schedule_of(profile), profile.timing.kernel))
         figures = attrs.evolve(

@@ -11,7 +11,7 @@ from rngd_jit.analysis.profile import program_of
 from rngd_jit.isa.program import Program
 from rngd_jit.reports import lines as fitting
 from rngd_jit.runtime import Kernel
-from rngd_jit.text import Row, printable
+from rngd_jit.text import Lines, Row, printable
 from rngd_jit.timing.report import table
 
 _INDENT = " " * 6
@@ -66,7 +66,7 @@ def disasm(kernel: Kernel, lineinfo: bool = False, wrap: bool = False) -> str:
             shown = step.location
             lines.append(comment(f"{os.path.basename(step.file)}:{step.line}  {shown.text}"))
         lines.append(_folded(line) if wrap else line)
-    return "\n".join([*lines, "#", *map(comment, _summary(program))])
+    return Lines("\n".join([*lines, "#", *map(comment, _summary(program))]))
 
 
 def as_json(kernel: Kernel) -> dict[str, Any]:

@@ -58,7 +58,8 @@ def as_json(profile: Analysis) -> dict[str, Any]:
         ],
         "critical_path": [step._asdict() | _clocked(step.cycles) for step in profile.critical_path],
         "memory": profile.peaks,
-        "roofline": profile.roofline._asdict(),
+        "roofline": profile.roofline._asdict()
+        | dict(zip(("roof", "share_of_roof"), profile.roofline.roof(timing.cycles), strict=True)),
         "models": {name: _totals(other.timing) for name, other in profile.models.items()},
     }
 

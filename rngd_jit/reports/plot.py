@@ -123,19 +123,19 @@ def _memory(axes: Axes, profile: Analysis) -> None:
 
 def _roofline(axes: Axes, profile: Analysis) -> None:
     macs, moved, peak, bandwidth = profile.roofline
+    name, share = profile.roofline.roof(profile.timing.cycles)
     if not macs or not moved:
         # One roof alone applies, so there is no intensity to plot.
         unit, roof = ("MAC/ns", peak) if macs else ("HBM B/ns", bandwidth)
-        axes.bar(
-            ["kernel", "peak"], [(macs or moved) / profile.timing.cycles, roof], color=[_CRITICAL, "#555"]
-        )
+        labels = [f"kernel: {share:.0%}", f"{name} roof"]
+        axes.bar(labels, [share * roof, roof], color=[_CRITICAL, "#555"])
         title = "no HBM traffic" if macs else "no contraction" if profile.is_modelled else "HBM traffic"
         axes.set(ylabel=unit, title=title)
         return
     intensity, ridge, rate = macs / moved, peak / bandwidth, profile.timing.mac_per_ns
     left, right = min(intensity, ridge) / 8, max(intensity, ridge) * 8
     axes.loglog([left, ridge, right], [left * bandwidth, peak, peak], color="#555", label="HBM and MAC roofs")
-    axes.plot(intensity, rate, "o", color=_CRITICAL, label=f"kernel: {rate / peak:.0%} of peak")
+    axes.plot(intensity, rate, "o", color=_CRITICAL, label=f"kernel: {share:.0%} of the {name} roof")
     axes.set(xlabel="MACs per byte of HBM traffic", ylabel="MAC/ns", xlim=(left, right), title="roofline")
     axes.set_ylim(min(rate / 3, left * bandwidth), peak * 2)
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
@@ -157,6 +157,8 @@ def figure(profile: Analysis) -> Picture:
         _roofline(picture.add_subplot(grid[:, 1]), profile)
         title = f"{clip(printable(timing.kernel), 50)}: {timing.cycles:,} cycles, {timing.ticks:,} ticks"
         picture.suptitle(
-            f"{title} ({profile.title})\nband: {band_text(timing)}", parse_math=False, fontweight="bold"
+            f"{title} ({printable(profile.title)})\nband: {band_text(timing)}",
+            parse_math=False,
+            fontweight="bold",
         )
     return picture

@@ -39,15 +39,19 @@ def _costliest(title: str, items: Sequence[T], cycles: Callable[[T], int], full:
 def _headline(profile: Analysis) -> Iterator[str]:
     timing, roof = profile.timing, profile.roofline
     name = printable(timing.kernel)
-    yield f"{name}: {timing.cycles:,} cycles, {timing.ticks:,} ticks ({profile.title})"
+    yield f"{name}: {timing.cycles:,} cycles, {timing.ticks:,} ticks ({printable(profile.title)})"
     yield f"band: {band_text(timing)}"
+    under = {"MAC": "", "HBM": ""}
     if timing.macs:
+        nearer, _ = roof.roof(timing.cycles)
+        under[nearer] = f"; under the {nearer} roof"
         share = timing.mac_per_ns / roof.peak_mac_per_ns
-        yield f"{timing.macs:,} MACs at {timing.mac_per_ns:,.0f} MAC/ns, {share:.0%} of the device's peak"
+        pace = f"{timing.mac_per_ns:,.0f} MAC/ns, {share:.0%} of the device's peak"
+        yield f"{timing.macs:,} MACs at {pace}{under['MAC']}"
     rate = roof.hbm_bytes / timing.cycles
     share = rate / roof.peak_hbm_bytes_per_ns
     about = "" if profile.is_modelled else "About "
-    yield f"{about}{roof.hbm_bytes:,} B of HBM traffic at {rate:,.0f} B/ns, {share:.0%} of peak"
+    yield f"{about}{roof.hbm_bytes:,} B of HBM traffic at {rate:,.0f} B/ns, {share:.0%} of peak{under['HBM']}"
 
 
 def _totals(profile: Analysis) -> _Section:
@@ -65,9 +69,12 @@ def _totals(profile: Analysis) -> _Section:
         }
         for name, n in counts.items():
             columns.setdefault(name, [name]).extend((n, n * TICKS_PER_CYCLE, f"{n / timing.cycles:.0%}"))
-    header = ["", *(title for name in profile.models for title in (f"{name} cycles", "ticks", "share"))]
+    header = [
+        "",
+        *(title for name in profile.models for title in (f"{printable(name)} cycles", "ticks", "share")),
+    ]
     return _Section(
-        "Both models" if profile.is_modelled else "Totals",
+        "Both models" if len(profile.models) == 2 else "Totals",
         header,
         "<" + ">" * (len(header) - 1),
         list(columns.values()),

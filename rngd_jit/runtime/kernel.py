@@ -22,7 +22,7 @@ from rngd_jit.timing import model_named
 
 if TYPE_CHECKING:
     from rngd_jit.isa.program import Program
-    from rngd_jit.timing import Timing
+    from rngd_jit.timing import Model, Timing
 
 
 class Kernel(Traceable):
@@ -49,7 +49,7 @@ class Kernel(Traceable):
         """The program: traced, scheduled and placed once, then cached. Every static rule is checked here."""
         return self._compiled.program
 
-    def estimate(self, model: str = "silicon", scalars: Mapping[str, int] | None = None) -> Timing:
+    def estimate(self, model: str | Model = "silicon", scalars: Mapping[str, int] | None = None) -> Timing:
         """The cycles that a launch takes, without running anything.
 
         `scalars` has values for `HbmScalar` parameters. All work that the others guard is counted.

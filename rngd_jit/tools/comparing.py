@@ -10,13 +10,13 @@ from rngd_jit.analysis.profile import KernelAnalysis
 from rngd_jit.analysis.schedule_diff import Side, side_by_side
 from rngd_jit.reports.diff import Diff, ScheduleDiff
 from rngd_jit.runtime import Kernel
-from rngd_jit.timing import Timing
+from rngd_jit.timing import Model, Timing
 from rngd_jit.tools.schedules import DEFAULT_MODEL, model_for, scheduled
 
 __all__ = ["Change", "Diff", "ScheduleDiff", "Step", "diff"]
 
 
-def diff(before: Kernel | Timing, after: Kernel | Timing, *, model: str = DEFAULT_MODEL) -> Diff:
+def diff(before: Kernel | Timing, after: Kernel | Timing, *, model: str | Model = DEFAULT_MODEL) -> Diff:
     """Compares two kernels without running them. Buffer numbers, addresses and line numbers do not count.
 
     Either may be what `load_schedule` gave. The default model is then the compiler's.

@@ -12,7 +12,7 @@ from rngd_jit.errors import ToolError, UsageError
 from rngd_jit.reports import exports, vendor_schedule
 from rngd_jit.reports.profile import as_html, as_text
 from rngd_jit.runtime import Kernel
-from rngd_jit.timing import Timing
+from rngd_jit.timing import Model, Timing
 from rngd_jit.tools.schedules import DEFAULT_MODEL, model_for, scheduled
 
 if TYPE_CHECKING:
@@ -67,11 +67,11 @@ class ScheduleProfile(_Forms, ScheduleAnalysis):
 
 
 @overload
-def profile(kernel: Kernel, model: str = ..., scalars: Mapping[str, int] | None = ...) -> Profile: ...
+def profile(kernel: Kernel, model: str | Model = ..., scalars: Mapping[str, int] | None = ...) -> Profile: ...
 @overload
-def profile(kernel: Timing, model: str = ...) -> ScheduleProfile: ...
+def profile(kernel: Timing, model: str | Model = ...) -> ScheduleProfile: ...
 def profile(
-    kernel: Kernel | Timing, model: str = DEFAULT_MODEL, scalars: Mapping[str, int] | None = None
+    kernel: Kernel | Timing, model: str | Model = DEFAULT_MODEL, scalars: Mapping[str, int] | None = None
 ) -> Profile | ScheduleProfile:
     """Where the cycles and memory go, of a kernel or of what `load_schedule` gave. Nothing runs."""
     if not isinstance(kernel, Timing):

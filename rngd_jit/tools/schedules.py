@@ -8,7 +8,7 @@ from pathlib import Path
 from rngd_jit.analysis.scheduled import Scheduled, timing_of
 from rngd_jit.errors import ArgumentError, UsageError
 from rngd_jit.sdk import schedule_file
-from rngd_jit.timing import Timing
+from rngd_jit.timing import MODELS, Model, Timing
 
 
 class _Default(str):
@@ -36,11 +36,12 @@ def scheduled(timing: Timing) -> Scheduled:
     return timing
 
 
-def model_for(model: str, *sides: object) -> str:
+def model_for(model: str | Model, *sides: object) -> str | Model:
     """The model that times the kernels among `sides`. Beside a schedule, the default is the compiler's."""
     schedules = [isinstance(side, Timing) for side in sides]
     if model is DEFAULT_MODEL:
         return "compiler" if any(schedules) else "silicon"
-    if all(schedules) and model != "compiler":
-        raise UsageError(f"a schedule has the compiler's own cycles: the {model} model is for a kernel")
+    if all(schedules) and model not in ("compiler", MODELS["compiler"]):
+        name = model.name if isinstance(model, Model) else model
+        raise UsageError(f"a schedule has the compiler's own cycles: the {name} model is for a kernel")
     return model

@@ -14,6 +14,7 @@ from rngd_bench.published import figures
 from rngd_jit import ArgumentError, HbmTensor, axes, device, i8, m
 from rngd_jit.timing import Span
 from rngd_jit.tools import disasm, graph, profile
+from rngd_kernels import gemv
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pydot.dot_parser")
 
@@ -68,6 +69,20 @@ def test_the_roofline_counts_replicated_bytes():
     docs, query, scores = 4096 * 128 * 256, 256 * 256, 4096 * 256 * 4
     assert profile(maxsim()).roofline[:3] == (docs * 256, docs + 512 * query + scores, 512 * 512)
     assert profile(TUNED).roofline.hbm_bytes == docs + 2 * query + scores
+
+
+@pytest.mark.parametrize(("make", "roof"), [(lambda: gemv(4096, 4096), "HBM"), (lambda: TUNED, "MAC")])
+def test_every_form_names_the_roof_that_a_kernel_is_under(make, roof):
+    result = profile(make())
+    macs, moved, peak, bandwidth = result.roofline
+    share = {"MAC": macs / peak, "HBM": moved / bandwidth}[roof] / result.timing.cycles
+    assert share > 0.4
+    assert f"kernel: {share:.0%} of the {roof} roof".encode() in result.plot().encoded("svg")
+    (line,) = (line for line in str(result).split("\n") if line.endswith(" roof"))
+    assert f"{share:.0%} of" in line
+    assert line.endswith(f"under the {roof} roof")
+    document = result.as_json()["roofline"]
+    assert (document["roof"], document["share_of_roof"]) == (roof, pytest.approx(share))
 
 
 def test_json_has_the_fields_of_timing():
