@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from rngd_jit.cli import streams
 from rngd_jit.cli.bench import bench
 from rngd_jit.cli.conformance import conformance
 from rngd_jit.cli.diff import diff
@@ -51,7 +52,8 @@ def _program(
 
 def main() -> None:
     try:
-        app(prog_name="rngd-jit")
+        with streams.results():
+            app(prog_name="rngd-jit")
     except KernelError as refusal:
         typer.echo(str(refusal), err=True)
         sys.exit(2 if isinstance(refusal, UsageError) else 1)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rngd_jit.cli import options
+from rngd_jit.cli import options, streams
 from rngd_jit.errors import UsageError
 
 if TYPE_CHECKING:
@@ -82,6 +82,7 @@ def graph(
 
     loaded = _load(kernel, settings, features)
     asked = loaded, model.value, options.scalars(scalars, loaded)
+    streams.spell_missing_characters("xmlcharrefreplace")  # which Graphviz reads
     _emit(_json(dot.as_json(*asked)) if as_json else dot.graph(*asked), output)
 
 

@@ -46,7 +46,7 @@ def run(
     """Run a kernel on arrays from files, or on random ones, and write or compare its outputs."""
     # Imported here so that --help does not wait for them.
     from rngd_jit import files
-    from rngd_jit.tools import loading, running, tensor_files
+    from rngd_jit.tools import checking, loading, running, tensor_files
 
     if (rtol or atol) and not expect:
         raise UsageError("--rtol and --atol are the tolerance of --expect, which is not given")
@@ -55,7 +55,8 @@ def run(
         tensor_files.check_writable(output, list(running.output_views(loaded)))
     if save_inputs:
         tensor_files.check_writable(save_inputs, [each.name for each in loaded.trace().trace.parameters])
-    result = running.run(
+    launch = partial(
+        running.run,
         loaded,
         inputs or (),
         scalars=options.scalars(scalars, loaded),
@@ -66,6 +67,8 @@ def run(
         model=model.value,
         threads=threads,
     )
+    result, doubts = checking.checked(launch, strict=False)
+    _warn(doubts)
     wanted = ((output, result.outputs), (save_inputs, result.inputs))
     files.write_together([tensor_files.encode(path, arrays) for path, arrays in wanted if path])
     typer.echo(json.dumps(result.as_json(), indent=2) if as_json else str(result))

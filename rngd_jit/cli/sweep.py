@@ -6,8 +6,11 @@ import enum
 import json
 import logging
 import math
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -31,6 +34,26 @@ Jobs = Annotated[int | None, typer.Option(min=1, help="Processes to use.", show_
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
 ]
+
+
+class _Terminated(BaseException):
+    """Not a `SystemExit`, which a kernel's file may raise and a point would report."""
+
+
+@contextmanager
+def _stoppable() -> Iterator[None]:
+    """Lets SIGTERM unwind, so that the workers are ended at once and a terminal gets its cursor back."""
+
+    def stop(*_: object) -> NoReturn:
+        raise _Terminated
+
+    before = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    except _Terminated:
+        raise typer.Exit(128 + signal.SIGTERM) from None
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def sweep(
@@ -59,7 +82,7 @@ def sweep(
         sweep_report.check_plot(plot)
     # Dask would log tracebacks of a lost scheduler ahead of our one message.
     logging.getLogger("distributed.client").disabled = True
-    with Tally(math.prod(map(len, grid.values()))) as tally:
+    with _stoppable(), Tally(math.prod(map(len, grid.values()))) as tally:
         result = sweeping.sweep(
             kernel,
             grid,

@@ -23,7 +23,9 @@ def doubts() -> Iterator[list[str]]:
         warnings.simplefilter("always", KernelWarning)
         yield found
     found += dict.fromkeys(
-        f"{w.filename}:{w.lineno}: {w.message}" for w in caught if w.category is KernelWarning
+        f"{w.filename}{f':{w.lineno}' if w.lineno else ''}: {w.message}"
+        for w in caught
+        if w.category is KernelWarning
     )
 
 

@@ -20,6 +20,8 @@ from rngd_jit.tools import tensor_files
 
 LISTED = 8
 """Of a file's names in a message; a checkpoint has hundreds."""
+_AT_ONCE = 1 << 20
+"""Floats are drawn as float32, which for a whole tensor could take four times its memory."""
 
 
 class Stored(NamedTuple):
@@ -127,7 +129,9 @@ def drawn(program: Program, names: Sequence[str], seed: int) -> dict[str, Array]
 def _draw(view: View, indices: Mapping[Buffer, Index], rng: np.random.Generator) -> Array:
     shape, dtype = layout_of(view).shape, view.dtype
     if dtype.is_float:
-        values: Array = rng.standard_normal(shape, np.float32)
+        values: Array = np.empty(shape, dtype.numpy)
+        for part in np.array_split(values.reshape(-1), 1 + values.size // _AT_ONCE):
+            part[:] = rng.standard_normal(part.size, np.float32)
     elif index := indices.get(view.buffer):
         rows, count = min(index.rows, dtype.range[-1] // index.scale + 1), int(np.prod(shape))
         # Distinct where they can be, since a scatter that names a row twice has no one result.

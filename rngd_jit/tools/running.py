@@ -23,8 +23,10 @@ from rngd_jit.runtime.arguments import host_array
 from rngd_jit.runtime.layout import layout_of
 from rngd_jit.runtime.values import Array, as_array, convert
 from rngd_jit.text import printable
+from rngd_jit.timing import Model
 from rngd_jit.timing.report import CLOCKS, table
 from rngd_jit.tools import tensor_files
+from rngd_jit.tools.host_memory import room_for
 from rngd_jit.tools.inputs import drawn, locate, scalar_names, with_all_scalars
 
 Values: TypeAlias = Mapping[str, object] | Sequence[str | os.PathLike[str]] | str | os.PathLike[str]
@@ -133,7 +135,7 @@ def run(
     expect: Values = (),
     rtol: float = 0.0,
     atol: float = 0.0,
-    model: str = "silicon",
+    model: str | Model = "silicon",
     threads: int | None = None,
     check: bool = False,
 ) -> Result:
@@ -149,21 +151,24 @@ def run(
         if not isinstance(tolerance, Real) or not 0 <= float(tolerance) < math.inf:
             raise UsageError(f"{name} is a finite number of at least 0, not {tolerance!r}")
     views = output_views(kernel)
-    try:
-        expected = {name: _expected(*given, views[name]) for name, given in _gather(expect, views, "output")}
-        arrays, origins = _arguments(kernel, inputs, scalars, seed)
-    except ArgumentError as error:
-        raise ToolError(error.message) from None
+    with room_for(kernel, views.values(), check):
+        try:
+            expected = {
+                name: _expected(*given, views[name]) for name, given in _gather(expect, views, "output")
+            }
+            arrays, origins = _arguments(kernel, inputs, scalars, seed)
+        except ArgumentError as error:
+            raise ToolError(error.message) from None
 
-    numbers = {p.name: int(arrays[p.name].item()) for p in program.trace.parameters if p.is_scalar}
-    figures = figures_of(kernel, model, numbers)
-    working = {name: array.copy() if name in views else array for name, array in arrays.items()}
-    arguments = kernel._compiled.signature.pack(list((working | numbers).values()))
-    launched = Device(kernel.chip, kernel.pe, threads, check).launch(kernel, *arguments)
-    values = [output.numpy() for output in launched.outputs]
-    values += [working[name] for name in list(views)[len(values) :]]
-    outputs = dict(zip(views, values, strict=True))
-    agreements = {name: _compare(outputs[name], wanted, rtol, atol) for name, wanted in expected.items()}
+        numbers = {p.name: int(arrays[p.name].item()) for p in program.trace.parameters if p.is_scalar}
+        figures = figures_of(kernel, model, numbers)
+        working = {name: array.copy() if name in views else array for name, array in arrays.items()}
+        arguments = kernel._compiled.signature.pack(list((working | numbers).values()))
+        launched = Device(kernel.chip, kernel.pe, threads, check).launch(kernel, *arguments)
+        values = [output.numpy() for output in launched.outputs]
+        values += [working[name] for name in list(views)[len(values) :]]
+        outputs = dict(zip(views, values, strict=True))
+        agreements = {name: _compare(outputs[name], wanted, rtol, atol) for name, wanted in expected.items()}
     return Result(figures, arrays, origins, outputs, expected, agreements, check)
 
 
@@ -179,7 +184,8 @@ def _gather(values: Values, views: Mapping[str, View], role: str) -> list[tuple[
     if not all(isinstance(file, str | os.PathLike) for file in files):
         raise UsageError(f"{role}s are file names, or a dict of arrays by name: {', '.join(views)}")
     located = locate([str(file) for file in files], list(views), role)
-    return [(name, (tensor_files.read(*at, views[name].dtype), str(at))) for name, at in located.items()]
+    found = ((name, at, *tensor_files.read_with_note(*at, views[name].dtype)) for name, at in located.items())
+    return [(name, (array, f"{at}{note}")) for name, at, array, note in found]
 
 
 def _arguments(

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import itertools
+import math
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -16,9 +18,10 @@ from rngd_jit.analysis.figures import figures_of
 from rngd_jit.errors import KernelError, KernelWarning, ToolError, UsageError
 from rngd_jit.reports.sweep import ORDERS, Point, Sweep
 from rngd_jit.rust import feature_names
-from rngd_jit.timing import MODELS
+from rngd_jit.timing import MODELS, Model, model_named
 from rngd_jit.tools import loading, workers
 
+MAX_POINTS = 1 << 20
 LOST = "the process that worked on this point died; it may have run out of memory"
 _ONE_AT_A_TIME = threading.RLock()
 """A Dask worker may have threads, and the warning filters and standard output are the whole process's."""
@@ -39,7 +42,7 @@ def _resolve(named: _Named) -> Callable[..., object]:
     return loading.find(named.spec, named.text, named.folder, named.features)
 
 
-def _evaluate(maker: _Named | Callable[..., object], model: str, settings: dict[str, Any]) -> Point:
+def _evaluate(maker: _Named | Callable[..., object], model: str | Model, settings: dict[str, Any]) -> Point:
     function = _resolve(maker) if isinstance(maker, _Named) else maker
     with _ONE_AT_A_TIME, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", KernelWarning)
@@ -62,7 +65,7 @@ def sweep(
     factory: str | Callable[..., object],
     grid: Mapping[str, Iterable[object]],
     *,
-    model: str = "silicon",
+    model: str | Model = "silicon",
     by: str | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -80,7 +83,7 @@ def sweep(
         on_point: Hears of each point as it finishes.
     """
     for what, value, known in (("model", model, list(MODELS)), ("by", by, [None, *ORDERS])):
-        if value not in known:
+        if value not in known and not (what == "model" and isinstance(value, Model)):
             raise UsageError(f"{what} is one of {', '.join(filter(None, known))}, not {value!r}")
     if jobs is not None and (not isinstance(jobs, int) or jobs < 1):
         raise UsageError(f"jobs is a whole number of at least 1, not {jobs!r}")
@@ -97,14 +100,14 @@ def sweep(
         else workers.on_cluster(evaluate, combinations, scheduler)
     )
     points = {}
-    for at, point in answers:
-        points[at] = (
-            attrs.evolve(point, settings=combinations[at]) if point else Point(combinations[at], None, LOST)
-        )
-        if on_point:
-            on_point(points[at])
+    with closing(answers):  # which ends the workers, also if `on_point` is interrupted
+        for at, point in answers:
+            settings = combinations[at]
+            points[at] = attrs.evolve(point, settings=settings) if point else Point(settings, None, LOST)
+            if on_point:
+                on_point(points[at])
     title = getattr(function, "__name__", "kernel")
-    return Sweep.of(title, model, [points[at] for at in sorted(points)], by)
+    return Sweep.of(title, model_named(model).name, [points[at] for at in sorted(points)], by)
 
 
 def _combinations(grid: Mapping[str, Iterable[object]]) -> list[dict[str, Any]]:
@@ -114,11 +117,15 @@ def _combinations(grid: Mapping[str, Iterable[object]]) -> list[dict[str, Any]]:
         )
     lists = []
     for name, values in grid.items():
-        lists.append(
-            list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
-        )
+        is_many = isinstance(values, Iterable) and not isinstance(values, str)
+        lists.append(list(itertools.islice(values, MAX_POINTS + 1)) if is_many else [values])
         if not lists[-1]:
             raise UsageError(f"the setting {name} has no values")
+    if (count := math.prod(map(len, lists))) > MAX_POINTS:
+        raise UsageError(
+            f"the settings make at least {count:,} points, and the limit for a sweep is {MAX_POINTS:,}; "
+            "sweep fewer settings at a time"
+        )
     return [dict(zip(grid, values, strict=True)) for values in itertools.product(*lists)]
 
 

@@ -15,7 +15,7 @@ import safetensors
 import safetensors.numpy
 
 from rngd_jit.dtypes import DType, bf16, f4e2m1, f8e4m3, f8e5m2, i4
-from rngd_jit.errors import ToolError, UsageError
+from rngd_jit.errors import Location, ToolError, UsageError, warn
 from rngd_jit.files import check_target
 from rngd_jit.runtime.values import Array
 
@@ -73,22 +73,45 @@ def names_in(path: Path) -> list[str] | None:
 
 def read(path: Path, name: str | None, dtype: DType) -> Array:
     """One of `names_in(path)`, for a tensor of `dtype`. The other arrays are not looked at."""
+    return read_with_note(path, name, dtype)[0]
+
+
+def read_with_note(path: Path, name: str | None, dtype: DType) -> tuple[Array, str]:
+    """The same, and a remark for a report if the array's type had to be assumed."""
     with _reading(path), path.open("rb") as file:
         if name is not None and path.suffix.lower() == ".safetensors":
             array = _read_safetensor(path, name)
         else:
             loaded = np.load(file, allow_pickle=False)
             array = np.asarray(loaded if name is None else loaded[name])
-    if dtype.numpy.type.__module__ == "numpy" or array.dtype.itemsize != dtype.numpy.itemsize:
-        return array
     if array.dtype.type is np.void and not array.dtype.names:
-        return array.view(dtype.numpy)  # numpy.save keeps the bits of such types, but not their names
-    if array.dtype.kind == "u" and dtype.is_float:
+        return _typed(array, dtype, path, name), f" (names no type; read as {dtype})"
+    if array.dtype.kind == "u" and dtype.is_float and _has_bits_of(array, dtype):
         raise ToolError(
             f"{path} holds {array.dtype.name}, which could be numbers or the bits of {dtype}; save "
             f".astype(float32) for numbers, or .view(ml_dtypes.{dtype.numpy.name}).astype(float32) for bits"
         )
-    return array
+    return array, ""
+
+
+def _has_bits_of(array: Array, dtype: DType) -> bool:
+    """Whether it could hold a type that NumPy lacks."""
+    return dtype.numpy.type.__module__ != "numpy" and array.dtype.itemsize == dtype.numpy.itemsize
+
+
+def _typed(array: Array, dtype: DType, path: Path, name: str | None) -> Array:
+    """`numpy.save` keeps the bits of the types of ml_dtypes, but not their names."""
+    untyped = f"{'this file' if name is None else repr(name)} names no type"
+    remedy = f"save .astype({'float32' if dtype.is_float else 'int32'}) instead"
+    if not _has_bits_of(array, dtype) or (dtype.bits < 8 and (array.view(np.uint8) >> dtype.bits).any()):
+        raise ToolError(f"{path}: {untyped}, and its {array.itemsize} B values are not {dtype}; {remedy}")
+    if array.itemsize == 1:  # many types have one byte, and only bf16 has two
+        warn(
+            f"{untyped}, so its bytes were read as {dtype} ({dtype.numpy.name}). If they are of another "
+            f"type, the values are wrong; {remedy}",
+            Location(str(path), 0),
+        )
+    return array.view(dtype.numpy)
 
 
 def _read_safetensor(path: Path, name: str) -> Array:

@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+import multiprocessing
+import os
+import threading
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import as_completed
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pickle import PicklingError
 from typing import TypeVar
 
 from rngd_jit.errors import ToolError, UsageError
@@ -19,17 +25,17 @@ WORKER_SECONDS = 60
 
 def on_cores(
     function: Callable[[Item], Answer], items: Sequence[Item], jobs: int | None
-) -> Iterator[tuple[int, Answer | None]]:
+) -> Generator[tuple[int, Answer | None], None, None]:
     """Each item's position and answer, as they finish. An item that kills its process has no answer."""
     import loky  # unlike multiprocessing, it can send a function that a notebook defined
 
-    count = min(jobs or loky.cpu_count(), len(items))
-    if count == 1:
+    if jobs == 1:
         yield from enumerate(map(function, items))
         return
-    left = dict(enumerate(items))
+    count, left = min(jobs or loky.cpu_count(), len(items)), dict(enumerate(items))
     while left:
-        pool = loky.ProcessPoolExecutor(count)
+        lifeline, our_end = multiprocessing.Pipe(duplex=False)
+        pool = loky.ProcessPoolExecutor(count, initializer=_end_with_parent, initargs=(lifeline,))
         try:
             if count > 1:
                 futures = {pool.submit(function, item): at for at, item in left.items()}
@@ -45,13 +51,30 @@ def on_cores(
                 del left[at := next(iter(left))]
                 yield at, None
             count = 1
+        except PicklingError as error:
+            raise UsageError(
+                "the function or a setting cannot be pickled, so it cannot go to another process; pass jobs=1"
+            ) from error
         finally:
             pool.shutdown(kill_workers=True)
+            lifeline.close()
+            our_end.close()
+
+
+def _end_with_parent(lifeline: Connection) -> None:
+    """However the parent ends, the system closes its end of the pipe."""
+
+    def watch() -> None:
+        with suppress(EOFError, OSError):
+            lifeline.recv_bytes()
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def on_cluster(
     function: Callable[[Item], Answer], items: Sequence[Item], address: str
-) -> Iterator[tuple[int, Answer | None]]:
+) -> Generator[tuple[int, Answer | None], None, None]:
     """The same on Dask, which gives a lost worker's items to the others."""
     try:
         import distributed

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from rngd_jit import KernelError, tools
+from rngd_jit import KernelError, KernelWarning, f8e4m3, tools
 from tests.cli import sample_kernels
 from tests.cli.calling import CONTRACTION, COPY, SAMPLES, call, refusal, report
 
@@ -52,9 +52,38 @@ def test_bf16_as_numpy_saves_it_is_read_and_bare_bits_are_not_guessed():
     x = (X % 7).astype(ml_dtypes.bfloat16)
     np.save("void.npy", x)
     np.save("bits.npy", x.view(np.uint16))
-    report("run", COPY, "--set", "dtype=bf16", "-i", "void.npy", "-o", "y.npy")
+    assert "names no type; read as bf16" in report(
+        "run", COPY, "--set", "dtype=bf16", "-i", "void.npy", "-o", "y.npy"
+    )
     np.testing.assert_array_equal(np.load("y.npy"), X % 7)
     assert "numbers or the bits" in refusal(1, "run", COPY, "--set", "dtype=bf16", "-i", "bits.npy")
+
+
+@pytest.mark.parametrize(
+    ("command", "option", "file"),
+    [
+        ("run", "-i", "f4.npy"),
+        ("run", "-i", "f4.npz"),
+        ("run", "--expect", "f4.npy"),
+        ("check", "-i", "f4.npy"),
+    ],
+)
+def test_bytes_that_could_be_of_several_types_are_read_with_a_warning(command, option, file):
+    x = np.ones(X.shape, ml_dtypes.float4_e2m1fn)
+    np.save("f4.npy", x)
+    np.savez("f4.npz", x=x)
+    _, _, err = call(command, COPY, "--set", "dtype=f8e4m3", option, file)
+    assert err.startswith(f"warning: {file}: ")
+    assert "names no type, so its bytes were read as f8e4m3" in err
+    with pytest.warns(KernelWarning, match="names no type"):
+        tools.run(sample_kernels.copy(f8e4m3), file)
+
+
+@pytest.mark.parametrize("dtype", ["i4", "f4e2m1", "i8", "bf16", "f32"])
+def test_bytes_that_cannot_be_of_the_type_are_refused(dtype):
+    np.save("f8.npy", np.ones(X.shape, ml_dtypes.float8_e4m3fn))
+    err = refusal(1, "run", COPY, "--set", f"dtype={dtype}", "-i", "f8.npy")
+    assert f"names no type, and its 1 B values are not {dtype}" in err
 
 
 @pytest.mark.parametrize(

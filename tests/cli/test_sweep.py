@@ -9,6 +9,7 @@ from distributed import LocalCluster
 
 from rngd_jit import KernelError, tools
 from rngd_jit.tools import workers
+from rngd_jit.tools.sweeping import LOST
 from rngd_kernels.contraction import int8_contraction
 from tests.cli import sample_kernels
 from tests.cli.calling import CONTRACTION, COPY, call, refusal, report
@@ -60,6 +61,18 @@ def test_local_processes_take_a_lambda_and_outlive_a_point_that_kills_one():
     result = tools.sweep(lambda n: sample_kernels.copy(times=n), {"n": [2, 0, 1]}, jobs=2)
     assert [point.settings["n"] for point in result.points] == [1, 2, 0]
     assert "died" in result.points[-1].reason
+
+
+@pytest.mark.parametrize("jobs", [(), ("--jobs", 2)])
+def test_the_only_point_is_a_row_even_if_it_dies(jobs):
+    status, out, _ = call("sweep", COPY, "--set", "times=0", "--json", *jobs)
+    assert (status, [row["reason"] for row in json.loads(out)]) == (1, [LOST])
+
+
+def test_a_function_that_cannot_go_to_a_worker():
+    kernel = sample_kernels.copy()
+    with pytest.raises(KernelError, match="pass jobs=1"):
+        tools.sweep(lambda n: kernel, {"n": [1, 2]})
 
 
 def loopback_cluster(count):
