@@ -45,5 +45,5 @@ def feature_names(features: Any) -> tuple[str, ...]:
 
 
 def _require_parser() -> None:
-    if not all(map(importlib.util.find_spec, ("tree_sitter", "tree_sitter_rust"))):
-        raise ToolError("reading Rust needs tree-sitter: pip install 'rngd-jit[rust]'")
+    if not all(map(importlib.util.find_spec, ("tomli", "tree_sitter", "tree_sitter_rust"))):
+        raise ToolError("reading Rust needs tree-sitter and tomli: pip install 'rngd-jit[rust]'")

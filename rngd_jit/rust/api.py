@@ -15,10 +15,10 @@ from rngd_jit.language import DmTensor, HbmTensor, TrfTensor, VrfTensor
 from rngd_jit.language.stream import TuTensor
 from rngd_jit.mapping import Mapping, Padding, m
 from rngd_jit.origin import calling
-from rngd_jit.rust import counters, older
+from rngd_jit.rust import counters, older, scalars
 from rngd_jit.rust.scalars import DTYPES, Scalar
 from rngd_jit.rust.syntax import Node
-from rngd_jit.rust.values import SLOTS, Compound, Record, Type, argument, describe, known, plain
+from rngd_jit.rust.values import SLOTS, Compound, Record, Type, argument, constant_of, describe, known, plain
 
 QUEUES = ("main", "sub", "tdma", "pdma")
 VIEWS = ("view", "view_mut")
@@ -140,16 +140,34 @@ def _is_ours(value: object) -> bool:
     )
 
 
-def _lowered(value: Any, node: Node) -> Any:
+def is_variant(value: object) -> bool:
+    return isinstance(value, enum.Enum)
+
+
+def integer_kind(name: str) -> str | None:
+    """The type of the integers that a step takes, where its name says. Its floats are `f32`."""
+    if name.endswith(("tile", "_at")):
+        return "usize" if name.endswith("tile") else "u64"
+    if name in ("vector_fxp_to_fp", "vector_fp_to_fxp"):
+        return "u32"
+    return "i32" if name.startswith("vector_") or name == "fetch_zero_point_sub" else None
+
+
+def _lowered(value: Any, integer: str | None, node: Node) -> Any:
+    """`integer` is the type that the SDK has for integers here, if that is known."""
     value = plain(value)
     if isinstance(value, Scalar):
         counters.constant(value, f"an argument of `{node.brief}`", node)
-        return value.read_as("f32" if isinstance(value.number, float) else "i32")
+        if isinstance(value, scalars.Unsettled):
+            is_float = scalars.BITS.keys().isdisjoint(value.readings)
+            wanted = "f32" if is_float else integer
+            value = scalars.typed(value, wanted, node) if wanted else value
+        return value.number
     if isinstance(value, Record) and value.type.head == "Option":
-        return _lowered(value.fields.get("0"), node)
+        return _lowered(value.fields.get("0"), integer, node)
     if type(value) is tuple:
-        return tuple(_lowered(each, node) for each in value) or None
-    return [_lowered(each, node) for each in value] if isinstance(value, list) else value
+        return tuple(_lowered(each, integer, node) for each in value) or None
+    return [_lowered(each, integer, node) for each in value] if isinstance(value, list) else value
 
 
 @functools.cache
@@ -159,7 +177,9 @@ def _signature(function: Callable[..., Any]) -> inspect.Signature:
 
 def call(function: Callable[..., Any], values: Sequence[Any], named: dict[str, Any], node: Node) -> Any:
     """Calls the language with Rust's values."""
-    values, named = _lowered([*values], node), {key: _lowered(value, node) for key, value in named.items()}
+    # A step's are lowered already. What is left makes an operand, or has sizes for fields.
+    values = _lowered([*values], "i32", node)
+    named = {key: _lowered(value, "usize", node) for key, value in named.items()}
     taken = [at for at, name in enumerate(_signature(function).parameters) if name in named]
     if taken and (extra := len(values) - taken[0]) > 0:
         raise node.error(f"`{node.brief}` is given {extra} more argument{'s' * (extra > 1)} than it takes")
@@ -174,6 +194,7 @@ def call(function: Callable[..., Any], values: Sequence[Any], named: dict[str, A
 
 def _checked(name: str, slot: str, kind: Type, node: Node) -> Any:
     given = DTYPES.get(kind) if slot == "dtype" and isinstance(kind, str) else kind
+    given = constant_of(given, "usize", node)
     if not isinstance(given, {"dtype": DType, "length": int}.get(slot, Mapping)):
         raise node.error(f"{describe(kind)} cannot be the {slot} of `{name}`")
     return given
@@ -217,8 +238,9 @@ def step(receiver: Any, node: Node, generics: Sequence[Type], values: list[Any],
     """Calls the method that `node` names. `expected` is the result's type, as far as it is known."""
     if node.text.endswith("tile"):
         values = [counters.as_start(plain(each)) for each in values]
+    integer = receiver.dtype.name if node.text == "memset" and isinstance(receiver, DmTensor) else None
     with located(node.location):
-        name, values = older.step(node.text, _lowered(values, node))
+        name, values = older.step(node.text, _lowered(values, integer or integer_kind(node.text), node))
     function: Any = getattr(type(receiver), name, None)
     if name.startswith("_") or name in ("probe", "span", "new") or not inspect.isfunction(function):
         if isinstance(receiver, TuTensor) and (name in _GENERICS or name.startswith(("vector_", "commit"))):

@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
+import abc
 import contextlib
 from collections.abc import Sequence
 from typing import Any
 
 from rngd_jit.errors import KernelError, add_caller, located, warn
 from rngd_jit.origin import calling
-from rngd_jit.rust import api, library, scalars
+from rngd_jit.rust import api, closures, counters, library, numeric, patterns
+from rngd_jit.rust.members import declared_fields
 from rngd_jit.rust.names import Item, Scope
 from rngd_jit.rust.places import Places
-from rngd_jit.rust.scalars import Scalar
-from rngd_jit.rust.statements import Jump
+from rngd_jit.rust.scalars import Scalar, Unsettled
+from rngd_jit.rust.statements import Jump, coerced
 from rngd_jit.rust.syntax import Node
+from rngd_jit.rust.types import receiver_form
 from rngd_jit.rust.values import (
     SLOTS,
     Closure,
     Compound,
-    Env,
     Function,
+    Place,
     Provided,
     Record,
     Type,
@@ -28,14 +31,12 @@ from rngd_jit.rust.values import (
     conform,
     filled,
     known,
-    option,
     plain,
-    type_of,
+    sized,
     unify,
 )
+from rngd_jit.rust.variables import Env
 
-_STEP_COST = 4
-"""A call of the language takes far longer than other steps, so it counts for more against the limit."""
 _ALIASING = (
     "this address was given to an earlier tensor, but addresses are ignored: `from_addr` makes a new tensor "
     "that holds nothing. To read the earlier one, use `reshape` or a view of it"
@@ -49,38 +50,47 @@ class Calls(Places):
         super().__init__()
         self._addresses: dict[tuple[type, int], Node] = {}
 
-    def operands(self, listed: Node, env: Env) -> list[Node]:
-        return [node for node, _ in env.scope.crate.package.configured(listed)]
+    @abc.abstractmethod
+    def call_method(
+        self, callee: Node, given: Sequence[Type], operands: list[Node], env: Env, expected: Type
+    ) -> Any:
+        """`callee` is `receiver.name`, and `given` is its turbofish."""
 
     def _call_expression(self, node: Node, env: Env, expected: Type) -> Any:
-        callee, operands = node["function"], self.operands(node["arguments"], env)
+        callee, operands = node["function"], self.bodies.kept(node["arguments"], env.scope)
+        expected = self.literals.kinds.get(node) or expected
         given = self.generics(callee, env.scope)
         callee = callee["function"] if callee.kind == "generic_function" else callee
         if callee.kind == "field_expression":
-            return self._method(callee, given, operands, env, expected)
+            return self.call_method(callee, given, operands, env, expected)
         if callee.kind == "scoped_identifier":
             owner, name = self.holder(callee, env.scope), callee["name"].text
             is_tensor = isinstance(owner, Compound) and owner.head in SLOTS
             if is_tensor and not self.member(owner, name, callee, env.scope):
                 made = api.tensor_function(owner, name, expected, callee)
-                if operands and self._is_placed_again(made, self.value(operands[-1], env), node):
+                if operands and self.is_placed_again(made, self.value(operands[-1], env), node):
                     with located(node.location):
                         warn(_ALIASING)
                 return made
-        function = self.value(callee, env)
-        if isinstance(function, Function):
-            return self.invoke(Function(function.item, function.scope, given), operands, env, expected, node)
+        holder = self.place(callee, env)
+        if isinstance(function := plain(holder), Function):
+            return self.invoke(
+                Function(function.item, function.scope, given or function.given),
+                operands,
+                env,
+                expected,
+                node,
+            )
         name = function.name if isinstance(function, Provided) else ""
         if name == "from_fn":
             return self._from_fn(operands, env, given[1] if given[1:] else None, expected, node)
         if name == "size_of" and len(given) == 1:
-            return scalars.size_of(known(given[0]), node)
-        hint = argument(expected, 0) if name == "Some" else "f32" if api.has_steps(function) else None
-        hints = [hint] * len(operands)
+            return numeric.size_of(None if "&" in node.text else known(given[0]), node)
+        hints = [argument(expected, 0) if name == "Some" else None] * len(operands)
         if isinstance(function, Closure):
             hints = [*self.closure_types(function), *hints]
         values = [self.evaluate(each, env, hint) for each, hint in zip(operands, hints, strict=False)]
-        return self.apply(function, values, env, callee, expected)
+        return self.apply(holder, values, env, callee, expected)
 
     def closure_types(self, closure: Closure) -> list[Type]:
         """Of its parameters, where they are written."""
@@ -89,8 +99,9 @@ class Calls(Places):
             for each in closure.node["parameters"].children
         ]
 
-    def _is_placed_again(self, tensor: Any, address: Any, node: Node) -> bool:
+    def is_placed_again(self, tensor: Any, address: Any, node: Node) -> bool:
         """Notes where a call asks for a tensor, and says whether another has named that address."""
+        address = counters.typed(address, "u64", node) if isinstance(address, Unsettled) else address
         return (
             isinstance(address, Scalar)
             and self._addresses.setdefault((type(tensor), address.number), node) is not node
@@ -101,24 +112,26 @@ class Calls(Places):
         if not isinstance(count, int) or len(operands) != 1:
             raise node.error("cannot infer the length of `from_fn`; give the array a type with `let`")
         self.spend(count, node)
-        make = self.value(operands[0], env)
+        make = cell(self.evaluate(operands[0], env))
         return [
             self.apply(make, [Scalar(at, "usize")], env, node, argument(expected, 0)) for at in range(count)
         ]
 
     def apply(self, function: Any, values: list[Any], env: Env, node: Node, expected: Type = None) -> Any:
         """Calls anything that can be called, with arguments that are already evaluated."""
-        if isinstance(function, Function):
+        holder = patterns.innermost(function) if isinstance(function, Place) else cell(function)
+        if isinstance(function := holder.get(), Function):
             return self.invoke(function, values, env, expected, node)
         if isinstance(function, Closure):
             scope, parameters = function.env.scope, function.node["parameters"].children
             returns = filled(self.type(function.node.get("return_type"), scope), expected)
-            inner = function.env.inner()._replace(returns=returns)
+            inner = closures.entered(holder)._replace(returns=returns)
             _check_count(len(parameters), len(values), node)
             for each, kind, value in zip(parameters, self.closure_types(function), values, strict=True):
-                self.bind(
-                    each["pattern"] if each.kind == "parameter" else each, conform(value, kind, node), inner
+                pattern, written = (
+                    (each["pattern"], each["type"]) if each.kind == "parameter" else (each, None)
                 )
+                self.bind(pattern, conform(coerced(value, written), kind, node), inner)
             with calling(node.site):
                 return self._body(function.node["body"], inner)
         if isinstance(function, Provided):
@@ -139,10 +152,8 @@ class Calls(Places):
         if (modifiers := item.node.first("function_modifiers")) and modifiers.first("async"):
             raise node.unsupported(f"the async function `{item.name}`")
         scope = self.instantiate(item.node, function.scope, function.given, node)[0]
-        parameters, result = (
-            self.operands(item.node["parameters"], Env(scope, {})),
-            item.node.get("return_type"),
-        )
+        self.literals.settle_item(item.node, function.scope)
+        parameters, result = self.bodies.kept(item.node["parameters"], scope), item.node.get("return_type")
         _check_count(len(parameters), len(operands), node)
         values = []
         for parameter, operand in zip(parameters, operands, strict=True):
@@ -150,21 +161,25 @@ class Calls(Places):
                 operand = self.evaluate(
                     operand, env, self._wanted(function, scope, parameter, expected, node)
                 )
+            operand = coerced(operand, parameter.get("type"))
             values.append(conform(operand, self.type(parameter.get("type"), scope), node))
         unify(self.type(result, scope), expected)
         for parameter, value in zip(parameters, values, strict=True) if scope.names else ():
             conform(value, self.type(parameter.get("type"), scope), node)  # now that every generic is known
-        inner = Env(scope, {}, self.type(result, scope))
+        inner = Env.of(scope, self.type(result, scope))
         for parameter, value in zip(parameters, values, strict=True):
             if parameter.kind == "self_parameter":
-                is_mutable = parameter.first("&") and parameter.first("mutable_specifier")
-                inner.variables[parameter.parts[-1].variable] = cell(value if is_mutable else plain(value))
+                is_borrowed = isinstance(value, Place) and receiver_form(item.node) == "&mut"
+                held = patterns.innermost(value) if is_borrowed else plain(value)
+                inner.variables[parameter.parts[-1].variable] = cell(held)
             else:
                 self.bind(parameter["pattern"], value, inner)
         body = item.node["body"]
         try:
             with contextlib.nullcontext() if node is item.node else calling(node.site):
-                return conform(self._body(body, inner), inner.returns, (body.children or [body])[-1])
+                return conform(
+                    coerced(self._body(body, inner), result), inner.returns, (body.children or [body])[-1]
+                )
         except KernelError as error:
             if node is not item.node:
                 add_caller(error, node.location)
@@ -193,17 +208,7 @@ class Calls(Places):
         """A struct's or variant's type, the type written for each field, and the scope to read those in."""
         owner = item.owner or item
         scope, variables = self.instantiate(owner.node, owner.scope, given, node)
-        body = item.node.get("body")
-        members = (
-            [each for each in self.operands(body, Env(scope, {})) if each.kind != "visibility_modifier"]
-            if body
-            else []
-        )
-        if body and body.kind == "field_declaration_list":
-            fields = {each["name"].text: each["type"] for each in members}
-        else:
-            fields = {str(at): each for at, each in enumerate(members)}
-        return Compound(owner, dict(enumerate(variables))), fields, scope
+        return Compound(owner, dict(enumerate(variables))), declared_fields(item), scope
 
     def construct(
         self,
@@ -213,57 +218,23 @@ class Calls(Places):
         env: Env,
         expected: Type,
         node: Node,
+        base: Node | None = None,
     ) -> Record:
+        """`base` gives the fields that `operands` lacks."""
+        self.check_drop(item.owner or item, node)
         kind, declared, scope = self.field_types(item, given, node)
-        if declared.keys() != operands.keys():
+        if declared.keys() != operands.keys() and not (base and declared.keys() >= operands.keys()):
             raise node.error(f"`{item.name}` has the fields {list(declared)}, not {list(operands)}")
         unify(kind, expected)
         fields = {}
         for name, operand in operands.items():
             wanted = self.type(declared[name], scope)
             value = self.evaluate(operand, env, wanted) if isinstance(operand, Node) else operand
-            fields[name] = conform(value, wanted, node)
-        return Record(kind, item.name, {name: fields[name] for name in declared})
-
-    def _method(
-        self, callee: Node, given: Sequence[Type], operands: list[Node], env: Env, expected: Type
-    ) -> Any:
-        node, source = callee["field"], callee["value"]
-        hint = expected if node.text in (*api.VIEWS, "clone") else None
-        hint = Compound("Option", {0: expected}) if node.text in ("unwrap", "expect") else hint
-        is_chained = source.kind == "call_expression"
-        place = cell(self.evaluate(source, env, hint)) if is_chained else self.place(source, env, hint)
-        receiver = plain(place)
-        is_step = api.has_steps(receiver)
-        if not (is_step and hasattr(type(receiver), node.text)):
-            member = self.member(type_of(receiver), node.text, node, env.scope)
-            if member and member.kind == "function_item":
-                function = Function(member, member.scope, tuple(given))
-                return self.invoke(function, [place, *operands], env, expected, node)
-        if node.text == "clone":
-            return library.clone(place)
-        if node.text == "try_into" and isinstance(receiver, Scalar):
-            return option(*scalars.fitted(receiver, argument(expected, 0), node))
-        if node.text == "into" and not operands:
-            is_other = isinstance(expected, Compound) and not unify(expected, type_of(receiver) or "")
-            if is_other and (maker := self.member(expected, "from", node, env.scope)):
-                return self.invoke(Function(maker, maker.scope), [receiver], env, expected, node)
-            return scalars.converted(receiver, known(expected), node)
-        if is_step:
-            self.spend(_STEP_COST, node)
-            # The vector engine's floats are f32, and so is the arithmetic on literals that makes them.
-            values = [self.evaluate(each, env, "f32") for each in operands]
-            result = api.step(receiver, node, given, values, expected)
-            if node.text.endswith("_at") and values:
-                self._is_placed_again(result, values[-1], node)
-            return result
-        values = [self.evaluate(each, env) for each in operands]
-        self.spend_on(map(plain, (receiver, *values)), node)
-
-        def call(function: Any, *arguments: Any) -> Any:
-            return self.apply(function, list(arguments), env, node, argument(expected, 0))
-
-        return library.method(place, node, values, call)
+            fields[name] = conform(coerced(value, declared[name]), wanted, node)
+        rest = conform(self.value(base, env, kind), kind, base) if base else None
+        fields |= {name: patterns.part(rest, name, node) for name in declared if name not in fields}
+        record: Record = sized(Record(kind, item.name, {name: fields[name] for name in declared}))
+        return record
 
 
 def _check_count(declared: int, given: int, node: Node) -> None:

@@ -14,7 +14,7 @@ from rngd_jit.isa import index
 from rngd_jit.isa.index import Counter, Int, Truth
 from rngd_jit.language import recorder
 from rngd_jit.language.scalars import MAX_TERMS, RuntimeInt
-from rngd_jit.rust import scalars
+from rngd_jit.rust import numeric, scalars
 from rngd_jit.rust.scalars import Scalar
 from rngd_jit.rust.syntax import Node
 
@@ -47,7 +47,7 @@ class Varying(Scalar):
     def __init__(self, expression: Int | Truth, kind: str | None) -> None:
         if next(islice(index.nodes(expression), MAX_TERMS, None), None) is not None:
             raise RoundsDiffer(expression)
-        for name, value in (("expression", expression), ("kind", kind), ("readings", {})):
+        for name, value in (("expression", expression), ("kind", kind)):
             object.__setattr__(self, name, value)
 
     def _refuse(self, *_: object) -> NoReturn:
@@ -95,11 +95,10 @@ def _causes(*values: Any) -> list[Any]:
 
 
 def _integers(*values: Any) -> list[Int]:
-    """Only those that are the same whichever type they turn out to have."""
     found = [
         each.expression if isinstance(each, Varying) else each.number
         for each in values
-        if isinstance(each, Scalar) and not each.readings
+        if isinstance(each, Scalar)
     ]
     if len(found) < len(values) or not all(isinstance(each, int | index.Expr) for each in found):
         raise RoundsDiffer(*_causes(*values))
@@ -141,7 +140,8 @@ def binary(sign: str, left: Any, right: Any, node: Node) -> Any:
     if (
         sign in ("<<", ">>")
         and isinstance(b, int)
-        and 0 <= b < scalars.limits(left.kind or "i32")[1].bit_length()
+        and left.kind in scalars.BITS
+        and 0 <= b < scalars.limits(left.kind)[1].bit_length()
     ):
         return _integer(index.arithmetic("*" if sign == "<<" else "//", a, 1 << b), left.kind, node)
     if sign == "&" and right.kind in (None, kind):
@@ -159,7 +159,7 @@ def binary(sign: str, left: Any, right: Any, node: Node) -> Any:
 
 def method(name: str, value: Scalar, arguments: list[Any], node: Node) -> Any:
     if name not in ("min", "max") or len(arguments) != 1 or not _causes(value, *arguments):
-        return scalars.method(name, value, arguments, node)
+        return numeric.method(name, value, arguments, node)
     a, b = _integers(value, *arguments)
     chosen = index.select(index.compare("<" if name == "min" else ">", a, b), a, b)
     return _integer(chosen, value.kind or arguments[0].kind, node)

@@ -5,13 +5,16 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Collection, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from rngd_jit.errors import KernelError, ToolError, UsageError
-from rngd_jit.rust import api, library
+from rngd_jit.rust import api, features, library
 from rngd_jit.rust.macros import Expander
+from rngd_jit.rust.manifests import normal, real
 from rngd_jit.rust.names import Builtin, Glob, Item, Scope, link, segments
+from rngd_jit.rust.options import Attributes, Removed
 from rngd_jit.rust.package import Package
 from rngd_jit.rust.syntax import (
     MAX_NESTING,
@@ -22,9 +25,14 @@ from rngd_jit.rust.syntax import (
     fragment,
     parse_tokens,
     split,
+    string,
 )
 
 MAX_MODULES = 4096
+"""With each `include!` counted as one."""
+MAX_ITEMS = 50_000
+MAX_SOURCE = 8 << 20
+"""Bytes, with a file counted each time that it is read."""
 
 _SPACES = {
     "function_item": ("value",),
@@ -39,8 +47,6 @@ _SPACES = {
 _HOLDERS = ("ERROR", "mod_item", "macro_invocation", "expression_statement")
 DECLARATIONS = {*_SPACES, "use_declaration", "mod_item", "impl_item", "extern_crate_declaration"}
 
-_Attributes = dict[str, Sequence[Token]]
-
 
 class DeviceFunction(NamedTuple):
     item: Item
@@ -49,11 +55,13 @@ class DeviceFunction(NamedTuple):
 
 
 class _Site(NamedTuple):
-    """Where items are being read: the open files, the folder of child modules, and the depth of macros."""
+    """Where items are being read: the open files, and the depth of macros."""
 
     files: tuple[Path, ...] = ()
     folder: Path | None = None
-    inline: bool = False
+    """What a `#[path]` is relative to."""
+    stem: str = ""
+    """In `a.rs`, a plain `mod` is looked for in the folder `a`."""
     depth: int = 0
 
 
@@ -74,10 +82,11 @@ class Crate:
         self.gaps: list[KernelError] = []
         """The problems that may hide a device function."""
         self.files = {os.path.realpath(root)}
-        self._modules = 0
+        self._modules = self._items = self._bytes = 0
+        self._real, self._parse = cache(real), cache(package.parse)
         self._globs: list[Glob] = []
         self._macro_crates: list[str] = []
-        self._removed: list[tuple[Node, str]] = []
+        self._removed: list[Removed] = []
         self._deferred: list[tuple[Node, Scope, _Site]] = []
         if self.library_name is not None:
             self.libraries[root] = self
@@ -112,7 +121,7 @@ class Crate:
 
     def gate(self, names: Collection[str]) -> str:
         """Names the feature that one of these items is behind, if any is."""
-        for node, condition in self._removed:
+        for node, condition, _ in self._removed:
             name = node.get("name")
             if name and name.text in names and "feature" in condition:
                 return f"`{name.text}` at {node.location} needs `{condition}`; choose with --features"
@@ -135,18 +144,29 @@ class Crate:
         """A call that this crate makes of a macro, which may be another crate's."""
         return self._macros.expand(macro.node, macro.scope.crate.library_name, call, depth)
 
-    def declare_block(self, statements: Sequence[Node], scope: Scope) -> None:
+    def declare_block(self, statements: Sequence[tuple[Node, Attributes]], scope: Scope) -> None:
         """Declares the items among a block's statements."""
         known = len(self._globs)
-        for node in statements:
-            self._declare(node, {}, scope, _Site())
+        for node, attributes in statements:
+            self._declare(node, attributes, scope, _Site())
         link(self._globs[known:])
 
     def _declare_all(self, parent: Node, scope: Scope, site: _Site) -> None:
-        for node, attributes in self.package.configured(parent, self._removed):
+        self._items += parent.count
+        if self._items > MAX_ITEMS:
+            raise LimitError(f"the crate is past the limit of {MAX_ITEMS:,} items", parent.location)
+        removed: list[Removed] = []
+        for node, attributes in self.package.options.configured(parent, removed):
             self._guarded(node, attributes, scope, site)
+        self._removed += removed
+        for node, _, doubt in removed:
+            if doubt:  # its name leads nowhere, not even to what a glob brings
+                self.problems.append(doubt)
+                self.gaps += [doubt] * (_may_hide_kernel(node) or "Context" in node.text)
+                for space in _SPACES.get(node.kind, ()):
+                    scope.define(space, name := node["name"].text, Builtin(("undecided", name)))
 
-    def _guarded(self, node: Node, attributes: _Attributes, scope: Scope, site: _Site) -> None:
+    def _guarded(self, node: Node, attributes: Attributes, scope: Scope, site: _Site) -> None:
         try:
             if node.is_broken and node.kind not in ("function_item", "mod_item", "impl_item"):
                 node.check_syntax()
@@ -158,19 +178,22 @@ class Crate:
             if _may_hide_kernel(node) or node.kind in _HOLDERS or "device" in attributes:
                 self.gaps.append(self.problems[-1])
 
-    def _declare(self, node: Node, attributes: _Attributes, scope: Scope, site: _Site) -> None:
-        visibility = node.first("visibility_modifier")
-        public = visibility is not None and "self" not in visibility.text
+    def _declare(self, node: Node, attributes: Attributes, scope: Scope, site: _Site) -> None:
+        reach = scope.reach(node)
         if node.kind == "expression_statement":
             node = node.children[0]
         if node.kind in _SPACES:
-            item = Item(node.kind, node["name"].text, node, scope)
+            item = Item(node.kind, node["name"].text, node, scope, attributes=attributes)
+            if node.kind == "enum_item":
+                item.variants = {
+                    each["name"].text: each for each in node["body"].children if each.get("name")
+                }
             if node.kind == "macro_definition" and scope.path is not None:
                 item.rival = scope.names.get(("macro", item.name))
             if item.name == "_" and scope.path is not None:
                 self.assertions.append(item)
             for space in _SPACES[node.kind]:
-                scope.define(space, item.name, item, public or space == "macro")
+                scope.define(space, item.name, item, None if space == "macro" else reach)
             if "macro_export" in attributes:
                 self.root.define("macro", item.name, item)
             if "device" in attributes and node.kind == "function_item":
@@ -178,18 +201,17 @@ class Crate:
                 self.devices["::".join((*(scope.path or ()), item.name))] = DeviceFunction(item, options)
         elif node.kind == "use_declaration":
             known = len(scope.globs)
-            scope.use(node["argument"], public)
+            scope.use(node["argument"], reach)
             self._globs += scope.globs[known:]
         elif node.kind == "extern_crate_declaration":
             name = node["name"].text
             self._macro_crates += [name] * ("macro_use" in attributes)
             if alias := node.get("alias"):
-                scope.define("type", alias.text, self.external(name) or Builtin((name,)), public)
+                scope.define("type", alias.text, self.external(name) or Builtin((name,)), reach)
         elif node.kind == "impl_item":
-            if all(node is not each.node for each in self.impls):
-                self.impls.append(Item(node.kind, "", node, scope))
+            self.impls.append(Item(node.kind, "", node, scope))
         elif node.kind == "mod_item":
-            self._module(node, attributes, scope, site, public)
+            self._module(node, attributes, scope, site)
         elif node.kind == "macro_invocation":
             self._macro(node, scope, site)
 
@@ -200,9 +222,10 @@ class Crate:
         if isinstance(found, Item):
             tokens = self.expand(found, call, deeper.depth)
             self._declare_all(parse_tokens(tokens, call.location), scope, deeper)
-        elif name == "include" and site.files and [token.text[0] for token in call.tokens] == ['"']:
-            file = Path(os.path.normpath(Path(call.location.file).parent / call.tokens[0].text.strip('"')))
-            self._read(file, call, scope, site._replace(files=(*site.files, file)))
+        elif name == "include" and site.files and len(runs := split(call.tokens)) == 1 and len(runs[0]) == 1:
+            self._count_module(len(site.files), call)
+            file = normal(site.files[-1].parent / string(runs[0][0]))
+            self._read(file, call, scope, _Site((*site.files, file), file.parent, "", site.depth))
         elif name == "compile_error":
             self.assertions.append(Item(call.kind, name, call, scope))
         elif name == "axes":
@@ -216,37 +239,42 @@ class Crate:
         else:
             self._deferred.append((call, scope, site))
 
-    def _module(self, node: Node, attributes: _Attributes, scope: Scope, site: _Site, public: bool) -> None:
+    def _count_module(self, depth: int, node: Node) -> None:
+        self._modules += 1
+        if depth > MAX_NESTING // 2 or self._modules > MAX_MODULES:
+            limits = f"{MAX_MODULES:,} modules and `include!`s, nested {MAX_NESTING // 2} deep"
+            raise LimitError(f"the crate is past the limit of {limits}", node.location)
+
+    def _module(self, node: Node, attributes: Attributes, scope: Scope, site: _Site) -> None:
         name = node["name"].text
         module = Scope(self, scope, (*(scope.module.path or ()), name))
-        self._modules += 1
-        if len(module.path or ()) > MAX_NESTING // 2 or self._modules > MAX_MODULES:
-            limits = f"{MAX_MODULES:,} modules, nested {MAX_NESTING // 2} deep"
-            raise LimitError(f"the crate is past the limit of {limits}", node.location)
-        scope.define("type", name, module, public)
-        given = attributes["path"][-1].text.strip('"') if attributes.get("path") else None
+        self._count_module(len(module.path or ()), node)
+        scope.define("type", name, module, scope.reach(node))
+        given = string(attributes["path"][-1]) if attributes.get("path") else None
         if body := node.get("body"):
-            folder = site.folder and site.folder / (given or name)
-            self._declare_all(body, module, site._replace(folder=folder, inline=True))
+            folder = site.folder and site.folder / (Path(site.stem, name) if given is None else given)
+            self._declare_all(body, module, site._replace(folder=folder, stem=""))
         elif site.folder is None:
             raise node.unsupported("a module file declared inside a function")
         else:
-            if given:
-                file = Path(os.path.normpath((site.folder if site.inline else site.files[-1].parent) / given))
-            elif not os.path.lexists(file := site.folder / f"{name}.rs"):
-                file = site.folder / name / "mod.rs"
-                if not os.path.lexists(file):
-                    raise node.error(f"the module `{name}` has no file: neither {file.parent}.rs nor {file}")
-            folder = file.parent if given else site.folder / name
-            self._read(file, node, module, _Site((*site.files, file), folder, False, site.depth))
+            file = (
+                _module_file(node, site.folder / site.stem) if given is None else normal(site.folder / given)
+            )
+            stem = name if given is None and file.name != "mod.rs" else ""
+            self._read(file, node, module, _Site((*site.files, file), file.parent, stem, site.depth))
         if "macro_use" in attributes:
             scope.names.update({key: item for key, item in module.names.items() if key[0] == "macro"})
 
     def _read(self, file: Path, cause: Node, scope: Scope, site: _Site) -> None:
-        if os.path.realpath(file) in map(os.path.realpath, site.files[:-1]):
+        if self._real(file) in map(self._real, site.files[:-1]):
             raise RustError(f"`{cause.brief}` includes itself, through {file}", cause.location)
-        tree = self.package.parse(file)
-        self.files.add(os.path.realpath(file))
+        tree = self._parse(file)
+        self._bytes += tree.size
+        if self._bytes > MAX_SOURCE:
+            raise LimitError(
+                f"the crate is past the limit of {MAX_SOURCE >> 20} MiB of source", cause.location
+            )
+        self.files.add(str(self._real(file)))
         self._declare_all(tree, scope, site)
         inner = [
             each.tokens[0].text
@@ -257,20 +285,30 @@ class Crate:
             scope.parent.names.update({key: item for key, item in scope.names.items() if key[0] == "macro"})
 
 
+def _module_file(module: Node, folder: Path) -> Path:
+    name = module["name"].text
+    files = normal(folder / f"{name}.rs"), normal(folder / name / "mod.rs")
+    found = [each for each in files if os.path.lexists(each)]
+    if not found:
+        raise module.error(f"the module `{name}` has no file: neither {files[0]} nor {files[1]}")
+    if len(found) > 1:
+        raise module.error(f"the module `{name}` has two files: {files[0]} and {files[1]}")
+    return found[0]
+
+
 def _may_hide_kernel(node: Node) -> bool:
     return re.search(r"\bdevice\s*[(\]]|\bmod\s|^include\b", node.text) is not None
 
 
-def crate_of(path: Path, features: Sequence[str]) -> Crate:
+def crate_of(path: Path, asked: Sequence[str]) -> Crate:
     """The crate that a file belongs to. A file that no root reaches is a root itself."""
     if not os.path.exists(path):
         raise ToolError(f"there is no file {path}")
     package = Package(path)
-    package.choose_features(features)
     whole = path.is_dir() or path.name == "Cargo.toml"
     roots, gate = list(package.roots()), ""
     for root in [path] if path in roots else roots:
-        crate = Crate(package, root)
+        crate = _built(path, root, asked)
         if whole or os.path.realpath(path) in crate.files:
             return crate
         gate = gate or crate.gate(path.relative_to(package.folder).with_suffix("").parts)
@@ -278,4 +316,10 @@ def crate_of(path: Path, features: Sequence[str]) -> Crate:
         raise ToolError(f"{path} has no src/lib.rs or src/main.rs; name a .rs file")
     if gate:
         raise UsageError(f"{path} is not part of its crate: {gate}")
-    return Crate(package, path)
+    return _built(path, path, asked)
+
+
+def _built(path: Path, root: Path, asked: Sequence[str]) -> Crate:
+    package = Package(path)
+    features.choose(package, asked, package.is_for_tests(root))
+    return Crate(package, root)

@@ -5,22 +5,22 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from rngd_jit.rust import api, counters, library, patterns, scalars
-from rngd_jit.rust.calls import Calls
-from rngd_jit.rust.inference import Inference
+from rngd_jit.rust import api, closures, counters, library, patterns, scalars
+from rngd_jit.rust.bodies import ASSERTIONS, PANICS
+from rngd_jit.rust.inference import Inference, held, peeked
+from rngd_jit.rust.methods import Methods
 from rngd_jit.rust.names import Builtin, Item, Scope
 from rngd_jit.rust.scalars import Scalar
 from rngd_jit.rust.statements import Unassigned, branched
-from rngd_jit.rust.syntax import Node, NotInferredError, PanicError, Token, split
+from rngd_jit.rust.syntax import LimitError, Node, NotInferredError, PanicError, flatten
 from rngd_jit.rust.values import (
-    Closure,
     Compound,
-    Env,
     Function,
     Place,
     Progression,
     Record,
     Type,
+    TypeTooLarge,
     Variable,
     argument,
     cell,
@@ -28,41 +28,47 @@ from rngd_jit.rust.values import (
     conform,
     known,
     plain,
+    sized,
     tuple_type,
     type_of,
 )
+from rngd_jit.rust.variables import Env
 
-_ASSERTIONS = {"assert": "", "assert_eq": "==", "assert_ne": "!="}
-_PANICS = ("panic", "unreachable", "unimplemented", "todo", "compile_error")
 _NUMBERS = ("integer_literal", "float_literal")
 
 
-class Evaluator(Calls):
+class Evaluator(Methods):
     """Reads one kernel, calling the language as it goes."""
 
     def __init__(self) -> None:
         super().__init__()
         self._inference = Inference(self)
 
-    def type_of_let(self, let: Node, later: list[Node], env: Env, expected: Type) -> Type:
-        return self._inference.type_of_let(let, later, env, expected)
+    def type_of_let(self, let: Node, env: Env, expected: Type) -> Type:
+        return self._inference.type_of_let(let, env, expected)
 
     def evaluate(self, node: Node, env: Env, expected: Type = None) -> Any:
         if (handler := getattr(self, f"_{node.kind}", None)) is None:
             raise node.unsupported()
         with self.nested(node):
-            return handler(node, env, known(expected))
+            try:
+                value = handler(node, env, expected if expected is None else known(expected))
+            except TypeTooLarge as error:
+                raise LimitError(error.message, node.location) from None
+        if isinstance(value, Scalar) and value.kind is None and (kind := self.literals.kinds.get(node)):
+            return counters.typed(value, kind, node)
+        return value
 
     def value(self, node: Node, env: Env, expected: Type = None) -> Any:
         return plain(self.evaluate(node, env, expected))
 
     def _integer_literal(self, node: Node, env: Env, expected: Type) -> Any:
-        return scalars.literal(node, expected)
+        return scalars.literal(node, self.literals.kinds.get(node))
 
     _float_literal = _integer_literal
 
     def _negative_literal(self, node: Node, env: Env, expected: Type) -> Any:
-        return scalars.literal(node.children[0], expected, -1)
+        return scalars.literal(node.children[-1], self.literals.kinds.get(node), -1)
 
     def _boolean_literal(self, node: Node, env: Env, expected: Type) -> Any:
         return node.text == "true"
@@ -115,9 +121,11 @@ class Evaluator(Calls):
     def _unary_expression(self, node: Node, env: Env, expected: Type) -> Any:
         sign, operand = node.parts[0].kind, node.children[0]
         if sign == "-" and operand.kind in _NUMBERS:
-            return scalars.literal(operand, expected, -1)
-        value = self.value(operand, env, expected)
-        return value if sign == "*" else counters.unary(sign, value, node)
+            return self._negative_literal(node, env, expected)
+        if sign != "*":
+            return counters.unary(sign, self.value(operand, env, expected), node)
+        value = self.evaluate(operand, env, expected)
+        return value.get() if isinstance(value, Place) else value
 
     def _binary_expression(self, node: Node, env: Env, expected: Type) -> Any:
         sign = node["operator"].kind
@@ -131,11 +139,11 @@ class Evaluator(Calls):
         expected = None if sign in scalars.COMPARISONS else expected
         left = self.value(node["left"], env, expected)
         right = self.value(node["right"], env, None if sign in ("<<", ">>") else type_of(left))
-        return self._operate(sign, left, right, env, node)
+        return self._operate(sign, left, right, node)
 
-    def _operate(self, sign: str, left: Any, right: Any, env: Env, node: Node) -> Any:
-        if isinstance(left, Record) and self.member(left.type, "eq", node, env.scope):
-            raise node.unsupported(f"`{sign}` on a type with a `PartialEq` of its own")
+    def _operate(self, sign: str, left: Any, right: Any, node: Node) -> Any:
+        if sign in ("==", "!=") and not isinstance(left, Scalar | bool):
+            return self.equals(left, right, node) == (sign == "==")
         return counters.binary(sign, left, right, node)
 
     def _type_cast_expression(self, node: Node, env: Env, expected: Type) -> Any:
@@ -146,15 +154,19 @@ class Evaluator(Calls):
             and enum.kind == "enum_item"
         ):
             value = self._discriminant(enum, value.name)
-        return counters.cast(value, known(self.type(node["type"], env.scope)) or expected, node)
+        kind = known(self.type(node["type"], env.scope)) or self.literals.kinds.get(node) or expected
+        return counters.cast(value, kind, node)
 
     def _discriminant(self, enum: Item, name: str) -> Scalar:
-        env, number = Env(enum.scope, {}), -1
-        for each in self.operands(enum.node["body"], env):
-            number = self.integer(given, env) if (given := each.get("value")) else number + 1
-            if each["name"].text == name:
-                break
-        return Scalar(number)
+        if enum.value is None:
+            kinds = (token.text for token in flatten(enum.attributes.get("repr", ())))
+            kind, number, numbers = next(filter(scalars.BITS.__contains__, kinds), "isize"), -1, {}
+            for each in self.bodies.kept(enum.node["body"], enum.scope):
+                number = self.count(given, enum.scope, kind) if (given := each.get("value")) else number + 1
+                numbers[each["name"].text] = Scalar(number, kind)
+            enum.value = numbers
+        found: Scalar = enum.value[name]
+        return found
 
     def _reference_expression(self, node: Node, env: Env, expected: Type) -> Any:
         if node.first("mutable_specifier"):
@@ -167,25 +179,33 @@ class Evaluator(Calls):
     _index_expression = _field_expression
 
     def _assignment_expression(self, node: Node, env: Env, expected: Type) -> Any:
+        """The right side runs first."""
         left = node["left"]
         is_tuple = left.kind == "tuple_expression"
-        places = [self._target(each, env) for each in (left.children if is_tuple else [left])]
-        kinds = [old.kind if isinstance(old := each.get(), Unassigned) else type_of(old) for each in places]
-        kind = tuple_type(kinds) if is_tuple else kinds[0]
-        value = conform(self.evaluate(node["right"], env, kind), kind, node)
-        for at, place in enumerate(places):
-            new = patterns.part(value, at, node) if is_tuple else value
-            # Only a `&mut` takes another's place; anything else goes where the `&mut` leads.
-            (place if isinstance(new, Place) else patterns.innermost(place)).set(new)
+        targets = left.children if is_tuple else [left]
+        kinds = [held(each, env) for each in targets]
+        value = self.evaluate(node["right"], env, tuple_type(kinds) if is_tuple else kinds[0])
+        for at, each in enumerate(targets):
+            place, new = self._target(each, env), patterns.part(plain(value), at, node) if is_tuple else value
+            kind = old.kind if isinstance(old := place.get(), Unassigned) else type_of(old)
+            if isinstance(old, list) and isinstance(new, list | Place):  # it may be a slice, of any length
+                kind = Compound("array", {0: argument(kind, 0)})
+            # What is no `&mut` goes where the `*` leads, however many references lie on the way.
+            is_through = each.kind == "unary_expression" and not isinstance(new, Place)
+            (patterns.innermost(place) if is_through else place).set(conform(new, kind, node))
         return ()
 
     def _target(self, node: Node, env: Env) -> Place:
         if node.text == "_":
             return cell(Unassigned(None))
-        is_variable = node.kind == "identifier" and env.find(node)
-        if not is_variable and node.kind not in ("field_expression", "index_expression", "unary_expression"):
-            raise node.unsupported(f"assigning to `{node.brief}`")
-        return self.place(node, env)
+        if node.kind == "unary_expression":
+            if isinstance(reference := self.evaluate(node.children[0], env), Place):
+                return reference
+        elif node.kind in ("field_expression", "index_expression") or (not node.children and env.find(node)):
+            if node.kind == "index_expression":  # the write copies the array
+                self.spend_on([peeked(node.children[0], env)], node, 2048)
+            return self.place(node, env)
+        raise node.unsupported(f"assigning to `{node.brief}`")
 
     def _compound_assignment_expr(self, node: Node, env: Env, expected: Type) -> Any:
         right, place = self.value(node["right"], env), patterns.innermost(self._target(node["left"], env))
@@ -193,7 +213,8 @@ class Evaluator(Calls):
         return ()
 
     def _tuple_expression(self, node: Node, env: Env, expected: Type) -> Any:
-        return (*(self.evaluate(each, env, argument(expected, at)) for at, each in enumerate(node.children)),)
+        listed = enumerate(self.bodies.kept(node, env.scope))
+        return sized((*(self.evaluate(each, env, argument(expected, at)) for at, each in listed),))
 
     _unit_expression = _tuple_expression
 
@@ -206,32 +227,28 @@ class Evaluator(Calls):
             while isinstance(inner, list) and inner:
                 cells, inner = cells * len(inner), inner[0]
             self.spend(cells // 16, node)
-            return [element] * count
+            return sized([element] * count)
         items: list[Any] = []
-        for each in self.operands(node, env):
+        for each in self.bodies.kept(node, env.scope):
             items.append(self.evaluate(each, env, type_of(items[0]) if items and wanted is None else wanted))
-        return items
+        return sized(items)
 
     def _range_expression(self, node: Node, env: Env, expected: Type) -> Any:
         start, stop, kind = self.bounds(node, env)
         return Progression(range(start, stop), kind)
 
     def _closure_expression(self, node: Node, env: Env, expected: Type) -> Any:
-        inner = env.inner()
-        for each in node.walk() if node.first("move") else ():
-            if each.kind == "identifier" and each.variable in env.variables:
-                inner.variables[each.variable] = cell(env.variables[each.variable].get())
-        return Closure(node, inner)
+        return closures.made(node, env)
 
     def _struct_expression(self, node: Node, env: Env, expected: Type) -> Any:
-        name, operands = node["name"], dict[str, Any]()
-        for each in self.operands(node["body"], env):
-            if each.kind != "base_field_initializer":
+        name, operands, base = node["name"], dict[str, Any](), None
+        for each in self.bodies.kept(node["body"], env.scope):
+            if each.kind == "base_field_initializer":
+                base = each.children[0]
+            else:
                 operands[(each.get("field") or each.children[-1]).text] = each.children[-1]
-            elif isinstance(base := self.value(each.children[0], env), Record):
-                operands = base.fields | operands
         found = self.lookup(name.get("type") or name, env.scope, "type")
-        if isinstance(found, Builtin):
+        if isinstance(found, Builtin) and not base:
             fields = {key: self.value(each, env) for key, each in operands.items()}
             return api.call(self._provided(found, name, env), (), fields, name)
         if isinstance(found, Item) and found.owner:
@@ -239,39 +256,28 @@ class Evaluator(Calls):
         kind = known(self.type(name, env.scope))
         if not isinstance(kind, Compound) or not isinstance(kind.head, Item):
             raise name.error(f"`{name.brief}` is not a struct")
-        return self.construct(kind.head, list(kind.arguments.values()), operands, env, expected, node)
+        return self.construct(kind.head, list(kind.arguments.values()), operands, env, expected, node, base)
 
     def _macro_invocation(self, node: Node, env: Env, expected: Type) -> Any:
-        expanded = self.expansion(node, env.scope, "block")
+        expanded = self.bodies.expansion(node, env.scope, "block")
         if isinstance(expanded, Node):
             return self.evaluate(expanded, env, expected)
         name = expanded.removeprefix("debug_")
         if name == "cfg":
-            return env.scope.crate.package.satisfies(node.tokens)
-        if name == "matches":
-            return self.evaluate(self.parsed(_as_match(node), "expr", node), env)
-        if name in _ASSERTIONS:
-            operands = self.parsed([Token("[", node.location, inside=node.tokens)], "expr", node).children
-            if len(operands) <= bool(sign := _ASSERTIONS[name]):
+            return env.scope.crate.package.options.satisfies(node.tokens)
+        if name in ASSERTIONS:
+            operands = self.bodies.arguments(node)
+            if len(operands) <= bool(sign := ASSERTIONS[name]):
                 raise node.error(f"`{expanded}!` has too few arguments")
             if sign:
                 left, right = (self.value(each, env) for each in operands[:2])
-                passed = self._operate(sign, left, right, env, node)
+                passed = self._operate(sign, left, right, node)
             else:
                 passed = self.truth(operands[0], env)
             if counters.constant(passed, f"the condition of `{expanded}!`", node):
                 return ()
-        elif name not in _PANICS:
+        elif name not in PANICS:
             raise node.unsupported(f"the macro `{expanded}!`")
         said = [token.text for token in node.tokens if token.text.startswith('"')]
         what = "the crate does not compile" if name == "compile_error" else "the kernel panics"
         raise PanicError(f"{what} at `{expanded}!`" + (f": {said[0]}" if said else ""), node.location)
-
-
-def _as_match(call: Node) -> list[Token]:
-    """The `match` that a call of `matches!` stands for."""
-    if len(runs := split(call.tokens)) != 2:
-        raise call.error("`matches!` takes a value and a pattern")
-    keyword, *arms = (Token(word, call.location) for word in ("match", "=>", "true", ",", "_", "=>", "false"))
-    value = Token("(", call.location, inside=(*runs[0],))
-    return [keyword, value, Token("{", call.location, inside=(*runs[1], *arms))]

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+import bisect
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rngd_jit.errors import KernelError
-from rngd_jit.rust import api, patterns
+from rngd_jit.rust import api
 from rngd_jit.rust.calls import Calls
+from rngd_jit.rust.members import generic_parameters
 from rngd_jit.rust.names import Builtin, Item, segments
 from rngd_jit.rust.statements import Unassigned
 from rngd_jit.rust.syntax import LimitError, Node
-from rngd_jit.rust.types import generic_parameters
 from rngd_jit.rust.values import (
     Closure,
     Compound,
-    Env,
+    Record,
     Type,
     argument,
     filled,
@@ -25,15 +26,37 @@ from rngd_jit.rust.values import (
     type_of,
     unify,
 )
+from rngd_jit.rust.variables import Env
 
 _MAX_LINKS = 16
 """How many `let`s in a row a hint is followed through."""
 
 
-class _Rest(NamedTuple):
-    """The statements after a `let`, what they can see, and the type that their block should have."""
+_TAKING_HINTS = ("call_", "macro_", "struct_", "type_cast_")
 
-    statements: list[Node]
+
+class _Listing:
+    """The statements of a block, and where each name stands in them."""
+
+    def __init__(self, statements: list[Node]) -> None:
+        self.statements = statements
+        self.positions = {each: at for at, each in enumerate(statements)}
+        self.mentions: dict[str, list[tuple[int, Node]]] = {}
+        self.declared: dict[str, int] = {}
+        """The last statement that declares each name."""
+        for at, statement in enumerate(statements):
+            for each in statement.walk():
+                if each.kind == "identifier":
+                    self.mentions.setdefault(each.text, []).append((at, each))
+                    if _is_declaration(each):
+                        self.declared[each.text] = at
+
+
+class _Rest(NamedTuple):
+    """The statements from `start` on, what they can see, and the type that their block should have."""
+
+    listing: _Listing
+    start: int
     env: Env
     expected: Type
     answers: dict[Node, Type]
@@ -46,16 +69,27 @@ class Inference:
 
     def __init__(self, reader: Calls) -> None:
         self._reader = reader
-        self._mentions: dict[Node, dict[str, list[Node]]] = {}
+        self._listings: dict[Node, _Listing] = {}
 
-    def type_of_let(self, let: Node, later: list[Node], env: Env, expected: Type) -> Type:
-        return self._of_let(let, _Rest(later, env, expected, {}))
+    def type_of_let(self, let: Node, env: Env, expected: Type) -> Type:
+        kind = self._reader.type(let.get("type"), env.scope)
+        if is_whole(kind) or not self._may_need_type(let["value"], env):
+            return kind
+        return self._of_let(let, self._after(let, env, expected, {}, 0))
+
+    def _after(self, let: Node, env: Env, expected: Type, answers: dict[Node, Type], links: int) -> _Rest:
+        block = let.parent or let
+        if block not in self._listings:
+            self._listings[block] = _Listing(self._reader.bodies.listed(block, env.scope))
+        listing = self._listings[block]
+        return _Rest(
+            listing, listing.positions.get(let, len(listing.positions)) + 1, env, expected, answers, links
+        )
 
     def _of_let(self, let: Node, rest: _Rest) -> Type:
         if let not in rest.answers:
             kind = self._reader.type(let.get("type"), rest.env.scope)
-            is_asked = rest.links or self._may_need_type(let["value"], rest.env)
-            if is_asked and not is_whole(kind) and rest.links < _MAX_LINKS:
+            if not is_whole(kind) and rest.links < _MAX_LINKS:
                 kind = filled(kind, self._of_pattern(let["pattern"], rest))
             rest.answers[let] = kind
         return rest.answers[let]
@@ -63,7 +97,7 @@ class Inference:
     def _may_need_type(self, value: Node, env: Env) -> bool:
         """False of a call whose type arguments are all written or fixed by its arguments: most calls."""
         if (callee := value.get("function")) is None:
-            return True
+            return any(each.kind.startswith(_TAKING_HINTS) for each in value.walk())
         if listed := callee.get("type_arguments"):
             return any(each.text == "_" for each in listed.walk())
         found = env.scope.resolve("value", segments(callee)) if callee.kind.endswith("identifier") else None
@@ -72,15 +106,8 @@ class Inference:
         generics = {each["name"].text for each in generic_parameters(found.node)}
         operands = value["arguments"].children
         are_typed = all(env.find(_base(each)) and not _is_call(each) for each in operands)
-        return bool(generics) and not (are_typed and generics <= self._names(found.node["parameters"]).keys())
-
-    def _names(self, holder: Node) -> dict[str, list[Node]]:
-        if holder not in self._mentions:
-            self._mentions[holder] = {}
-            for each in holder.walk():
-                if each.kind in ("identifier", "type_identifier"):
-                    self._mentions[holder].setdefault(each.text, []).append(each)
-        return self._mentions[holder]
+        named = {each.text for each in found.node["parameters"].walk() if each.kind.endswith("identifier")}
+        return bool(generics) and not (are_typed and generics <= named)
 
     def _of_pattern(self, pattern: Node, rest: _Rest) -> Type:
         if pattern.kind == "mut_pattern":
@@ -89,7 +116,7 @@ class Inference:
             members = [self._of_pattern(each, rest) for each in pattern.children]
             return Compound("tuple", dict(enumerate(members)))
         found = None
-        for use in self._uses(pattern.text, rest.statements) if pattern.kind == "identifier" else ():
+        for use in _uses(pattern.text, rest) if pattern.kind == "identifier" else ():
             try:
                 found = filled(found, self._asked(use, rest))
             except LimitError:
@@ -100,40 +127,22 @@ class Inference:
                 break
         return found
 
-    def _uses(self, name: str, statements: list[Node]) -> Iterator[Node]:
-        """The mentions of a variable, up to where its name is declared again."""
-        for statement in statements:
-            if not (mentions := self._names(statement).get(name)):
-                continue
-            pattern = statement.get("pattern") if statement.kind == "let_declaration" else None
-            own = [each for each in mentions if pattern and each in pattern.walk()]
-            for use in (each for each in mentions if each not in own):
-                if _is_declaration(use):
-                    return
-                yield use
-            if own:
-                return
-
     def _asked(self, node: Node, rest: _Rest) -> Type:
         """The type that an expression's surroundings ask of it."""
-        later, env, expected, parent = rest.statements, rest.env, rest.expected, node.parent
-        if parent is None or node in later:
-            return expected if node is later[-1] and node.kind != "let_declaration" else None
+        statements, positions = rest.listing.statements, rest.listing.positions
+        env, parent = rest.env, node.parent
+        if parent is None or node in positions:
+            return rest.expected if node is statements[-1] and node.kind != "let_declaration" else None
         match parent.kind:
             case "let_declaration" if node.role == "value":
-                block = parent.parent
-                if parent in later or block is None:
-                    after = later[later.index(parent) + 1 :]
-                else:
-                    after, expected = (
-                        block.children[block.children.index(parent) + 1 :],
-                        self._asked(block, rest),
-                    )
-                return self._of_let(parent, _Rest(after, env, expected, rest.answers, rest.links + 1))
+                expected = (
+                    rest.expected if parent in positions else self._asked(parent.parent or parent, rest)
+                )
+                return self._of_let(parent, self._after(parent, env, expected, rest.answers, rest.links + 1))
             case "return_expression":
                 return env.returns
             case "assignment_expression" if node.role == "right":
-                return _held(parent["left"], env)
+                return held(parent["left"], env)
             case "match_arm" if node.role == "value" and parent.parent and parent.parent.parent:
                 return self._asked(parent.parent.parent, rest)
             case "tuple_expression" | "array_expression":
@@ -163,7 +172,7 @@ class Inference:
         callee = callee["function"] if callee.kind == "generic_function" else callee
         operands = call["arguments"].children
         if callee.kind == "field_expression":
-            found = reader.member(_held(callee["value"], env), callee["field"].text, callee, env.scope)
+            found = reader.member(held(callee["value"], env), callee["field"].text, callee, env.scope)
             operands, position = [callee["value"], *operands], position + 1
         else:
             found = plain(env.find(callee)) or reader.lookup(callee, env.scope, "value")
@@ -184,16 +193,12 @@ class Inference:
         wanted = reader.type(parameters[position].get("type"), inner)
         if inner.names and not is_whole(wanted):
             for at, (parameter, operand) in enumerate(zip(parameters, operands, strict=False)):
-                if at != position and not self._is_declared_again(_base(operand), rest):
-                    unify(reader.type(parameter.get("type"), inner), _held(operand, env))
+                # A name that is declared again may mean a later variable than the one that exists now.
+                if at != position and rest.listing.declared.get(_base(operand).text, -1) < rest.start:
+                    unify(reader.type(parameter.get("type"), inner), held(operand, env))
         if inner.names and not is_whole(wanted):
             unify(reader.type(found.node.get("return_type"), inner), self._asked(call, rest))
         return wanted
-
-    def _is_declared_again(self, name: Node, rest: _Rest) -> bool:
-        """Whether a name may mean a later variable than the one that exists now."""
-        mentions = (each for later in rest.statements for each in self._names(later).get(name.text, ()))
-        return any(map(_is_declaration, mentions))
 
     def _of_field(self, name: str, literal: Node, rest: _Rest) -> Type:
         kind = known(self._reader.type(literal["name"], rest.env.scope))
@@ -203,18 +208,40 @@ class Inference:
         return self._reader.type(fields.get(name), scope)
 
 
-def _held(node: Node, env: Env) -> Type:
+def _uses(name: str, rest: _Rest) -> Iterator[Node]:
+    """The mentions of a variable, up to where its name is declared again."""
+    mentions, last = rest.listing.mentions.get(name, []), None
+    for index in range(bisect.bisect_left(mentions, rest.start, key=lambda each: each[0]), len(mentions)):
+        at, use = mentions[index]
+        if last not in (None, at):
+            return
+        if not _is_declaration(use):
+            yield use
+        elif (own := rest.listing.statements[at].get("pattern")) and use in own.walk():
+            last = at  # the value of this `let` still sees the old variable
+        else:
+            return
+
+
+def held(node: Node, env: Env) -> Type:
     """The type of a variable that exists already, or of a part or view of one. Nothing is evaluated."""
-    if node.kind == "reference_expression" or (node.kind == "unary_expression" and node.first("*")):
-        return _held(node.children[-1], env)
-    if node.kind == "call_expression" and (step := node["function"].get("field")) and step.text in api.VIEWS:
-        return _held(node["function"]["value"], env)
-    if node.kind == "index_expression":
-        return argument(_held(node.children[0], env), 0)
-    if node.kind == "field_expression" and (holder := env.find(node["value"])):
-        return type_of(patterns.part(plain(holder), node["field"].text, node))
-    value = plain(env.find(node))
+    value = peeked(node, env)
     return value.kind if isinstance(value, Unassigned) else type_of(value)
+
+
+def peeked(node: Node, env: Env) -> Any:
+    """As `held`, but the value. An array's first element stands for any."""
+    if node.kind in ("reference_expression", "parenthesized_expression") or node.first("*") in node.parts[:1]:
+        return peeked(node.children[-1], env)
+    if node.kind == "call_expression" and (step := node["function"].get("field")) and step.text in api.VIEWS:
+        return peeked(node["function"]["value"], env)
+    if node.kind not in ("field_expression", "index_expression"):
+        return None if node.children else plain(env.find(node))
+    whole, key = peeked(node.children[0], env), node["field"].text if node.get("field") else "0"
+    if isinstance(whole, Record):
+        return plain(whole.fields.get(key))
+    is_there = isinstance(whole, list | tuple) and key.isdecimal() and int(key) < len(whole)
+    return plain(whole[int(key)]) if is_there else None
 
 
 def _base(node: Node) -> Node:

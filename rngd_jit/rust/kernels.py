@@ -20,14 +20,13 @@ from rngd_jit.runtime.scope import forget_annotations
 from rngd_jit.rust import api
 from rngd_jit.rust.crate import Crate, DeviceFunction, crate_of
 from rngd_jit.rust.expressions import Evaluator
+from rngd_jit.rust.members import generic_parameters
 from rngd_jit.rust.names import Item
 from rngd_jit.rust.pinned import pinned_sdk
 from rngd_jit.rust.syntax import MAX_NESTING, LimitError, Node, PanicError, split
-from rngd_jit.rust.types import generic_parameters
 from rngd_jit.rust.values import (
     CONTEXT,
     Compound,
-    Env,
     Function,
     Record,
     Type,
@@ -36,6 +35,7 @@ from rngd_jit.rust.values import (
     known,
     plain,
 )
+from rngd_jit.rust.variables import Env
 
 _Convert = Callable[[Any], Any]
 
@@ -95,7 +95,7 @@ def _choose(crate: Crate, file: str, name: str) -> DeviceFunction:
 
 def _kernel(crate: Crate, function: DeviceFunction) -> Kernel:
     item, reader = function.item, Evaluator()
-    node, env = item.node, Env(item.scope, {})
+    node, env = item.node, Env.of(item.scope)
     node.check_syntax()
     if generic_parameters(node):
         raise node.unsupported(
@@ -105,8 +105,8 @@ def _kernel(crate: Crate, function: DeviceFunction) -> Kernel:
     for run in split(function.options):
         if len(run) < 3 or run[0].text not in ("chip", "pe") or run[1].text != "=":
             raise node.unsupported(f"the option `{' '.join(token.text for token in run)}` of `#[device]`")
-        options[run[0].text] = reader.integer(reader.parsed(run[2:], "expr", node), env)
-    declared = reader.operands(node["parameters"], env)
+        options[run[0].text] = reader.count(reader.parsed(run[2:], "expr", node), item.scope)
+    declared = reader.bodies.kept(node["parameters"], item.scope)
     if not declared or reader.type(declared[0].get("type"), item.scope) != CONTEXT:
         raise node.error("a device function's first parameter is its `&mut Context` or `&mut Device`")
     parameters, converters = [inspect.Parameter("_context", inspect.Parameter.POSITIONAL_ONLY)], []
@@ -143,7 +143,7 @@ def _check_assertions(crate: Crate) -> None:
     reader = Evaluator()
     for item in crate.assertions:
         try:
-            reader.evaluate(item.node.get("value") or item.node, Env(item.scope, {}))
+            reader.standalone(item.node.get("value") or item.node, item.scope, None)
         except (PanicError, LimitError):
             raise
         except KernelError:

@@ -2,20 +2,30 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import itertools
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-from rngd_jit.rust import counters, patterns, scalars
+from rngd_jit.rust import counters, numeric, patterns, scalars
 from rngd_jit.rust.scalars import Scalar
 from rngd_jit.rust.syntax import Node
 from rngd_jit.rust.values import Place, Progression, Provided, Record, Run, option, plain
 
-_Call = Callable[..., Any]
-"""Calls a closure or a function with arguments."""
-_ADAPTORS: dict[str, _Call] = {"map": map, "filter": filter, "take_while": itertools.takewhile}
+
+class Caller(NamedTuple):
+    """What a method needs of the evaluator: to call a closure, to compare, and the type of its result."""
+
+    call: Callable[..., Any]
+    equals: Callable[[Any, Any, Node], bool]
+    kind: object
+
+
+_ADAPTORS: dict[str, Callable[..., Any]] = {"map": map, "filter": filter, "take_while": itertools.takewhile}
+_LOOKING = ("len", "is_empty", "contains")
+"""These leave an iterator as it is."""
 _ADVANCING = ("next", "by_ref", "position", "all", "any")
 """These leave the rest of the iterator for later."""
 _FUNCTIONS = {
@@ -35,19 +45,21 @@ _PRELUDE = {
 def provides(path: tuple[str, ...]) -> bool:
     """Whether a path ends in one of the library's modules, and a name of it that a kernel may use."""
     *_, module, name = "", *path
-    return name in (scalars.FLOAT_CONSTANTS if module == "consts" else _FUNCTIONS.get(module, ()))
+    return name in (numeric.FLOAT_CONSTANTS if module == "consts" else _FUNCTIONS.get(module, ()))
 
 
 def lookup(path: tuple[str, ...], node: Node) -> Any:
     """The constant or function at a path; None if there is none."""
     name = path[-1]
     if kinds := [each for each in path[:-1] if each in scalars.KINDS]:
-        return Provided(kinds[-1], name) if name.islower() else scalars.constant(kinds[-1], name, node)
+        return Provided(kinds[-1], name) if name.islower() else numeric.constant(kinds[-1], name, node)
     return Provided(*path[-2:]) if provides(path) else _PRELUDE.get(name)
 
 
 def function(called: Provided, values: list[Any], node: Node) -> Any:
     owner, name = called.owner, called.name
+    if owner == "cmp" and any(isinstance(each, Place) for each in values):
+        raise node.unsupported(f"`cmp::{name}` of a `&mut`")
     match name, values if owner in ("mem", "Option") else list(map(plain, values)):
         case "Some", [value]:
             return option(value)
@@ -63,13 +75,15 @@ def function(called: Provided, values: list[Any], node: Node) -> Any:
             place.set(new)
             return old
         case "from" | "from_f32" | "from_f64" | "from_i32", [value]:
+            if isinstance(value, scalars.Unsettled) and name != "from":
+                value = scalars.typed(value, name.removeprefix("from_"), node)
             return counters.cast(value, owner, node)
         case "from_bits", [bits]:
-            return scalars.from_bits(bits, owner, node)
+            return numeric.from_bits(bits, owner, node)
         case "try_from", [Scalar() as value]:
             return option(*scalars.fitted(value, owner, node))
         case "zero" | "one" | "default", []:
-            return scalars.cast(name == "one", owner, node)
+            return False if owner == "bool" else scalars.cast(name == "one", owner, node)
         case "size_in_bytes_from_length", [Scalar(int(length))] if owner in scalars.DTYPES:
             return Scalar(scalars.DTYPES[owner].nbytes(length), "usize")
         case _, [Scalar() as first, *others] if owner != "mem":
@@ -82,41 +96,56 @@ def clone(place: Place) -> Any:
     """Only a lazy iterator changes as it is used. No tensor that the SDK lets be cloned owns its data."""
     if not isinstance(value := plain(place), Iterator):
         return value
-    kept, copy = itertools.tee(value)
+    kept, other = itertools.tee(value)
     patterns.innermost(place).set(kept)
-    return copy
+    return other
 
 
-def method(place: Place, name: Node, values: list[Any], call: _Call) -> Any:
+def borrows(receiver: Any, name: str, place: Place) -> bool:
+    """Whether a method may change its receiver where it is kept."""
+    if isinstance(receiver, Progression | Run | Iterator):
+        return name in _ADVANCING or (isinstance(place.get(), Place) and name not in _LOOKING)
+    return name in ("swap", "fill", "replace")
+
+
+def method(place: Place, name: Node, values: list[Any], caller: Caller) -> Any:
     """Calls a method of the value at `place`."""
     receiver = plain(place)
-    values = [
-        patterns.elements(each, name) if name.text in ("zip", "chain") else plain(each) for each in values
-    ]
+    if name.text in ("zip", "chain"):
+        values = [patterns.elements(each, name) for each in values]
     if isinstance(receiver, Scalar):
-        return counters.method(name.text, receiver, values, name)
+        return counters.method(name.text, receiver, list(map(plain, values)), name)
     if type(receiver) is list:
-        return _of_array(patterns.innermost(place), name, values, call)
-    if isinstance(receiver, Progression) and (answer := _of_progression(receiver, name, values)) is not None:
-        return answer
+        return _of_array(place, name, values, caller)
     if isinstance(receiver, bool) and name.text in ("then", "then_some") and len(values) == 1:
-        return option(*(call(each) if name.text == "then" else each for each in values if receiver))
+        return option(*(caller.call(each) if name.text == "then" else each for each in values if receiver))
     if isinstance(receiver, Progression | Run | Iterator):
-        items = patterns.elements(place if name.text in _ADVANCING else receiver, name)
-        return _of_iterator(items, name, values, call)
+        if borrows(receiver, name.text, place):
+            return _of_iterator(patterns.elements(place, name), name, values, caller)
+        if (
+            isinstance(receiver, Progression)
+            and (answer := _of_progression(receiver, name, values)) is not None
+        ):
+            return answer
+        if name.text in _LOOKING and isinstance(receiver, Iterator):
+            if type(receiver) is not type(iter([])):
+                raise name.unsupported(f"`{name.text}` of an iterator that runs a closure or borrows another")
+            receiver = Run(copy.copy(receiver))
+        return _of_iterator(patterns.elements(receiver, name), name, values, caller)
     if isinstance(receiver, Record) and receiver.type.head == "Option":
-        return _of_option(patterns.innermost(place), name, values, call)
+        return _of_option(patterns.innermost(place), name, values, caller.call)
     raise name.unsupported(f"the method `{name.text}` of this value")
 
 
-def _of_array(place: Place, name: Node, values: list[Any], call: _Call) -> Any:
+def _of_array(holder: Place, name: Node, values: list[Any], caller: Caller) -> Any:
+    place = patterns.innermost(holder)
     items = place.get()
     match name.text, values:
         case "as_slice" | "each_ref" | "to_vec", []:
             return items
-        case "iter_mut" | "each_mut", []:
+        case "iter_mut" | "each_mut" | "into_iter", [] if name.text != "into_iter" or holder is not place:
             places = patterns.elements(place, name)
-            return places if name.text == "iter_mut" else list(places)
+            return list(places) if name.text == "each_mut" else places
         case "first", []:
             return option(*items[:1])
         case "get", [Scalar(int(at))]:
@@ -134,13 +163,13 @@ def _of_array(place: Place, name: Node, values: list[Any], call: _Call) -> Any:
             place.set([value] * len(items))
             return ()
         case "map", [function]:
-            return [call(function, each) for each in items]
-    return _of_iterator(Run(items), name, values, call)
+            return [caller.call(function, each) for each in items]
+    return _of_iterator(Run(items), name, values, caller)
 
 
 def _of_progression(whole: Progression, name: Node, values: list[Any]) -> Progression | bool | None:
     """None, if the method has to go through the numbers."""
-    match name.text, values:
+    match name.text, list(map(plain, values)):
         case "into_iter", []:
             return whole
         case "contains", [Scalar(int(number))]:
@@ -153,8 +182,9 @@ def _of_progression(whole: Progression, name: Node, values: list[Any]) -> Progre
     return None
 
 
-def _of_iterator(items: Iterable[Any], name: Node, values: list[Any], call: _Call) -> Any:
+def _of_iterator(items: Iterable[Any], name: Node, values: list[Any], caller: Caller) -> Any:
     """As in Rust, a closure runs only when its result is asked for."""
+    call = caller.call
     keep: Callable[[Iterable[Any]], Iterable[Any]] = Run if isinstance(items, Run) else iter
     match name.text, values:
         case "iter" | "into_iter" | "by_ref", []:
@@ -165,7 +195,7 @@ def _of_iterator(items: Iterable[Any], name: Node, values: list[Any], call: _Cal
             hits = (Scalar(at, "usize") for at, each in enumerate(items) if call(function, each))
             return option(*itertools.islice(hits, 1))
         case "min" | "max", []:
-            numbers = sorted(map(plain, items), key=lambda each: _number(each, name))
+            numbers = sorted(items, key=lambda each: _number(plain(each), name))
             return option(*(numbers[:1] if name.text == "min" else numbers[-1:]))
         case "copied" | "cloned", []:
             return keep(map(plain, items))
@@ -201,12 +231,22 @@ def _of_iterator(items: Iterable[Any], name: Node, values: list[Any], call: _Cal
         case "last", []:
             return option(*list(items)[-1:])
         case "contains", [wanted]:
-            return wanted in items
+            return any(caller.equals(each, wanted, name) for each in items)
         case "sum" | "product", []:
-            sign, unit = ("+", 0) if name.text == "sum" else ("*", 1)
-            numbers = list(map(plain, items)) or [Scalar(unit)]
-            return functools.reduce(lambda total, each: scalars.binary(sign, total, each, name), numbers)
+            return _total(map(plain, items), name, caller.kind)
     raise name.unsupported(f"the method `{name.text}` of this array or iterator")
+
+
+def _total(numbers: Iterator[Any], name: Node, kind: object) -> Any:
+    """`sum` or `product`."""
+    sign, unit = ("+", -0.0) if name.text == "sum" else ("*", 1.0)
+    if (total := next(numbers, None)) is None:
+        if kind not in list(scalars.KINDS):
+            raise name.error(f"cannot infer the type of this `{name.text}`; write it in `::<...>`")
+        return scalars.cast(Scalar(unit, "f64"), kind, name)
+    if not isinstance(total, Scalar):
+        raise name.unsupported(f"`{name.text}` of anything but numbers")
+    return functools.reduce(lambda so_far, each: scalars.binary(sign, so_far, each, name), numbers, total)
 
 
 def _number(value: Any, name: Node) -> Any:
@@ -215,13 +255,15 @@ def _number(value: Any, name: Node) -> Any:
     return value.number
 
 
-def _of_option(place: Place, name: Node, values: list[Any], call: _Call) -> Any:
+def _of_option(place: Place, name: Node, values: list[Any], call: Callable[..., Any]) -> Any:
     receiver = place.get()
     held = list(receiver.fields.values())
     match name.text, values:
         case "is_some" | "is_none" | "is_ok", []:  # `try_into` gives an Option here
             return bool(held) != (name.text == "is_none")
-        case "as_ref" | "copied" | "cloned" | "ok", []:
+        case "as_ref" | "copied" | "cloned", []:
+            return option(*map(plain, held)) if held else receiver
+        case "ok", []:
             return receiver
         case "as_mut", []:
             return option(*(patterns.part(place, key, name) for key in receiver.fields))

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from math import prod
@@ -19,17 +20,21 @@ from rngd_jit.language import control
 from rngd_jit.language.recorder import Recorder, active
 from rngd_jit.origin import Stack
 from rngd_jit.rust import counters, patterns
+from rngd_jit.rust.budget import MAX_STEPS
 from rngd_jit.rust.counters import Need, RoundsDiffer
 from rngd_jit.rust.differences import Copies, changing_constant
 from rngd_jit.rust.statements import Jump, Statements, stack_at
 from rngd_jit.rust.syntax import LimitError, Node
-from rngd_jit.rust.types import MAX_STEPS
-from rngd_jit.rust.values import MAX_ROUNDS, Env, Progression, Type, check_length
+from rngd_jit.rust.values import MAX_ROUNDS, Progression, Type, check_length
+from rngd_jit.rust.variables import Env
 from rngd_jit.source.program import Block, For, Rounds, Statement, has_effects
 
 _Round = Callable[[int], AbstractContextManager[None]]
 """Is around the round with that number."""
 _END = object()
+_SAMPLE = 4
+"""If the second and third rounds of a body with no branch cost the same, so will the rest."""
+_BRANCHING = re.compile(r"\b(if|match|while|break|continue|return|else)\b")
 
 
 class Loops(Statements):
@@ -37,6 +42,8 @@ class Loops(Statements):
 
     _rounds = 1
     """Of the `for` loops that are being read a round at a time, multiplied."""
+    _certain = 1
+    """The rounds of the loops with no branch that are around the code being read, multiplied."""
     _wasted = 0
     """The steps of attempts that were thrown away. They have a limit of their own."""
     _failed: dict[tuple[Node, Stack], Need | None] | None = None
@@ -48,7 +55,7 @@ class Loops(Statements):
 
     def _for_expression(self, node: Node, env: Env, expected: Type) -> Any:
         items, recorder = self.evaluate(node["value"], env), active()
-        if recorder is None or node in self.unrolled:
+        if recorder is None or node in self.bodies.unrolled:
             return self._each(node, env, items, self._copy)
         around = self._failed
         self._failed = failed = {} if around is None else around
@@ -83,14 +90,14 @@ class Loops(Statements):
 
     def _attempt(self, node: Node, env: Env, items: Progression, recorder: Recorder) -> RoundsDiffer | None:
         """Records the loop with one body; or leaves everything as it was, and says why."""
-        numbers, before, steps = items.numbers, recorder.checkpoint(), self._steps
+        numbers, before, steps = items.numbers, recorder.checkpoint(), self.budget.steps
         counter = control.next_counter(recorder, (numbers[-1] - numbers[0]) // numbers.step + 1)
         try:
             with holding_warnings() as warnings:
                 body = self._once(node, env, items, counter, recorder)
         except (RoundsDiffer, KernelError, Jump, RecursionError) as error:
             recorder.rewind(before)
-            self._wasted, self._steps = self._wasted + self._steps - steps, steps
+            self._wasted, self.budget.steps = self._wasted + self.budget.steps - steps, steps
             if isinstance(error, RoundsDiffer):
                 if counter in error.counters:
                     return error
@@ -161,7 +168,25 @@ class Loops(Statements):
     _loop_expression = _while_expression
 
     def _loop(self, node: Node, env: Env, rounds: Iterable[Any], around: _Round) -> Any:
-        rounds = iter(rounds)
+        outer, total = self._certain, 1
+        if not _BRANCHING.search(node["body"].text) and node.kind != "while_expression":
+            total = (
+                len(rounds)
+                if isinstance(rounds, list)
+                else MAX_ROUNDS
+                if node.kind == "loop_expression"
+                else 1
+            )
+            is_fixed = not any(map(env.find, (node.get("value") or node.parts[0]).walk()))
+            total *= outer if is_fixed else 1
+        self._certain = total
+        try:
+            return self._repeat(node, env, iter(rounds), around)
+        finally:
+            self._certain = outer
+
+    def _repeat(self, node: Node, env: Env, rounds: Iterator[Any], around: _Round) -> Any:
+        marks: list[int] = []
         for count in itertools.count(1):
             with around(count):  # an iterator's closures may do work too
                 if (each := next(rounds, _END)) is _END:
@@ -174,9 +199,18 @@ class Loops(Statements):
                     if not counters.constant(goes_on, "the condition of a `while`", node, is_bound=True):
                         break
                 check_length(count, node)
+                if count <= _SAMPLE:
+                    marks.append(self.budget.steps)
+                    self._foresee(node, marks)
                 if jump := self._round(node, inner):
                     return jump.value
         return ()
+
+    def _foresee(self, node: Node, marks: list[int]) -> None:
+        """Refuses now a loop that would pass the limit. `marks` has the steps before each round so far."""
+        costs = {later - earlier for earlier, later in itertools.pairwise(marks[1:])}
+        if len(marks) == _SAMPLE and len(costs) == 1 and costs.pop() * self._certain > MAX_STEPS:
+            self.spend(MAX_STEPS, node)
 
     def _round(self, node: Node, env: Env) -> Jump | None:
         """Runs the body, and gives the `break` that ends this loop, if it meets one."""

@@ -7,24 +7,48 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
-from rngd_jit.rust.syntax import LimitError, Mark, Node, RustError, Token, flatten, parse_tokens, split
+from rngd_jit.rust.syntax import (
+    Fragment,
+    LimitError,
+    Mark,
+    Node,
+    RustError,
+    Token,
+    flatten,
+    parse_tokens,
+    split,
+)
 
 MAX_DEPTH = 32
 """Of macros that expand to macros."""
 MAX_TOKENS = 500_000
 """Matched or written, by all of a crate's macros together."""
+_CALL_COST = 40
+"""To parse what a call expands to takes as long as this many tokens do."""
 
 _Capture: TypeAlias = "tuple[Token, ...] | list[_Capture]"
 """A fragment's tokens, or a list with an entry for each round of a repetition."""
 _Captures: TypeAlias = dict[str, _Capture]
 
+_LITERAL = r"""\d.*|b?r?#*".*|b?'.*'|true|false"""
 _ONE_TOKEN = {
     "tt": r".*",
     "ident": r"(?!_$)(r#)?[^\W\d]\w*",
     "lifetime": r"'\w+",
     "block": r"\{",
-    "literal": r"""\d.*|b?r?#*".*|b?'.*'|true|false""",
+    "literal": _LITERAL,
 }
+_ALSO_TAKES = {
+    "expr": ("literal", "block", "path"),
+    "ty": ("path",),
+    "path": ("ty",),
+    "meta": ("path", "ty"),
+    "pat": ("pat_param", "literal", "expr", "path", "ty"),
+    "pat_param": ("pat", "literal", "expr", "path", "ty"),
+    "stmt": ("expr", "literal", "block", "path", "item"),
+    "item": ("vis",),
+}
+"""The other fragments, passed on by another macro, that a fragment may start with."""
 _PARSED_BETWEEN = {
     "expr": ("const X: T =", ";"),
     "ty": ("type X =", ";"),
@@ -50,6 +74,7 @@ class Expander:
             raise LimitError(f"`{name}!` expands deeper than the limit of {MAX_DEPTH} macros", call.location)
         definition.check_syntax()
         self._call = call
+        self._spend(_CALL_COST)
         for rule in definition.children:
             if rule.kind == "macro_rule":
                 for end, captures in self._match(rule["left"].tokens, call.tokens, 0):
@@ -84,8 +109,11 @@ class Expander:
                 taken = tuple(given[at:end])
                 if kind.text == "expr" and len(taken) > 1:  # it stays one operand wherever it is put
                     taken = (Token("(", taken[0].location, inside=taken),)
+                if kind.text not in ("tt", "ident", "lifetime"):
+                    whole = Fragment(kind.text)
+                    taken = tuple(Token(*token[:3], whole, token.inside) for token in taken)
                 ways = [(end, {name: taken})]
-        elif at < len(given) and given[at].text == head.text:
+        elif at < len(given) and given[at].text == head.text and not given[at].fragment:
             inside = given[at].inside
             ways = [(at + 1, got) for end, got in self._match(head.inside, inside, 0) if end == len(inside)]
         for middle, first in ways:
@@ -95,6 +123,15 @@ class Expander:
     def _repeat(
         self, body: Sequence[Token], separator: Token | None, operator: str, given: Sequence[Token], at: int
     ) -> list[tuple[int, _Captures]]:
+        takes_all = len(body) == 4 and (body[0].text, body[3].text, separator, operator) == (
+            "$",
+            "tt",
+            None,
+            "*",
+        )
+        if takes_all and not any(token.fragment for token in given):  # it is common, and needs no search
+            self._spend(3 * (len(given) - at))
+            return [(len(given), {body[1].text: [(token,) for token in given[at:]]})]
         rounds: list[_Captures] = []
         while not (rounds and operator == "?"):
             start = at + bool(rounds and separator)
@@ -113,6 +150,20 @@ class Expander:
         words = [token.text for token in given[at : at + 2]]
         if kind.text == "vis":
             return at + (2 if words == ["pub", "("] else words[:1] == ["pub"])
+        if whole := given[at].fragment if words else None:
+            end = next(
+                (each for each in range(at, len(given)) if given[each].fragment is not whole), len(given)
+            )
+            inside = "".join(token.text for token in given[at].inside or given[at:end])
+            if kind.text == "literal":
+                is_literal = re.fullmatch(f"-?({_LITERAL})", inside) and len(given[at].inside) <= 1 + (
+                    inside[0] == "-"
+                )
+                return end if is_literal and whole.kind in ("expr", "literal") else None
+            if kind.text == "tt":
+                return end
+            if whole.kind not in (kind.text, *_ALSO_TAKES.get(kind.text, ())):
+                return None
         if kind.text in _ONE_TOKEN:
             at += kind.text == "literal" and words[:1] == ["-"]
             fits = at < len(given) and re.fullmatch(_ONE_TOKEN[kind.text], given[at].text, re.DOTALL)
@@ -147,14 +198,24 @@ class Expander:
                 captured, length = captures[following], 2
                 if isinstance(captured, list):
                     raise RustError(f"`${following}` repeats, so it belongs in `$(...)*`", token.location)
-                self._spend(sum(1 for _ in flatten(captured)))
-                written += captured
+                self._spend(len(flatten(captured)))
+                written += _apart(captured, template[at + 2 : at + 3])
             elif (token.text, following) != ("$", "crate"):
-                inside = (*self._write(token.inside, captures, mark),)
-                written.append(Token(token.text, token.location, mark(token.mark), inside))
+                inside = token.inside and (*self._write(token.inside, captures, mark),)
+                written.append(Token(token.text, token.location, mark(token.mark), token.fragment, inside))
             self._spend(1)
             at += length
         return written
+
+
+def _apart(captured: tuple[Token, ...], following: Sequence[Token]) -> Sequence[Token]:
+    """A fragment's tokens, made a whole of their own. So is `-1` in `$n.abs()`."""
+    if not captured or not captured[0].fragment:
+        return captured
+    whole = Fragment(captured[0].fragment.kind)
+    if whole.kind == "literal" and captured[1:] and following and following[0].text == ".":
+        return [Token("(", captured[0].location, fragment=whole, inside=captured)]
+    return [Token(*token[:3], whole, token.inside) for token in captured]
 
 
 def _repetition(tokens: Sequence[Token]) -> tuple[Token | None, str, int]:
@@ -166,7 +227,7 @@ def _repetition(tokens: Sequence[Token]) -> tuple[Token | None, str, int]:
 
 
 def _variables(tokens: Sequence[Token]) -> list[str]:
-    runs = split(list(flatten(tokens)), "$")[1:]
+    runs = split(flatten(tokens), "$")[1:]
     return [run[0].text for run in runs if run and run[0].text != "("]
 
 

@@ -10,7 +10,7 @@ from rngd_jit.errors import located
 from rngd_jit.mapping import Mapping, Padding, as_mapping, m, pad, resize
 from rngd_jit.rust.names import Scope
 from rngd_jit.rust.syntax import Node, Token, split
-from rngd_jit.rust.values import Type, Unfinished, known
+from rngd_jit.rust.values import Type, Unfinished, constant_of, known
 
 _PADDINGS = {"*": Padding.Top, "!": Padding.Bottom, "0": Padding.Zero}
 _SIGNS = {"/": "Stride", "%": "Modulo", "=": "Resize", "#": "Padding"}
@@ -45,7 +45,7 @@ def constructed(name: str, given: Sequence[Type], node: Node) -> Type:
 
 
 def _part(given: Type, kind: type, node: Node) -> Any:
-    if not isinstance(given := known(given), kind):
+    if not isinstance(given := constant_of(known(given), "usize", node), kind):
         wanted = {Mapping: "an axis or a mapping", int: "a number", Padding: "a PaddingKind"}[kind]
         raise node.error(f"`{node.brief}` holds something else where it needs {wanted}")
     return given
@@ -56,7 +56,7 @@ class _Reader(Protocol):
 
     def parsed(self, tokens: Sequence[Token], kind: str, node: Node) -> Node: ...
     def type(self, node: Node | None, scope: Scope) -> Type: ...
-    def const_argument(self, node: Node, scope: Scope) -> Type: ...
+    def const_argument(self, node: Node, scope: Scope, kind: str | None) -> Type: ...
 
 
 class Notation(NamedTuple):
@@ -101,4 +101,4 @@ class Notation(NamedTuple):
     def _count(self, token: Token) -> Type:
         if token.text.isdecimal() and len(token.text) < 20:
             return int(token.text)
-        return self.reader.const_argument(self.reader.parsed([token], "expr", self.call), self.scope)
+        return self.reader.const_argument(self.reader.parsed([token], "expr", self.call), self.scope, "usize")

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 import attrs
 
+from rngd_jit.rust.options import Attributes
 from rngd_jit.rust.package import Package
 from rngd_jit.rust.syntax import Node, Token
 
@@ -48,14 +49,18 @@ class Item:
     owner: Item | None = None
     """The enum of a variant."""
     value: Any = None
-    """A constant or an axis, once it is worked out."""
+    """A constant, an axis or an enum's discriminants, once worked out."""
     rival: Item | None = None
     """An earlier macro of the same name in the same module."""
+    attributes: Attributes = attrs.Factory(dict)
+    variants: dict[str, Node] = attrs.Factory(dict)
+    fields: dict[str, Node] = attrs.Factory(dict)
+    """Their types, once `members.declared_fields` has read them."""
 
 
 class Import(NamedTuple):
     path: tuple[str, ...]
-    public: bool
+    reach: Scope | None
 
 
 @attrs.define(eq=False)
@@ -64,7 +69,7 @@ class Glob:
 
     scope: Scope
     path: tuple[str, ...]
-    public: bool
+    reach: Scope | None
     source: Any = None
 
 
@@ -92,7 +97,7 @@ class Home(Protocol):
     def has_builtin(self, path: tuple[str, ...]) -> bool: ...
     def explain(self, names: Collection[str]) -> str: ...
     def expand(self, macro: Item, call: Node, depth: int) -> list[Token]: ...
-    def declare_block(self, statements: Sequence[Node], scope: Scope) -> None: ...
+    def declare_block(self, statements: Sequence[tuple[Node, Attributes]], scope: Scope) -> None: ...
 
 
 @attrs.define(eq=False)
@@ -104,7 +109,8 @@ class Scope:
     path: tuple[str, ...] | None = None
     """Of a module, from its crate's root."""
     names: dict[tuple[str, str], Any] = attrs.Factory(dict)
-    private: set[tuple[str, str]] = attrs.Factory(set)
+    reaches: dict[tuple[str, str], Scope | None] = attrs.Factory(dict)
+    """The module within which each name can be seen; None if it is public."""
     imports: dict[str, list[Import]] = attrs.Factory(dict)
     globs: list[Glob] = attrs.Factory(list)
 
@@ -117,30 +123,43 @@ class Scope:
             yield scope
             scope = scope.parent
 
+    def is_within(self, module: Scope | None) -> bool:
+        scope: Scope | None = self
+        while module and scope and scope is not module:
+            scope = scope.parent
+        return module is None or scope is module
+
     @property
     def module(self) -> Scope:
         return next(scope for scope in self.outwards() if scope.path is not None)
 
-    def define(self, space: str, name: str, meaning: object, public: bool = True) -> None:
-        self.names[space, name] = meaning
-        if not public:
-            self.private.add((space, name))
+    def define(self, space: str, name: str, meaning: object, reach: Scope | None = None) -> None:
+        self.names[space, name], self.reaches[space, name] = meaning, reach
 
-    def use(self, node: Node, public: bool, prefix: tuple[str, ...] = ()) -> None:
+    def reach(self, item: Node) -> Scope | None:
+        """The module within which an item that stands here can be seen."""
+        if (visibility := item.first("visibility_modifier")) is None:
+            return self.module
+        if not visibility.children:
+            return None
+        found = self.resolve("type", segments(visibility.children[0]))
+        return found if isinstance(found, Scope) else self.crate.root
+
+    def use(self, node: Node, reach: Scope | None, prefix: tuple[str, ...] = ()) -> None:
         """Adds the imports of a `use` tree."""
         if node.kind == "use_list":
             for each in node.children:
-                self.use(each, public, prefix)
+                self.use(each, reach, prefix)
         elif node.kind == "scoped_use_list":
-            self.use(node["list"], public, prefix + segments(node.get("path")))
+            self.use(node["list"], reach, prefix + segments(node.get("path")))
         elif node.kind == "use_wildcard":
-            self.globs.append(Glob(self, prefix + segments(next(iter(node.children), None)), public))
+            self.globs.append(Glob(self, prefix + segments(next(iter(node.children), None)), reach))
         else:
             renamed = node.kind == "use_as_clause"
             path = prefix + segments(node["path"] if renamed else node)
             path = path[:-1] if len(path) > 1 and path[-1] == "self" else path
             self.imports.setdefault(node["alias"].text if renamed else path[-1], []).append(
-                Import(path, public)
+                Import(path, reach)
             )
 
     def find(self, space: str, name: str, seen: set[Any] | None = None) -> Any:
@@ -161,20 +180,27 @@ class Scope:
         """What this scope alone declares or imports, and `viewer` may see; None if nothing."""
         if name in ("self", "super") and space == "type":
             return self if name == "self" else self.parent and self.parent.module
-        inside = self in viewer.outwards()
         if (space, name) in self.names:
-            return self.names[space, name] if inside or (space, name) not in self.private else None
+            return self.names[space, name] if viewer.is_within(self.reaches.get((space, name))) else None
+        if name not in self.imports and not self.globs:
+            return None
         seen, key = set() if seen is None else seen, (self, space, name)
         if key in seen:  # imports may form a cycle
             return None
         seen.add(key)
-        for path, public in self.imports.get(name, ()):
-            if (public or inside) and (found := self.resolve(space, path, {*seen})) is not None:
+        for path, reach in self.imports.get(name, ()):
+            if viewer.is_within(reach) and (found := self.resolve(space, path, {*seen})) is not None:
                 return found
+        # A glob passes on only what both its own module and the viewer may see.
+        both = (
+            self
+            if viewer.is_within(self)
+            else next((each for each in self.outwards() if viewer.is_within(each)), Scope(self.crate))
+        )
         for glob in self.globs:
-            if glob.public or inside:
+            if viewer.is_within(glob.reach):
                 source = glob.source
-                if isinstance(source, Scope | Item) and (found := _step(source, space, name, self, seen)):
+                if isinstance(source, Scope | Item) and (found := _step(source, space, name, both, seen)):
                     return found
                 if isinstance(source, Builtin) and self.crate.has_builtin((*source.path, name)):
                     return Builtin((*source.path, name))
@@ -198,10 +224,8 @@ def _step(holder: Any, space: str, name: str, viewer: Scope, seen: set[Any] | No
 
 
 def variant(enum: Item, name: str) -> Item | None:
-    for node in enum.node["body"].children if enum.kind == "enum_item" else ():
-        if node.kind == "enum_variant" and node["name"].text == name:
-            return Item(node.kind, name, node, enum.scope, enum)
-    return None
+    node = enum.variants.get(name)
+    return Item(node.kind, name, node, enum.scope, enum) if node else None
 
 
 def segments(path: Node | None) -> tuple[str, ...]:

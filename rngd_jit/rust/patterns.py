@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from math import prod
+from typing import Any, NamedTuple
 
 import attrs
 
 from rngd_jit.language import Context
 from rngd_jit.rust import api, counters, scalars
-from rngd_jit.rust.names import Builtin, Item
+from rngd_jit.rust.names import Builtin, Item, segments
 from rngd_jit.rust.scalars import Scalar
 from rngd_jit.rust.syntax import Node
-from rngd_jit.rust.values import MAX_ROUNDS, Env, Place, Progression, Record, Run, cell, check_length, plain
+from rngd_jit.rust.values import MAX_ROUNDS, Place, Progression, Record, Run, cell, check_length, plain
+from rngd_jit.rust.variables import Env
 
-_Evaluate = Callable[[Node, Env], Any]
+Bindings = list[tuple[object, Any]]
+"""The variables of a pattern, each with its value."""
 
 
 def part(holder: Any, key: str | int, node: Node) -> Any:
@@ -37,7 +41,9 @@ def part(holder: Any, key: str | int, node: Node) -> Any:
         if isinstance(old, Record):
             place.set(attrs.evolve(old, fields=old.fields | {str(key): new}))
         else:
-            place.set(type(old)([*old[: int(key)], new, *old[int(key) + 1 :]]))
+            changed = list(old)
+            changed[int(key)] = new
+            place.set(changed if type(old) is list else type(old)(changed))
 
     return Place(lambda: part(place.get(), key, node), put)
 
@@ -64,79 +70,142 @@ def innermost(place: Place) -> Place:
     return place
 
 
-def matches(pattern: Node, value: Any, env: Env, evaluate: _Evaluate) -> bool:
-    """Whether a value fits a pattern, whose variables it adds to `env`."""
-    held, children = plain(value), pattern.children
-    match pattern.kind:
-        case "_":
-            return True
-        case "identifier" | "self" if not _is_constant(pattern.text, env):
-            env.variables[pattern.variable] = cell(value)
-            return True
-        case "mut_pattern" | "ref_pattern" if "mut" not in pattern.text.split()[1:2]:
-            return matches(children[-1], value, env, evaluate)
-        case "reference_pattern":
-            return matches(children[-1], held, env, evaluate)
-        case "captured_pattern":
-            return all(matches(each, value, env, evaluate) for each in children)
-        case "or_pattern":
-            return any(matches(each, value, env, evaluate) for each in children)
-        case "tuple_pattern" if len(children) == 1 and not pattern.first(",") and children[0].text != "..":
-            return matches(children[0], value, env, evaluate)
-        case "tuple_pattern" | "slice_pattern" if isinstance(held, list | tuple):
-            return _sequence(children, value, len(held), env, evaluate)
-        case "tuple_struct_pattern" if isinstance(held, Record):
-            return _is_named(pattern, held, env) and _sequence(
-                children[1:], value, len(held.fields), env, evaluate
-            )
-        case "struct_pattern" if isinstance(held, Record | Context):
-            fields = [each for each in children if each.kind == "field_pattern"]
-            fits = isinstance(held, Context) or _is_named(pattern, held, env)
-            return fits and all(_field(each, value, env, evaluate) for each in fields)
-        case "range_pattern" if isinstance(held, Scalar):
-            ends = [(">=", pattern.get("left")), ("<" if pattern.first("..") else "<=", pattern.get("right"))]
-            return all(scalars.binary(sign, held, evaluate(end, env), pattern) for sign, end in ends if end)
-        case kind if kind.endswith(("identifier", "literal")):
-            return bool(held == evaluate(pattern, env))
-    raise pattern.unsupported(f"the pattern `{pattern.brief}` for this value")
+def bind(bindings: Bindings, env: Env) -> None:
+    for key, value in bindings:
+        env.variables[key] = cell(value)
 
 
-def _is_constant(name: str, env: Env) -> bool:
+class Matcher(NamedTuple):
+    """`equals` compares a value with a literal or a constant.
+
+    A guard is tried for each way in which the alternatives of a pattern fit. Without one, the first will do.
+    """
+
+    env: Env
+    evaluate: Callable[[Node, Env], Any]
+    equals: Callable[[Any, Any, Node], bool]
+    is_guarded: bool = False
+
+    def ways(self, pattern: Node, value: Any) -> list[Bindings]:
+        """In which a value fits a pattern."""
+        held, children = plain(value), pattern.children
+        match pattern.kind:
+            case "_":
+                return [[]]
+            case "identifier" | "self" if not is_constant(pattern.text, self.env):
+                return [[(pattern.variable, value)]]
+            case "mut_pattern" | "ref_pattern" if "mut" not in pattern.text.split()[1:2]:
+                return self.ways(children[-1], held if pattern.kind == "ref_pattern" else value)
+            case "reference_pattern":
+                return self.ways(children[-1], value.get() if isinstance(value, Place) else value)
+            case "captured_pattern":
+                return _together((self.ways(each, value) for each in children), pattern)
+            case "or_pattern":
+                ways = (way for each in alternatives(pattern) for way in self.ways(each, value))
+                return [*itertools.islice(ways, None if self.is_guarded else 1)]
+            case "tuple_pattern" if (
+                len(children) == 1 and not pattern.first(",") and children[0].text != ".."
+            ):
+                return self.ways(children[0], value)
+            case "tuple_pattern" | "slice_pattern" if isinstance(held, list | tuple):
+                return self._sequence(pattern, children, value, len(held))
+            case "tuple_struct_pattern" if isinstance(held, Record):
+                fits = _is_named(pattern, held, self.env)
+                return self._sequence(pattern, children[1:], value, len(held.fields)) if fits else []
+            case "struct_pattern" if isinstance(held, Record | Context):
+                fields = (self._field(each, value) for each in children if each.kind == "field_pattern")
+                fits = isinstance(held, Context) or _is_named(pattern, held, self.env)
+                return _together(fields, pattern) if fits else []
+            case "range_pattern" if isinstance(held, Scalar):
+                last = "<" if pattern.first("..") else "<="
+                ends = [
+                    (sign, end)
+                    for sign, role in ((">=", "left"), (last, "right"))
+                    if (end := pattern.get(role))
+                ]
+                return [[]] * all(
+                    scalars.binary(sign, held, self._constant(end), pattern) for sign, end in ends
+                )
+            case kind if kind.endswith(("identifier", "literal")):
+                return [[]] * self.equals(held, self._constant(pattern), pattern)
+        raise pattern.unsupported(f"the pattern `{pattern.brief}` for this value")
+
+    def _constant(self, node: Node) -> Any:
+        return self.evaluate(node, Env.of(self.env.scope))
+
+    def _field(self, pattern: Node, record: Any) -> list[Bindings]:
+        name = pattern["name"]
+        if isinstance(plain(record), Context) and name.text in api.QUEUES:
+            value = api.queue(plain(record), name)
+        else:
+            value = _member(record, name.text, pattern.get("pattern") or pattern)
+        if inner := pattern.get("pattern"):
+            return self.ways(inner, value)
+        if pattern.first("ref") and pattern.first("mutable_specifier"):
+            raise pattern.unsupported(f"the pattern `{pattern.brief}`")
+        return [[(name.variable, value)]]
+
+    def _sequence(self, whole: Node, patterns: list[Node], value: Any, length: int) -> list[Bindings]:
+        for each in patterns:
+            if each.kind == "captured_pattern" and each.first("remaining_field_pattern"):
+                raise each.unsupported(f"the pattern `{each.brief}`")
+        kinds = [each.kind for each in patterns]
+        indices = list(range(min(length, len(patterns) + 1)))
+        if "remaining_field_pattern" in kinds:
+            rest = kinds.index("remaining_field_pattern")
+            patterns = patterns[:rest] + patterns[rest + 1 :]
+            indices = [*range(rest), *range(length - len(patterns) + rest, length)]
+        if len(patterns) > length or len(patterns) != len(indices):
+            return []
+        pairs = zip(patterns, indices, strict=True)
+        return _together((self.ways(each, _member(value, at, each)) for each, at in pairs), whole)
+
+
+def _member(holder: Any, key: str | int, pattern: Node) -> Any:
+    """Behind a `&mut` it is borrowed too, unless its pattern says `mut` or `&`, which copy it."""
+    found = part(holder, key, pattern)
+    is_copied = pattern.parts and pattern.parts[0].kind in ("mutable_specifier", "&")
+    return found.get() if is_copied and isinstance(holder, Place) else found
+
+
+def alternatives(pattern: Node) -> list[Node]:
+    """The grammar nests them to the left, as deep as they are many."""
+    found = []
+    while pattern.kind == "or_pattern":
+        pattern, *later = pattern.children
+        found += later
+    return [pattern, *reversed(found)]
+
+
+def _together(parts: Iterable[list[Bindings]], pattern: Node) -> list[Bindings]:
+    """The ways in which all parts fit. A part is not tried once one has failed."""
+    found = []
+    for ways in parts:
+        if not ways:
+            return []
+        found.append(ways)
+    check_length(prod(map(len, found)), pattern)
+    return [[each for way in chosen for each in way] for chosen in itertools.product(*found)]
+
+
+def is_constant(name: str, env: Env) -> bool:
+    """Whether a name in a pattern is no new variable."""
     found = env.scope.find("value", name)
     if isinstance(found, Builtin):
         return name == "None" or (name[0].isupper() and len(found.path) > 1)
-    return isinstance(found, Item) and found.kind in ("const_item", "enum_variant", "struct_item")
+    if isinstance(found, Item) and found.kind == "struct_item":
+        return found.node.get("body") is None
+    return isinstance(found, Item) and found.kind in ("const_item", "enum_variant")
 
 
 def _is_named(pattern: Node, record: Record, env: Env) -> bool:
     if isinstance(record.type.head, Item) and record.type.head.kind == "struct_item":
         return True
-    name = pattern["type"].get("name") or pattern["type"]
-    found = env.scope.find("value", name.text) if name is pattern["type"] else None  # `use` may rename it
-    return (found.name if isinstance(found, Item) else name.text) == record.name
-
-
-def _field(pattern: Node, record: Any, env: Env, evaluate: _Evaluate) -> bool:
-    name = pattern["name"]
-    is_queue = isinstance(plain(record), Context) and name.text in api.QUEUES
-    value = api.queue(plain(record), name) if is_queue else part(record, name.text, pattern)
-    if inner := pattern.get("pattern"):
-        return matches(inner, value, env, evaluate)
-    if pattern.first("ref") and pattern.first("mutable_specifier"):
+    path = pattern["type"]
+    found = env.scope.resolve("value", segments(path))  # `use` may rename it
+    name = found.name if isinstance(found, Item) else (found.path if found else segments(path))[-1]
+    if record.type.head != "Option":
+        return name == record.name
+    if name not in ("Some", "Ok"):  # `try_into` gives an Option here
         raise pattern.unsupported(f"the pattern `{pattern.brief}`")
-    env.variables[name.variable] = cell(value)
-    return True
-
-
-def _sequence(patterns: list[Node], value: Any, length: int, env: Env, evaluate: _Evaluate) -> bool:
-    kinds = [each.kind for each in patterns]
-    if "remaining_field_pattern" in kinds:
-        rest = kinds.index("remaining_field_pattern")
-        patterns = patterns[:rest] + patterns[rest + 1 :]
-        indices = [*range(rest), *range(length - len(patterns) + rest, length)]
-    else:
-        indices = list(range(length))
-    if len(patterns) > length or len(patterns) != len(indices):
-        return False
-    pairs = zip(patterns, indices, strict=True)
-    return all(matches(each, part(value, at, each), env, evaluate) for each, at in pairs)
+    return record.name == "Some"

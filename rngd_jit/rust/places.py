@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from rngd_jit.language import HbmTensor
-from rngd_jit.rust import api, counters, patterns
+from rngd_jit.rust import api, counters, patterns, scalars
 from rngd_jit.rust.loops import Loops
 from rngd_jit.rust.scalars import Scalar
 from rngd_jit.rust.syntax import Node
-from rngd_jit.rust.values import Env, Place, Record, Type, cell, plain
+from rngd_jit.rust.values import Place, Record, Type, cell, plain
+from rngd_jit.rust.variables import Env
 
 
 class Places(Loops):
@@ -17,15 +18,18 @@ class Places(Loops):
 
     def place(self, node: Node, env: Env, expected: Type = None) -> Place:
         """Where an expression's value is kept; a temporary if it is kept nowhere."""
-        if node.kind in ("identifier", "self") and (variable := env.find(node)):
+        variable: Place | None = env.find(node) if node.kind in ("identifier", "self") else None
+        if variable:
             return variable
         with self.nested(node):
             if node.kind == "unary_expression" and node.parts[0].kind == "*":
-                return patterns.innermost(self.place(node.children[0], env))
+                inner = self.place(node.children[0], env, expected)  # a `&` is its value, so it leads nowhere
+                target: object = inner.get()
+                return target if isinstance(target, Place) else inner
             if node.kind == "parenthesized_expression":
                 return self.place(node.children[0], env, expected)
             if node.kind in ("field_expression", "index_expression"):
-                holder = self.place(node.children[0], env)
+                holder = patterns.innermost(self.place(node.children[0], env))
                 is_field = node.kind == "field_expression"
                 key = node["field"].text if is_field else node.children[1]
                 if (
@@ -38,7 +42,7 @@ class Places(Loops):
                     else:
                         found = patterns.part(holder, key, node)
                     return found
-                return self._select(patterns.innermost(holder), node, env)
+                return self._select(holder, node, env)
         return cell(self.evaluate(node, env, expected))
 
     def _select(self, place: Place, node: Node, env: Env) -> Place:
@@ -65,9 +69,11 @@ class Places(Loops):
             else Scalar(default)
             for each, default in ((first, 0), (last, length))
         ]
+        if kind := next((end.kind for end in ends if isinstance(end, Scalar) and end.kind), None):
+            ends = [scalars.typed(end, kind, node) if type(end) is scalars.Unsettled else end for end in ends]
         if not all(isinstance(end, Scalar) and isinstance(end.number, int) for end in ends):
             raise node.unsupported(f"the range `{node.brief}`, which lacks an integer at each end,")
-        return ends[0].number, ends[1].number + bool(node.first("..=")), ends[0].kind or ends[1].kind
+        return ends[0].number, ends[1].number + bool(node.first("..=")), kind
 
 
 def _is_in_hbm(value: Any) -> bool:

@@ -12,11 +12,11 @@ from rngd_jit.language.recorder import Recorder, current
 from rngd_jit.origin import Stack, calling
 from rngd_jit.rust import counters, patterns
 from rngd_jit.rust.counters import Need, RoundsDiffer, Varying
-from rngd_jit.rust.crate import DECLARATIONS
-from rngd_jit.rust.names import Item
+from rngd_jit.rust.derives import Derives
 from rngd_jit.rust.syntax import Node, PanicError
-from rngd_jit.rust.types import Types
-from rngd_jit.rust.values import Env, Type, cell, conform
+from rngd_jit.rust.types import is_generic
+from rngd_jit.rust.values import Place, Type, cell, conform
+from rngd_jit.rust.variables import Env
 from rngd_jit.source.program import If
 
 
@@ -34,95 +34,60 @@ class Unassigned:
         self.kind = kind
 
 
-class Statements(Types):
+class Statements(Derives):
     """The part of the evaluator that directs the flow."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.unrolled: set[Node] = set()
-        """The statements met so far that have `#[unroll]`."""
 
     @abc.abstractmethod
     def evaluate(self, node: Node, env: Env, expected: Type = None) -> Any:
         """An expression's value, which may be a `&mut`."""
 
     @abc.abstractmethod
-    def type_of_let(self, let: Node, later: list[Node], env: Env, expected: Type) -> Type:
+    def type_of_let(self, let: Node, env: Env, expected: Type) -> Type:
         """The type written for a `let`, completed by what later statements ask of its variables."""
 
+    def fits(self, pattern: Node, value: Any, env: Env) -> bool:
+        """Whether a value fits a pattern. If so, the pattern's variables go into `env`."""
+        for way in patterns.Matcher(env, self.value, self.equals).ways(pattern, value):
+            patterns.bind(way, env)
+            return True
+        return False
+
     def bind(self, pattern: Node, value: Any, env: Env) -> None:
-        if not patterns.matches(pattern, value, env, self.value):
+        if not self.fits(pattern, value, env):
             raise pattern.error(f"the value does not fit the pattern `{pattern.brief}`")
 
     def _block(self, node: Node, env: Env, expected: Type) -> Any:
-        label = node.first("label")
+        result = ()
         try:
-            return self.run(node, env.inner(), expected)[0]
+            for each, inner, is_tail in self.bodies.statements(node, env.inner()):
+                if each.kind == "let_declaration":
+                    self._let(each, inner, expected if each.parent is node else None)
+                elif is_tail:
+                    result = self.evaluate(each, inner, expected)
+                else:
+                    self.evaluate(each, inner)
         except Jump as jump:
-            if label and jump.label == label.variable:
+            if (label := node.first("label")) and jump.label == label.variable:
                 return jump.value
             raise
+        return result
 
     def _unsafe_block(self, node: Node, env: Env, expected: Type) -> Any:
         return self.evaluate(node.children[-1], env, expected)
 
     _const_block = _else_clause = _parenthesized_expression = _unsafe_block
 
-    def run(self, block: Node, env: Env, expected: Type) -> tuple[Any, Env]:
-        """A block's value, and `env` with what the block declares."""
-        crate, statements, items = env.scope.crate, [], []
-        for node, attributes in crate.package.configured(block):
-            inner = node.children[0] if node.kind == "expression_statement" else node
-            if "unroll" in attributes:
-                self.unrolled.add(inner)
-            is_axes = inner.kind == "macro_invocation" and inner["macro"].text.endswith("axes")
-            if node.kind == "macro_definition":  # it holds from here on, and in the block's functions
-                statements.append(node)
-                items += [] if isinstance(env.scope.find("macro", node["name"].text), Item) else [node]
-            elif node.kind in DECLARATIONS or (
-                is_axes and self.expansion(inner, env.scope, "block") == "axes"
-            ):
-                items.append(node)
-            elif node.kind != "label":
-                statements.append(node)
-        if items:
-            env = env._replace(scope=env.scope.child())
-            crate.declare_block(items, env.scope)
-            for node in items:
-                if node.kind in ("function_item", "const_item"):
-                    env.variables.pop(node["name"].variable, None)
-        result: Any = ()
-        for at, node in enumerate(statements):
-            is_tail = at == len(statements) - 1 and node.parts[-1:] != [node.first(";")]
-            inner = node.children[0] if node.kind == "expression_statement" else node
-            if node.kind == "let_declaration":
-                self._let(node, statements[at + 1 :], env, expected)
-            elif node.kind == "macro_definition":
-                env = env._replace(scope=env.scope.child())
-                crate.declare_block([node], env.scope)
-                env.variables[node] = dict(env.variables)
-            elif is_tail:
-                result = self.evaluate(inner, env, expected)
-            elif inner.kind == "macro_invocation" and isinstance(
-                expanded := self.expansion(inner, env.scope, "block"), Node
-            ):
-                with self.nested(inner):
-                    env = self.run(expanded, env, None)[1]
-            elif node.kind != "empty_statement":
-                self.evaluate(inner, env)
-        return result, env
-
-    def _let(self, node: Node, later: list[Node], env: Env, expected: Type) -> None:
+    def _let(self, node: Node, env: Env, expected: Type) -> None:
         pattern, declared = node["pattern"], self.type(node.get("type"), env.scope)
         if (given := node.get("value")) is None:
             for name in (each.variable for each in pattern.walk() if each.kind == "identifier"):
                 env.variables[name] = cell(Unassigned(declared if pattern.kind == "identifier" else None))
             return
-        value = self.evaluate(given, env, self.type_of_let(node, later, env, expected))
-        value = conform(value, declared, node)
+        wanted = self.literals.kinds.get(given) or self.type_of_let(node, env, expected)
+        value = conform(coerced(self.evaluate(given, env, wanted), node.get("type")), declared, node)
         if (otherwise := node.get("alternative")) is None:
             self.bind(pattern, value, env)
-        elif not patterns.matches(pattern, value, env, self.value):
+        elif not self.fits(pattern, value, env):
             self.evaluate(otherwise, env)
 
     def truth(self, condition: Node, env: Env) -> Varying | bool:
@@ -130,9 +95,7 @@ class Statements(Types):
         if condition.kind == "let_chain":
             return all(self.truth(each, env) for each in condition.children)
         if condition.kind == "let_condition":
-            return patterns.matches(
-                condition["pattern"], self.evaluate(condition["value"], env), env, self.value
-            )
+            return self.fits(condition["pattern"], self.evaluate(condition["value"], env), env)
         truth = self.value(condition, env)
         if not (isinstance(truth, bool) or (isinstance(truth, Varying) and truth.kind == "bool")):
             raise condition.error(f"the condition `{condition.brief}` must be a bool")
@@ -153,11 +116,13 @@ class Statements(Types):
 
     def _match_expression(self, node: Node, env: Env, expected: Type) -> Any:
         value = self.evaluate(node["value"], env)
-        for arm, _ in env.scope.crate.package.configured(node["body"]):
-            inner, guard = env.inner(), arm["pattern"].get("condition")
-            fits = patterns.matches(arm["pattern"].children[0], value, inner, self.value)
-            if fits and (guard is None or self.truth(guard, inner)):
-                return self.evaluate(arm["value"], inner, expected)
+        for arm in self.bodies.kept(node["body"], env.scope):
+            guard = arm["pattern"].get("condition")
+            matcher = patterns.Matcher(env, self.value, self.equals, guard is not None)
+            for way in matcher.ways(arm["pattern"].children[0], value):
+                patterns.bind(way, inner := env.inner())
+                if guard is None or self.truth(guard, inner):
+                    return self.evaluate(arm["value"], inner, expected)
         raise node.error("no arm of this `match` fits the value")
 
     def _break_expression(self, node: Node, env: Env, expected: Type) -> Any:
@@ -166,6 +131,17 @@ class Statements(Types):
         raise Jump(node, label and label.variable, self.evaluate(given[0], env, wanted) if given else ())
 
     _continue_expression = _return_expression = _break_expression
+
+
+def coerced(value: Any, written: Node | None) -> Any:
+    """A reference, as its written type has it: `&` is a copy, and `&mut &mut T` may serve as `&mut T`."""
+    if not isinstance(value, Place) or written is None or written.kind != "reference_type":
+        return value
+    if not written.first("mutable_specifier"):
+        return patterns.innermost(value).get()
+    target = written["type"]
+    may_be_reference = target.kind == "reference_type" or is_generic(written, target.text)
+    return value if may_be_reference else patterns.innermost(value)
 
 
 def stack_at(node: Node, recorder: Recorder) -> Stack:

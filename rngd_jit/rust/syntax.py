@@ -5,8 +5,9 @@ from __future__ import annotations
 import bisect
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, lru_cache
-from typing import NamedTuple
+from functools import cache, lru_cache
+from itertools import accumulate
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import attrs
 import tree_sitter
@@ -19,6 +20,10 @@ MAX_NESTING = 128
 """Of brackets, modules, and expressions or types that are being evaluated."""
 
 _LANGUAGE = tree_sitter.Language(tree_sitter_rust.language())
+_OPEN_ENDED = tree_sitter.Query(_LANGUAGE, "[(break_expression) (return_expression) (range_expression)] @it")
+_OPERATIONS = {f"{kind}_expression" for kind in ("binary", "call", "index", "field", "type_cast")} | {
+    "generic_function"
+}
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _LINKS = ("call_expression", "generic_function", "field_expression")
 _TOKEN = re.compile(
@@ -55,8 +60,29 @@ class Mark:
     earlier: Mark | None
 
 
-_Origin = Callable[[int], tuple[Location, Mark | None]]
-"""Gives a byte's source line, and the expansion of a macro that wrote it."""
+@attrs.frozen(eq=False)
+class Fragment:
+    """Is on each token that a macro wrote for one `$x:kind`. To the next macro, they are one whole."""
+
+    kind: str
+
+
+_Origin = Callable[[int], tuple[Location, Mark | None, Fragment | None]]
+"""Gives a byte's source line, and the expansion of a macro and the fragment that wrote it."""
+
+
+_T = TypeVar("_T")
+
+
+class _once(Generic[_T]):
+    """As `cached_property`, without the lock that makes that slow on Python 3.11."""
+
+    def __init__(self, work: Callable[[Any], _T]) -> None:
+        self._work, self._name = work, work.__name__
+
+    def __get__(self, node: Any, _: object = None) -> _T:
+        value = node.__dict__[self._name] = self._work(node)
+        return value
 
 
 class Node:
@@ -68,15 +94,15 @@ class Node:
         self.role: str | None = None
         """The field of its parent that it fills."""
 
-    @cached_property
+    @_once
     def text(self) -> str:
         return (self._raw.text or b"").decode().removeprefix("r#")
 
-    @cached_property
+    @_once
     def location(self) -> Location:
         return self._origin(self._raw.start_byte)[0]
 
-    @cached_property
+    @_once
     def site(self) -> Site:
         """Its line, and those of the chain `a.b().c()` that it is a link of."""
         chain, (file, line) = self, self.location
@@ -84,47 +110,57 @@ class Node:
             chain = chain.parent
         ends = (chain._raw.start_byte, chain._raw.end_byte - 1) if chain.kind in _LINKS else ()
         # A macro may have put the chain together from several places.
-        lines = [line, *(end.line for end, _ in map(self._origin, ends) if end.file == file)]
+        lines = [line, *(end.line for end, *_ in map(self._origin, ends) if end.file == file)]
         return Site(file, line, min(lines), max(lines))
 
-    @cached_property
+    @_once
     def mark(self) -> Mark | None:
         return self._origin(self._raw.start_byte)[1]
 
-    @cached_property
+    @_once
     def variable(self) -> tuple[str, Mark | None]:
         """What tells this variable or label from others. A macro's own are not its caller's."""
         return self.text, self.mark
 
-    @cached_property
+    @_once
     def parts(self) -> list[Node]:
         """Every child but comments, with punctuation and keywords."""
-        parts = []
-        for at, raw in enumerate(self._raw.children):
-            if not raw.type.endswith("_comment"):
-                parts.append(Node(raw, self._origin, self))
-                parts[-1].role = self._raw.field_name_for_child(at)
+        parts, cursor = [], self._raw.walk()
+        goes_on = cursor.goto_first_child()
+        while goes_on and (raw := cursor.node):
+            if not (part := Node(raw, self._origin, self)).kind.endswith("_comment"):
+                part.role = cursor.field_name
+                parts.append(part)
+            goes_on = cursor.goto_next_sibling()
         return parts
 
-    @cached_property
+    @_once
+    def _roles(self) -> dict[str | None, Node]:
+        return {part.role: part for part in reversed(self.parts)}
+
+    @_once
+    def _kinds(self) -> dict[str, Node]:
+        return {part.kind: part for part in reversed(self.parts)}
+
+    @_once
     def children(self) -> list[Node]:
         return [part for part in self.parts if part._raw.is_named or part.kind == "_"]
 
-    @cached_property
+    @_once
     def tokens(self) -> tuple[Token, ...]:
         """What lies between the brackets of a macro's call or definition."""
         return _lex(self.text, self._raw.start_byte, self._origin)[-1].inside
 
     def get(self, role: str) -> Node | None:
-        return next((part for part in self.parts if part.role == role), None)
+        return self._roles.get(role)
 
     def __getitem__(self, role: str) -> Node:
-        if (part := self.get(role)) is None:
+        if (part := self._roles.get(role)) is None:
             raise self.unsupported()
         return part
 
     def first(self, kind: str) -> Node | None:
-        return next((part for part in self.parts if part.kind == kind), None)
+        return self._kinds.get(kind)
 
     def walk(self) -> Iterator[Node]:
         """Itself and all that it holds, in the order of the source."""
@@ -133,6 +169,18 @@ class Node:
             node = stack.pop()
             yield node
             stack.extend(reversed(node.children))
+
+    @_once
+    def count(self) -> int:
+        """Of its children, which need not be made for this. Comments and attributes do not count."""
+        return sum(
+            not each.type.endswith(("_comment", "attribute_item")) for each in self._raw.named_children
+        )
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return self._raw.end_byte - self._raw.start_byte
 
     @property
     def is_broken(self) -> bool:
@@ -165,6 +213,7 @@ class Token(NamedTuple):
     text: str
     location: Location
     mark: Mark | None = None
+    fragment: Fragment | None = None
     inside: tuple[Token, ...] = ()
 
 
@@ -182,7 +231,7 @@ def _lex(text: str, byte: int, origin: _Origin) -> list[Token]:
                     break
         elif word in _CLOSERS.values() and len(levels) > 1:
             inside = tuple(levels.pop())
-            levels[-1][-1] = levels[-1][-1]._replace(inside=inside)
+            levels[-1][-1] = Token(*levels[-1][-1][:4], inside)
         elif not word.isspace() and not word.startswith("//"):
             levels[-1].append(Token(word, *origin(byte)))
             if word in _CLOSERS:
@@ -193,13 +242,19 @@ def _lex(text: str, byte: int, origin: _Origin) -> list[Token]:
     return levels[0]
 
 
-def flatten(tokens: Sequence[Token]) -> Iterator[Token]:
+def lex(text: str, location: Location) -> list[Token]:
+    return _lex(text, 0, lambda _: (location, None, None))
+
+
+def flatten(tokens: Sequence[Token]) -> list[Token]:
     """The tokens in order, with closing brackets."""
+    flat = []
     for token in tokens:
-        yield token
+        flat.append(token)
         if token.text in _CLOSERS:
-            yield from flatten(token.inside)
-            yield Token(_CLOSERS[token.text], token.location)
+            flat += flatten(token.inside)
+            flat.append(Token(_CLOSERS[token.text], token.location))
+    return flat
 
 
 def split(tokens: Sequence[Token], separator: str = ",") -> list[list[Token]]:
@@ -213,13 +268,41 @@ def split(tokens: Sequence[Token], separator: str = ",") -> list[list[Token]]:
     return runs if runs[-1] else runs[:-1]
 
 
+def string(token: Token) -> str:
+    """What a string literal holds."""
+    if found := re.fullmatch(r'r(#*)"(.*)"\1|"([^\\]*)"', token.text, re.DOTALL):
+        return found[2] or found[3] or ""
+    raise RustError(f"expected a string without escapes, not `{token.text}`", token.location)
+
+
+def _misread(root: tree_sitter.Node) -> Iterator[tuple[int, bytes]]:
+    """Brackets that mend the grammar's reading of `break -1`, `break (a)` and `0..*n`, each with its place.
+
+    It takes `break` and `0..` for the left operand of what follows them.
+    """
+    for node in tree_sitter.QueryCursor(_OPEN_ENDED).captures(root).get("it", ()):
+        if node.children[-1].type not in ("break", "return", "label", ".."):
+            continue
+        whole = node
+        while (
+            (parent := whole.parent) and parent.type in _OPERATIONS and parent.start_byte == whole.start_byte
+        ):
+            whole = parent
+        if whole is not node:
+            brackets = (b"(", b")") if node.type == "range_expression" else (b"{", b"}")
+            yield from zip((node.end_byte, whole.end_byte), brackets, strict=True)
+
+
 def _parse(pieces: list[bytes], locate: _Origin) -> Node:
     """`locate` takes the number of a piece."""
-    starts = [0]
-    for piece in pieces[:-1]:
-        starts.append(starts[-1] + len(piece))
-    tree = tree_sitter.Parser(_LANGUAGE).parse(b"".join(pieces))
-    return Node(tree.root_node, lambda byte: locate(bisect.bisect_right(starts, byte) - 1), None)
+    parser, starts = tree_sitter.Parser(_LANGUAGE), [0, *accumulate(map(len, pieces[:-1]))]
+    root = parser.parse(text := b"".join(pieces)).root_node
+    if mends := re.search(rb"break|return|\.\.", text) and sorted(_misread(root), reverse=True):
+        for byte, bracket in mends:
+            at = bisect.bisect_left(starts, byte) - 1
+            pieces[at] = pieces[at][: byte - starts[at]] + bracket + pieces[at][byte - starts[at] :]
+        starts, root = [0, *accumulate(map(len, pieces[:-1]))], parser.parse(b"".join(pieces)).root_node
+    return Node(root, lambda byte: locate(bisect.bisect_right(starts, byte) - 1), None)
 
 
 @lru_cache(maxsize=256)  # checking a whole crate reads it again for each function
@@ -228,15 +311,15 @@ def parse_file(text: str, file: str) -> Node:
     text = re.sub(r"(\.\.=? *)(<(?:[^<>\n]|<[^<>\n]*>)*>::\w+)", r"\1(\2)", text)
     # Nor has it the empty bound of `where [(); N]:`.
     text = re.sub(r"(?<=\]):(?=\s*[,{])", ": Sized", text)
-    return _parse(text.encode().splitlines(keepends=True), lambda line: (Location(file, line + 1), None))
+    return _parse(
+        text.encode().splitlines(keepends=True), cache(lambda line: (Location(file, line + 1), None, None))
+    )
 
 
 def parse_tokens(tokens: Sequence[Token], location: Location, before: str = "", after: str = "") -> Node:
     """Parses tokens between two pieces of text, which are said to be at `location`."""
     flat = [Token(before, location), *flatten(tokens), Token(after, location)]
-    return _parse(
-        [token.text.encode() + b" " for token in flat], lambda at: (flat[at].location, flat[at].mark)
-    )
+    return _parse([token.text.encode() + b" " for token in flat], lambda at: flat[at][1:4])
 
 
 _FRAMES = {

@@ -3,43 +3,42 @@
 from __future__ import annotations
 
 import abc
-import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rngd_jit.errors import located
 from rngd_jit.mapping import Axis, Mapping
 from rngd_jit.rust import api, counters, library, mappings, scalars
+from rngd_jit.rust.bodies import Bodies
+from rngd_jit.rust.budget import Budget
+from rngd_jit.rust.literals import Literals
 from rngd_jit.rust.mappings import Notation
+from rngd_jit.rust.members import Members, generic_parameters
 from rngd_jit.rust.names import Builtin, Item, Scope, segments, variant
 from rngd_jit.rust.scalars import Scalar
 from rngd_jit.rust.syntax import (
-    MAX_NESTING,
     LimitError,
     Node,
     NotInferredError,
     RustError,
     Token,
-    fragment,
 )
 from rngd_jit.rust.values import (
     CONTEXT,
     SLOTS,
     Compound,
-    Env,
     Function,
     Progression,
     Type,
     Unfinished,
     Variable,
     conform,
+    constant_of,
     known,
     tuple_type,
     unify,
 )
-
-MAX_STEPS = 500_000
-"""Expressions and types evaluated for one kernel, counting each round that is read by itself."""
+from rngd_jit.rust.variables import Env
 
 _GENERIC = ("generic_type", "generic_type_with_turbofish", "generic_function")
 
@@ -48,56 +47,34 @@ class Types(abc.ABC):
     """The part of the evaluator that reads types."""
 
     def __init__(self) -> None:
-        self._depth = self._steps = 0
-        self._fragments: dict[Any, Node] = {}
+        self.budget, self.bodies = Budget(), Bodies()
+        self.members = Members()
+        self.literals = Literals(self.bodies, self.members)
+        self.spend, self.nested = self.budget.spend, self.budget.nested
 
     @abc.abstractmethod
     def value(self, node: Node, env: Env, expected: Type = None) -> Any:
         """An expression's value, with any `&mut` followed."""
 
-    def spend(self, steps: int, node: Node) -> None:
-        self._steps += steps
-        if self._steps > MAX_STEPS:
-            raise LimitError(f"the kernel unrolls past the limit of {MAX_STEPS:,} steps", node.location)
-
-    def spend_on(self, values: Iterable[Any], node: Node) -> None:
-        """For going through the arrays and ranges among some values."""
+    def spend_on(self, values: Iterable[Any], node: Node, per_step: int = 16) -> None:
+        """For going through the arrays and ranges among some values, so many elements to a step."""
         held = (
             each.numbers if isinstance(each, Progression) and not each.is_long else each for each in values
         )
-        self.spend(sum(len(each) for each in held if isinstance(each, list | range)) // 16, node)
+        self.spend(sum(len(each) for each in held if isinstance(each, list | range)) // per_step, node)
 
-    @contextlib.contextmanager
-    def nested(self, node: Node) -> Iterator[None]:
-        self.spend(1, node)
-        if self._depth >= MAX_NESTING:
-            message = f"calls, expressions or definitions nest deeper than the limit of {MAX_NESTING}"
-            raise LimitError(message, node.location)
-        self._depth += 1
-        try:
-            yield
-        finally:
-            self._depth -= 1
+    def standalone(self, node: Node, scope: Scope, kind: str | None) -> Any:
+        """The value of an expression that is part of no body. `kind` is its type, if that is known."""
+        self.literals.settle(node, scope, kind)
+        return self.value(node, Env.of(scope))
+
+    def count(self, node: Node, scope: Scope, kind: str = "usize") -> int:
+        """As `standalone`, of an integer."""
+        self.literals.settle(node, scope, kind)
+        return self.integer(node, Env.of(scope))
 
     def parsed(self, tokens: Sequence[Token], kind: str, node: Node) -> Node:
-        key = (tuple(tokens), kind)
-        if key not in self._fragments:
-            self._fragments[key] = fragment(tokens, kind, tokens[0].location if tokens else node.location)
-        return self._fragments[key]
-
-    def expansion(self, call: Node, scope: Scope, kind: str) -> Node | str:
-        """What a macro of the crate's expands to, or the name of any other macro."""
-        if (call, kind) not in self._fragments:
-            path = segments(call["macro"])
-            found = scope.resolve("macro", path)
-            if not isinstance(found, Item):
-                return (found.path if isinstance(found, Builtin) else path)[-1]
-            if found.rival:
-                lines = f"{found.rival.node.location} and {found.node.location}"
-                raise call.unsupported(f"the macro `{found.name}!`, which is defined at both {lines},")
-            tokens = scope.crate.expand(found, call, 0)
-            self._fragments[call, kind] = fragment(tokens, kind, call.location)
-        return self._fragments[call, kind]
+        return self.bodies.parsed(tokens, kind, node)
 
     def type(self, node: Node | None, scope: Scope) -> Type:
         """A type. Its parts that hang on a generic with no value yet are None."""
@@ -120,14 +97,14 @@ class Types(abc.ABC):
                 return tuple_type(members)
             case "array_type":
                 length = node.get("length")
-                count = length and self.const_argument(length, scope)
+                count = length and self.const_argument(length, scope, "usize")
                 return Compound("array", {0: self.type(node["element"], scope), "length": count})
             case "abstract_type" | "function_type" | "never_type":
                 return None
             case "block" | "integer_literal" | "boolean_literal":
-                return self.const_argument(node, scope)
+                return self.const_argument(node, scope, None)
             case "macro_invocation":
-                expanded = self.expansion(node, scope, "ty")
+                expanded = self.bodies.expansion(node, scope, "ty")
                 if isinstance(expanded, Node):
                     return self.type(expanded, scope)
                 if expanded != "m":
@@ -143,12 +120,12 @@ class Types(abc.ABC):
         wanted = api.read_arguments(found.path[-1]) if isinstance(found, Builtin) else None
         return self._named(found, self.generics(node, scope, wanted), node, scope)
 
-    def const_argument(self, node: Node, scope: Scope) -> Type:
+    def const_argument(self, node: Node, scope: Scope, kind: str | None) -> Type:
         """A constant in a type. A bare generic stays one, so that it can be inferred."""
         inner = node.children[0] if node.kind == "block" and len(node.children) == 1 else node
         if inner.kind == "identifier" and isinstance(found := scope.find("value", inner.text), Variable):
             return found
-        return _as_argument(self.value(node, Env(scope, {})))
+        return _as_argument(self.standalone(node, scope, kind))
 
     def generics(self, node: Node, scope: Scope, wanted: list[bool] | None = None) -> tuple[Type, ...]:
         """What is in a node's `<...>`, without lifetimes. `wanted` says which to read, if not all."""
@@ -170,7 +147,8 @@ class Types(abc.ABC):
         found.node.check_syntax()
         inner, variables = self.instantiate(found.node, found.scope, given, node, defaults=True)
         if found.kind == "type_item":
-            return self.type(found.node["type"], inner)
+            with self.budget.aliasing(node):
+                return self.type(found.node["type"], inner)
         if found.kind == "trait_item":
             raise node.unsupported(f"the trait `{found.name}` in place of a type")
         return Compound(found.owner or found, dict(enumerate(variables)))
@@ -220,6 +198,7 @@ class Types(abc.ABC):
             if each.kind == "const_parameter":
                 scope.define("value", each["name"].text, variable)
                 variable.kind = each["type"].text if each["type"].text in scalars.KINDS else None
+                variable.value = constant_of(variable.value, variable.kind, node)
             variables.append(variable)
         return scope, variables
 
@@ -229,14 +208,15 @@ class Types(abc.ABC):
             scope, node = scope or item.scope, item.node
             node.check_syntax()
             if item.kind == "axis":
-                size = self.integer(node, Env(scope, {}))
+                size = self.count(node, scope)
                 with located(node.location):
                     item.value = Axis(item.name, size)
             elif node.first("mutable_specifier"):
                 raise node.unsupported("a `static mut`")
             else:
                 kind = self.type(node["type"], scope)
-                item.value = conform(self.value(node["value"], Env(scope, {}), kind), kind, node)
+                self.literals.settle_item(node, scope)
+                item.value = conform(self.value(node["value"], Env.of(scope), kind), kind, node)
         return item.value
 
     def integer(self, node: Node, env: Env, what: str | None = None) -> int:
@@ -306,35 +286,29 @@ class Types(abc.ABC):
 
     def member(self, owner: Type, name: str, node: Node, scope: Scope) -> Any:
         """The function, constant or type that an `impl` gives a type; None if none does."""
-        crates = dict.fromkeys([scope.crate, *scope.crate.libraries.values()])
-        path = node.get("path")
+        path, head = node.get("path"), owner.head if isinstance(owner, Compound) else None
         named = path.children[0].get("alias") if path and path.kind == "bracketed_type" else None
         found, own = [], None
-        for impl in [impl for crate in crates for impl in crate.impls] if owner is not None else ():
-            trait_path = impl.node.get("trait")
-            trait = trait_path and impl.scope.resolve("type", segments(trait_path.get("type") or trait_path))
-            for source in (impl, trait) if isinstance(trait, Item) else (impl,):
-                if (declared := _declared(source, name)) is None:
-                    continue
-                inner = self.instantiate(impl.node, impl.scope, (), node)[0]
-                try:
-                    target = self.type(impl.node["type"], inner)
-                except LimitError:
-                    raise
-                except RustError:  # an `impl` for a type that only the host knows
-                    break
-                if target is not None and unify(target, owner):
-                    if named and not (trait_path and self._is_same_trait(named, scope, trait_path, inner)):
-                        break
-                    if source is not impl and trait_path:
-                        inner = self.instantiate(
-                            source.node, source.scope, self.generics(trait_path, inner), node
-                        )[0]
-                    inner.define("type", "Self", owner)
-                    found.append(Item(declared.kind, name, declared, inner))
-                    own = own if trait_path else found[-1]
-                break
-        if own and not _is_generic(node):  # it hides a trait's, unless the type is known only by its bounds
+        for declared, impl, source, *_ in self.members.named(name, head, scope) if owner is not None else ():
+            trait_path, inner = impl.node.get("trait"), self.instantiate(impl.node, impl.scope, (), node)[0]
+            try:
+                target = self.type(impl.node["type"], inner)
+            except LimitError:
+                raise
+            except RustError:  # an `impl` for a type that only the host knows
+                continue
+            if target is None or not unify(target, owner):
+                continue
+            if named and not (trait_path and self._is_same_trait(named, scope, trait_path, inner)):
+                continue
+            if source is not impl and trait_path:
+                inner = self.instantiate(source.node, source.scope, self.generics(trait_path, inner), node)[0]
+            inner.define("type", "Self", owner)
+            found.append(Item(declared.kind, name, declared, inner))
+            own = own if trait_path else found[-1]
+        # It hides a trait's, unless the type is known only by its bounds or the two take `self` differently.
+        is_alike = path or len({receiver_form(each.node) for each in found}) == 1
+        if own and is_alike and not is_generic(node):
             return own
         if len(found) > 1:
             raise node.unsupported(
@@ -349,32 +323,31 @@ class Types(abc.ABC):
         return names[0] == names[1] and all(unify(*pair) for pair in pairs)
 
 
-def _is_generic(node: Node | None) -> bool:
-    """Whether a node is in a trait, or in an item with type parameters."""
-    while node and node.kind != "trait_item":
-        if any(each.kind == "type_parameter" for each in generic_parameters(node)):
+def is_generic(node: Node | None, name: str | None = None) -> bool:
+    """Whether a node is in a trait, or in an item with type parameters. With `name`, in one with that one."""
+    while node and (name or node.kind != "trait_item"):
+        listed = (each["name"].text for each in generic_parameters(node) if each.kind == "type_parameter")
+        if any(name in (None, each) for each in listed):
             return True
         node = node.parent
     return node is not None
 
 
-def generic_parameters(item: Node) -> list[Node]:
-    listed = item.get("type_parameters")
-    return (
-        [each for each in listed.children if each.kind in ("type_parameter", "const_parameter")]
-        if listed
-        else []
+def receiver_form(function: Node) -> str:
+    """How it takes `self`: "self", "&" or "&mut". Empty if it is no method."""
+    listed = function.get("parameters")
+    first = (
+        next((each for each in listed.children if each.kind != "attribute_item"), None) if listed else None
     )
+    if first is None or (first.get("pattern") or first.parts[-1]).kind != "self":
+        return ""
+    written = first.get("type") or first
+    if not written.first("&") and function.parent and function.parent.parent:
+        written = function.parent.parent.get("type") or written
+    return "self" if not written.first("&") else "&mut" if written.first("mutable_specifier") else "&"
 
 
 def _as_argument(value: Any) -> Type:
-    return value.number if isinstance(value, Scalar) else value
-
-
-def _declared(source: Item, name: str) -> Node | None:
-    body = source.node.get("body")
-    for node, _ in source.scope.crate.package.configured(body) if body else ():
-        is_defined = node.kind in ("function_item", "type_item") or node.get("value")
-        if is_defined and node["name"].text == name:
-            return node
-    return None
+    """A number whose type still matters stays as it is, for `constant_of`."""
+    is_open = isinstance(value, scalars.Unsettled) and len({*value.readings.values()}) > 1
+    return value.number if isinstance(value, Scalar) and not is_open else value

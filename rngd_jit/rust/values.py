@@ -15,9 +15,11 @@ from rngd_jit.language import Context, DmTensor, HbmTensor, TrfTensor, VrfTensor
 from rngd_jit.language.stream import TuTensor
 from rngd_jit.mapping import Mapping, last_operation, m
 from rngd_jit.rust import counters
+from rngd_jit.rust.budget import MAX_PARTS
 from rngd_jit.rust.names import Item, Scope
 from rngd_jit.rust.scalars import Scalar
-from rngd_jit.rust.syntax import LimitError, Node
+from rngd_jit.rust.syntax import MAX_NESTING, LimitError, Node
+from rngd_jit.rust.variables import Env
 
 MAX_ROUNDS = 16_384
 """Of a loop that is read a round at a time; also the length of an array."""
@@ -84,26 +86,6 @@ class Place(NamedTuple):
     set: Callable[[Any], None]
 
 
-class Env(NamedTuple):
-    """What an expression can see, and the type that its function returns."""
-
-    scope: Scope
-    variables: dict[Any, Any]
-    """The `Place` of each `Node.variable`; and for each local macro's definition, the variables around it."""
-    returns: Type = None
-
-    def inner(self) -> Env:
-        return self._replace(variables=dict(self.variables))
-
-    def find(self, name: Node) -> Place | None:
-        """The variable that a node names. A name in a macro means what it did where the macro is defined."""
-        variables, mark = self.variables, name.mark
-        while mark and (name.text, mark) not in variables:
-            variables, mark = variables.get(mark.definition, {}), mark.earlier
-        found: Place | None = variables.get((name.text, mark))
-        return found
-
-
 class Run(list[Any]):
     """What an iterator yields, where no closure has to run for it. One that does is lazy."""
 
@@ -133,6 +115,8 @@ class Provided:
 class Closure:
     node: Node
     env: Env
+    moved: dict[object, Any]
+    """The values of the variables that it has taken with `move`."""
 
     def __repr__(self) -> str:
         return "a closure"
@@ -196,7 +180,33 @@ def tuple_type(members: list[Type]) -> Compound:
     return Compound("tuple", {"length": len(members), **dict(enumerate(members))})
 
 
+class TypeTooLarge(LimitError):
+    """The evaluator gives it the line."""
+
+
+def sized(whole: Any) -> Any:
+    """The value, if its type is within the limit. A few lines can make one of any size, by sharing parts."""
+    level, count = [whole], 0
+    for _ in range(MAX_NESTING):
+        parts, level = level, []
+        for each in map(plain, parts):
+            if isinstance(kind := known(each.type if isinstance(each, Record) else each), Compound):
+                level += [part for key, part in kind.arguments.items() if key != "length"]
+            elif isinstance(each, list | tuple):
+                level += each if isinstance(each, tuple) else each[:1]
+        if not level:
+            return whole
+        if (count := count + len(level)) > MAX_PARTS:
+            break
+    raise TypeTooLarge(f"a type grows past the limit of {MAX_PARTS:,} parts, nested {MAX_NESTING} deep")
+
+
 def type_of(value: Any) -> Type:
+    value = plain(value)
+    return _type_of(sized(value) if isinstance(value, Record | list | tuple) else value)
+
+
+def _type_of(value: Any) -> Type:
     value = plain(value)
     if isinstance(value, bool):
         return "bool"
@@ -207,9 +217,9 @@ def type_of(value: Any) -> Type:
     if isinstance(value, Context):
         return CONTEXT
     if isinstance(value, list):
-        return Compound("array", {0: type_of(value[0]) if value else None, "length": len(value)})
+        return Compound("array", {0: _type_of(value[0]) if value else None, "length": len(value)})
     if type(value) is tuple:
-        return tuple_type(list(map(type_of, value)))
+        return tuple_type(list(map(_type_of, value)))
     for head, slots in SLOTS.items():
         if isinstance(value, head):
             held = {slot: getattr(value, slot) for slot in slots}
@@ -246,21 +256,34 @@ def unify(declared: Type, actual: Type) -> bool:
     return bool(declared == actual)
 
 
-def conform(value: Any, declared: Type, node: Node) -> Any:
-    """The value, once it is checked against the type written for it."""
+def _settled(value: Any, declared: Type, node: Node) -> Any:
+    """The value, with the types that are declared for those of its numbers that have none."""
     if isinstance(value, Scalar) and value.kind is None and isinstance(known(declared), str):
         return counters.typed(value, known(declared), node)
-    if isinstance(value, Scalar) and isinstance(known(declared), Compound):
-        raise node.error(f"this is declared {describe(declared)}, but it is the number {value.number}")
     if type(value) is tuple and known(declared):
-        value = (*(conform(each, argument(declared, at), node) for at, each in enumerate(value)),)
-    elif type(value) is list and value and isinstance(value[0], Scalar) and value[0].kind is None:
-        value = [conform(each, argument(declared, 0), node) for each in value]
+        return (*(_settled(each, argument(declared, at), node) for at, each in enumerate(value)),)
+    if type(value) is list and value and isinstance(value[0], Scalar) and value[0].kind is None:
+        return [_settled(each, argument(declared, 0), node) for each in value]
+    return value
+
+
+def conform(value: Any, declared: Type, node: Node) -> Any:
+    """The value, once it is checked against the type written for it."""
+    if isinstance(value, Scalar) and isinstance(known(declared), Compound):
+        raise node.error(f"this is declared {describe(declared)}, but it is a number")
+    value = _settled(value, declared, node)
     if not unify(declared, actual := type_of(value)):
         message = f"this is declared {describe(declared)}, but it is {describe(actual)}"
         is_tensor = isinstance(actual, Compound) and actual.head in SLOTS
         raise MappingError(message, node.location) if is_tensor else node.error(message)
     return value
+
+
+def constant_of(kind: Type, number_kind: str | None, node: Node) -> Type:
+    """A constant in a type, once its own type is known."""
+    if isinstance(kind, Scalar):
+        return (counters.typed(kind, number_kind, node) if number_kind else kind).number
+    return kind
 
 
 def is_whole(kind: Type) -> bool:

@@ -103,3 +103,74 @@ def test_a_kernel_lost_to_a_syntax_error_says_so(tmp_path):
 def test_parameters_keep_distinct_names(tmp_path):
     source = adding("1").replace("x: &Stored)", "x: &Stored, _: &Stored, _1: &Stored)")
     np.testing.assert_array_equal(load_rust(crate(tmp_path, source), "shift")(X, X, X), X + 1)
+
+
+PATH = 'path = "../sizes"'
+WINDOWS = f"[target.'cfg(windows)'.dependencies]\nsizes = {{ {PATH}, features = [\"wide\"] }}\n"
+OFF = f"[dependencies]\nsizes = {{ {PATH}, default-features = false }}\n"
+
+
+@pytest.mark.parametrize(
+    ("resolver", "manifest", "is_wide"),
+    [
+        (2, NEEDS, True),
+        (2, OFF.replace("default-", "default_"), False),
+        (2, OFF.replace("{ ", "{\n").replace(" }", ",\n}"), False),
+        (2, "[dependencies]\nsizes = { workspace = true, default-features = false }\n", True),
+        (2, OFF + WINDOWS, False),
+        (1, OFF + WINDOWS, True),
+        (2, WINDOWS.replace("windows", "unix") + OFF, True),
+        (
+            2,
+            OFF
+            + WINDOWS.replace("windows", "unix").replace('features = ["wide"]', "default-features = false"),
+            False,
+        ),
+        (2, OFF + NEEDS.replace("[dep", "[dev-dep"), False),
+        (1, OFF + NEEDS.replace("[dep", "[dev-dep"), True),
+    ],
+)
+def test_features_are_cargos(tmp_path, resolver, manifest, is_wide):
+    (tmp_path / "Cargo.toml").write_text(
+        f'[workspace]\nmembers = ["one"]\nresolver = "{resolver}"\ndependencies.sizes.path = "sizes"\n'
+    )
+    crate(tmp_path / "sizes", SIZES, '[features]\ndefault = ["wide"]\nwide = []\n')
+    assert added(crate(tmp_path / "one", adding("sizes::N"), manifest)) == 6 + is_wide
+
+
+@pytest.mark.parametrize(("default", "value"), [("sizes/wide", 1), ("sizes?/wide", 0), ("dep:sizes", 0)])
+def test_an_optional_dependency_is_a_feature(workspace, default, value):
+    manifest = NEEDS.replace(" }", ", optional = true }") + f'[features]\ndefault = ["{default}"]\n'
+    assert added(crate(workspace / "one", adding('cfg!(feature = "sizes") as i32'), manifest)) == value
+
+
+def test_a_feature_that_a_dependency_lacks_is_refused_at_its_line(workspace):
+    with pytest.raises(KernelError, match=r"Cargo\.toml:5: `sizes` has no feature .* `wider`"):
+        added(crate(workspace / "one", adding("1"), NEEDS.replace(" }", ', features = ["wider"] }')))
+
+
+@pytest.mark.parametrize(
+    ("declaration", "file"),
+    [
+        ('#[path = "x"] pub mod b { pub mod p; } pub use b::p;', "x/p.rs"),
+        ('include!("x/more.rs");', "x/p.rs"),
+        ("pub mod p;", "a/p.rs"),
+    ],
+)
+def test_a_module_is_in_rustcs_file(tmp_path, declaration, file):
+    lib = crate(tmp_path, adding("a::p::N", "mod a;"), a=declaration)
+    files = ["p.rs", "x/p.rs", "a/p.rs", "a/x/p.rs"]
+    for number, name in enumerate(files):
+        (lib.parent / name).parent.mkdir(exist_ok=True)
+        (lib.parent / name).write_text(f"pub const N: i32 = {number};")
+    (lib.parent / "x" / "more.rs").write_text("pub mod p;")
+    assert added(lib) == files.index(file)
+
+
+@pytest.mark.parametrize("option", ["debug_assertions", "fast"])
+def test_an_option_that_the_build_chooses_stops_only_what_needs_it(tmp_path, option):
+    (tmp_path / "build.rs").write_text('fn main() { println!("cargo::rustc-cfg=fast"); }')
+    items = f"mod a {{ pub const N: i32 = 1; }} use a::*; #[cfg({option})] const N: i32 = 2;"
+    assert added(crate(tmp_path, adding("3", items))) == 3
+    with pytest.raises(KernelError, match=rf"`cfg\({option}\)` depends on how the crate is built"):
+        added(crate(tmp_path, adding("N", items)))

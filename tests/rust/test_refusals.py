@@ -1,25 +1,7 @@
-from pathlib import Path
-
 import pytest
 
 from rngd_jit import ConstraintError, KernelError, MappingError, load_rust
-from tests.rust.writing import LIB, adding, crate, line_of
-
-HERE = "// here"
-
-
-def refused(lib, match, kind=KernelError):
-    with pytest.raises(kind, match=match) as caught:
-        load_rust(lib, "shift").trace()
-    return caught.value
-
-
-def refused_here(tmp_path, body, items, match, kind=KernelError):
-    lib = crate(tmp_path, adding(body, items))
-    error = refused(lib, None, kind)
-    assert (Path(error.location.file), error.location.line) == (lib, line_of(lib, HERE))
-    assert HERE in str(error)
-    assert match in error.message
+from tests.rust.writing import HERE, LIB, adding, crate, line_of, refused, refused_here
 
 
 @pytest.mark.parametrize(
@@ -65,7 +47,6 @@ def test_a_broken_rule_names_its_rust_line(tmp_path, body, match, kind):
             "fn f<T: P>() -> i32 { T::N } f::<A>()",
             "<T as Trait>",
         ),
-        ("let top = 1 << 31; top as i64 as i32", "suffix"),
         ("struct P { a: i32 } let P { ref mut a } = P { a: 1 }; 1", "ref mut"),
         (
             "struct P; impl PartialEq for P { fn eq(&self, _: &P) -> bool { false } } (P == P) as i32",

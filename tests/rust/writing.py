@@ -1,12 +1,16 @@
-"""Writes small crates around a few lines of Rust."""
+"""Writes small crates around a few lines of Rust, and expects their refusal."""
 
 from pathlib import Path
 
 import numpy as np
+import pytest
+
+from rngd_jit import KernelError, load_rust
 
 SAMPLE = Path(__file__).parents[2] / "examples" / "rust"
 LIB = SAMPLE / "src" / "lib.rs"
 X = np.random.default_rng(0).integers(-1000, 1000, (256, 8), dtype=np.int32)
+HERE = "// here"
 
 PRELUDE = """\
 use furiosa_opt_std::prelude::*;
@@ -47,3 +51,17 @@ def crate(folder, lib, manifest="", **modules):
 def line_of(path, text):
     [number] = [n for n, line in enumerate(path.read_text("utf-8").splitlines(), 1) if text in line]
     return number
+
+
+def refused(lib, match, kind=KernelError):
+    with pytest.raises(kind, match=match) as caught:
+        load_rust(lib, "shift").trace()
+    return caught.value
+
+
+def refused_here(tmp_path, body, items, match, kind=KernelError):
+    lib = crate(tmp_path, adding(body, items))
+    error = refused(lib, None, kind)
+    assert (Path(error.location.file), error.location.line) == (lib, line_of(lib, HERE))
+    assert HERE in str(error)
+    assert match in error.message
