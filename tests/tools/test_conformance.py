@@ -8,9 +8,10 @@ from safetensors.numpy import save_file
 from rngd_bench.conformance import movement, networks
 from rngd_bench.conformance.answers import BITS, VALUE, Tolerance, among, derived, only
 from rngd_bench.conformance.comparing import compare
+from rngd_bench.conformance.expected import EXPECTED
 from rngd_bench.conformance.reasons import Judgement, judge
 from rngd_jit import load_rust
-from tests.cli.calling import refusal, report
+from tests.cli.calling import call, refusal, report
 from tests.rust.writing import LIB, PRELUDE, X, adding, crate
 
 BROKEN = adding("ctx.main.begin(held.view()).fetch::<m![1], m![Col]>().collect::<m![2], m![Col]>(); 1")
@@ -69,6 +70,33 @@ def test_conformance_counts_and_lists_the_exceptions(tmp_path):
     text = report("conformance", tmp_path)
     assert "Legal: 2 of 3" in text
     assert "Negative: 2 of 4 are refused, 1 for the vendor's own reason" in text
+
+
+def under_negative(source, function):
+    return f"mod negative {{ {module('runtime_panic', source, function)} }}"
+
+
+@pytest.mark.parametrize(
+    ("source", "surprise"),
+    [
+        (module("dma", adding("0")) + under_negative(adding("1"), "runtime_panic"), None),
+        (module("dma", adding("1")), "dma::shift: disagrees, where no difference is expected"),
+        (module("dma", BROKEN), "dma::shift: refused, where"),
+        (module("unknown", adding("0")), "unknown::shift: no_answer, where"),
+        (under_negative(adding("1"), "invalid_dims"), "invalid_dims: missed, where"),
+        (under_negative(BROKEN, "runtime_panic"), "other_reason, where compiler_only is expected"),
+        (module("dma", adding("0"), "mended"), "dma::mended: no difference, where disagrees is expected"),
+        ("", "no device function"),
+    ],
+    ids=["as expected", "value", "refusal", "no answer", "accepted", "another kind", "mended", "empty"],
+)
+def test_strict_fails_on_any_surprise(tmp_path, monkeypatch, source, surprise):
+    monkeypatch.setitem(EXPECTED, "disagrees", ("dma::mended",))
+    monkeypatch.setitem(EXPECTED, "compiler_only", ("negative::runtime_panic::runtime_panic",))
+    crate(tmp_path, source)
+    status, _, said = call("conformance", tmp_path, "--strict")
+    assert (status, "Not as expected" in said) == ((1, True) if surprise else (0, False))
+    assert (surprise or "") in said
 
 
 def test_an_unknown_negative_example_gets_no_credit():

@@ -10,7 +10,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from rngd_bench.conformance import arithmetic, movement, networks
+from rngd_bench.conformance import arithmetic, expected, movement, networks
 from rngd_bench.conformance.answers import Answer
 from rngd_bench.conformance.comparing import Comparison, compare, first_match
 from rngd_bench.conformance.reasons import Judgement, judge
@@ -72,6 +72,20 @@ class Report:
             return None
         largest = max(ran, key=lambda each: each.instructions)
         return {"name": largest.name, "instructions": largest.instructions, "seconds": largest.seconds}
+
+    def surprises(self) -> list[str]:
+        """What differs from the list of expected differences."""
+        counts = self.as_json()
+        negative, values = counts["negative"], counts["values"]
+        kinds = {
+            "disagrees": values["disagreements"],
+            "no_output": values["no_output"],
+            "no_answer": values["no_answer"],
+            "refused": counts["legal"]["failed"],
+            **{kind.name: negative[kind.name] for kind in Judgement if kind is not Judgement.same_reason},
+        }
+        found = {name: kind for kind, names in kinds.items() for name in names}
+        return expected.surprises(found, [each.name for each in self.outcomes])
 
     def as_json(self) -> dict[str, Any]:
         legal = [each for each in self.outcomes if not each.judgement]
