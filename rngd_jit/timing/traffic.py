@@ -28,7 +28,7 @@ _CROWDED_BLOCKS, _CROWD_PACKETS = 17, 4096
 _WRITES_AHEAD, _LEAST_BLOCKS = 64, 2
 """How far an engine's writes run ahead: in packets, or in blocks if that is further."""
 
-_BANK_GROUP_BITS = {13: 16 << 10, 19: 900 << 10}
+_BANK_GROUP_BITS = {13: 16 << 10, 19: 700 << 10}
 _BANK_BITS = {18: 320 << 10}
 """The address bits that pick a bank group or a bank, each with the span from which both values are in use
 often enough to count."""
