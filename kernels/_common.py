@@ -50,7 +50,7 @@ def factory(function: Callable[P, T]) -> Callable[P, T]:
 
 def _as_dtype(given: Any) -> object:
     """Our type of that name, or else what was given."""
-    if isinstance(given, DType):
+    if isinstance(given, DType | str):
         return given
     is_numpys = isinstance(given, type) and issubclass(given, np.generic)
     name = np.dtype(given).name if is_numpys else str(given).removeprefix("torch.")

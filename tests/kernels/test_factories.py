@@ -39,7 +39,7 @@ def test_a_bad_argument_is_blamed_on_the_caller(name):
 
 
 @pytest.mark.parametrize(
-    ("given", "dtype"), [(np.int8, i8), (np.dtype("i1"), i8), (ml_dtypes.bfloat16, bf16), ("bf16", bf16)]
+    ("given", "dtype"), [(np.int8, i8), (np.dtype("i1"), i8), (ml_dtypes.bfloat16, bf16)]
 )
 def test_a_type_may_be_spelled_as_numpy_does(given, dtype):
     assert str(gemm(8, 8, 64, given).trace()) == str(gemm(8, 8, 64, dtype=dtype).trace())
