@@ -82,9 +82,12 @@ class KernelError(Exception):
             for frame, line in traceback.walk_tb(error.__traceback__)
             if not is_ours(frame.f_code.co_filename)
             and not frame.f_globals.get("__name__", "").startswith("IPython.")
-            and (frame.f_code.co_filename, line) != self.location
         ]
-        calls = traceback.StackSummary.extract(frames).format()
+        # Those beyond the line to change are a library's.
+        ends = (
+            at for at, (frame, line) in enumerate(frames) if (frame.f_code.co_filename, line) == self.location
+        )
+        calls = traceback.StackSummary.extract(frames[: max(ends, default=None)]).format()
         heading = ["Traceback (most recent call last):"] if calls else []
         notes = getattr(self, "__notes__", [])
         return [*heading, *map(str.rstrip, calls), f"{type(self).__name__}: {self}", *notes]

@@ -197,7 +197,11 @@ def users_code() -> Iterator[None]:
     try:
         with redirect_stdout(sys.stderr):
             yield
-    except KernelError:
+    except KernelError as error:
+        if is_ours(error.location.file) and not isinstance(error, ToolError):
+            raise ToolError(
+                error.message
+            ) from None  # a factory blames its caller, and the user wrote no line
         raise
     except SyntaxError as error:
         location = Location(error.filename or "<source>", error.lineno or 1)
@@ -233,7 +237,12 @@ def _execute(path: Path, text: bytes, folder: Path) -> ModuleType:
     _search(whole.parent)
     linecache.checkcache(str(path))
     # From the source, because cached bytecode misses an edit made within the same second.
-    exec(loader.source_to_code(text, str(path)), vars(module))
+    try:
+        code = loader.source_to_code(text, str(path))
+    except SyntaxError as error:
+        error.filename = error.filename or str(path)  # a NUL byte, as in UTF-16, is reported without it
+        raise
+    exec(code, vars(module))
     return module
 
 

@@ -79,3 +79,13 @@ def test_the_public_names_are_all_there():
     assert {"device", "HbmTensor", "m", "KernelError"} <= set(rngd_jit.__all__) <= set(names)
     assert set(rngd_jit.__all__) <= set(dir(rngd_jit))
     assert not hasattr(rngd_jit, "absent")
+
+
+def test_a_setting_that_a_factory_refuses_is_blamed_on_no_line_of_ours():
+    err = refusal(1, "profile", "rngd_kernels:copy", "--set", "rows=0")
+    assert err == "rows must be a whole number of at least 1, not 0\n"
+
+
+def test_a_file_in_utf_16_is_named(tmp_path):
+    (tmp_path / "wide.py").write_text("k = 1", encoding="utf-16")
+    assert "wide.py" in refusal(1, "disasm", f"{tmp_path}/wide.py:k")

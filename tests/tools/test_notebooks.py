@@ -66,3 +66,11 @@ def test_an_error_shows_the_users_frames_alone(shell):
     sources = [line.strip() for line in shown if line.startswith("    ") and line.strip(" ~^")]
     assert sources == ["kernel.trace()", "return helper(ctx)", "return HbmTensor.new(i8, S).tile(99, S, 1)"]
     assert sum("Error: " in line for line in shown) == 1
+
+
+def test_a_factorys_frames_are_not_the_users(shell):
+    shown = []
+    shell._showtraceback = lambda _type, _error, lines: shown.extend(lines)
+    shell.run_cell("from rngd_kernels import gemm\ngemm(0, 1, 1)")
+    (message,) = shown
+    assert message.endswith("not 0\n    gemm(0, 1, 1)")
