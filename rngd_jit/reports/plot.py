@@ -40,6 +40,8 @@ _LABELS = 8
 """The longest `ctx.span`s, and the longest rolled loops, get a row each."""
 _THINNEST_OUTLINE = 0.004
 """Of the run. A white edge would hide a shorter bar."""
+_HEADROOM = 0.25
+"""Above the roofs, for the legend, as a share of the height below."""
 _TIGHT: dict[str, Any] = {"frameon": False, "columnspacing": 1, "handlelength": 1.2, "handletextpad": 0.5}
 """A legend that is wider than the timeline would squeeze it."""
 
@@ -137,12 +139,13 @@ def _roofline(axes: Axes, profile: Analysis) -> None:
     axes.loglog([left, ridge, right], [left * bandwidth, peak, peak], color="#555", label="HBM and MAC roofs")
     axes.plot(intensity, rate, "o", color=_CRITICAL, label=f"kernel: {share:.0%} of the {name} roof")
     axes.set(xlabel="MACs per byte of HBM traffic", ylabel="MAC/ns", xlim=(left, right), title="roofline")
-    axes.set_ylim(min(rate / 3, left * bandwidth), peak * 2)
+    bottom = min(rate / 3, left * bandwidth)
+    axes.set_ylim(bottom, peak * (peak / bottom) ** _HEADROOM)
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
     axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.yaxis.set_major_formatter(EngFormatter())
     axes.tick_params(which="minor", labelbottom=False, labelleft=False)
-    axes.legend(loc="lower right", frameon=False)
+    axes.legend(loc="upper left", frameon=False, handlelength=1.2)
 
 
 def figure(profile: Analysis) -> Picture:
