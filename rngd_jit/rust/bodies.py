@@ -59,7 +59,7 @@ class Bodies:
             if not isinstance(found, Item):
                 name = (found.path if isinstance(found, Builtin) else path)[-1]
                 return self.parsed(_as_match(call), "expr", call) if name == "matches" else name
-            if found.rival:
+            if found.rival and (found.rival.scope is found.scope or call.precedes(found.node)):
                 lines = f"{found.rival.node.location} and {found.node.location}"
                 raise call.unsupported(f"the macro `{found.name}!`, which is defined at both {lines},")
             tokens = scope.crate.expand(found, call, 0)
@@ -75,13 +75,13 @@ class Bodies:
 
     def statements(self, block: Node, env: Env) -> Iterator[Statement]:
         """Each with what it can see. A macro among them gives way to the statements that it expands to."""
-        runs, env = [self._entered(block, env)], env._replace(scope=self._declared(block, env))
+        runs, env = [self._entered(block, env)], Env(self._declared(block, env), env.variables, env.returns)
         while runs:
             if not runs[-1]:
                 runs.pop()
                 continue
             node = runs[-1].pop()
-            is_tail = len(runs) == 1 and not runs[0] and node.parts[-1:] != [node.first(";")]
+            is_tail = len(runs) == 1 and not runs[0] and not (node.parts and node.parts[-1].kind == ";")
             node = node.children[0] if node.kind == "expression_statement" else node
             if node.kind == "macro_definition":
                 if getattr(env.scope.find("macro", node["name"].text), "node", None) is not node:
@@ -93,7 +93,9 @@ class Bodies:
                 expanded = self.expansion(node, env.scope, "block")
                 if isinstance(expanded, Node) and expanded.kind == "block":
                     runs.append(self._entered(expanded, env))
-                    env = env._replace(scope=self._declared(expanded, env))
+                    if (scope := self._declared(expanded, env)) is not env.scope:
+                        _check_hiding(node, block, scope)
+                    env = env._replace(scope=scope)
                 else:
                     yield Statement(node, env, False)
             elif node.kind != "empty_statement":
@@ -144,6 +146,14 @@ class Bodies:
                     statements.append(node)
             self._blocks[block] = statements, items
         return self._blocks[block]
+
+
+def _check_hiding(call: Node, block: Node, scope: Scope) -> None:
+    """The items that a macro declares hold in the whole block, but here only from its call on."""
+    for space, name in scope.names:
+        is_hiding = space != "macro" and scope.parent and isinstance(scope.parent.find(space, name), Item)
+        if is_hiding and any(each.text == name and each.precedes(call) for each in block.walk()):
+            raise call.unsupported(f"a macro that declares `{name}` again after its block has used it")
 
 
 def _as_match(call: Node) -> list[Token]:

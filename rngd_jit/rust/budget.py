@@ -9,6 +9,8 @@ from rngd_jit.rust.syntax import MAX_NESTING, LimitError, Node
 
 MAX_STEPS = 500_000
 """Expressions and types evaluated for one kernel, counting each round that is read by itself."""
+MAX_NODES = 750_000
+"""Of the syntax tree of one function or constant."""
 MAX_PARTS = 4096
 """Of one type, written out in full. An array's element counts once."""
 
@@ -28,7 +30,9 @@ class Budget:
             raise LimitError(f"the kernel unrolls past the limit of {MAX_STEPS:,} steps", node.location)
 
     def nested(self, node: Node) -> Budget:
-        self.spend(1, node)
+        self.steps += 1
+        if self.steps > MAX_STEPS:  # checked here too, since a call for each step is slow
+            self.spend(0, node)
         if self._depth >= MAX_NESTING:
             message = f"calls, expressions or definitions nest deeper than the limit of {MAX_NESTING}"
             raise LimitError(message, node.location)

@@ -100,6 +100,8 @@ class Crate:
             elif _may_hide_kernel(call):
                 self.problems.append(call.unsupported(f"the macro `{call['macro'].text}!`"))
                 self.gaps.append(self.problems[-1])
+        for scope in {glob.scope for glob in self._globs}:
+            scope.index_globs()
 
     def external(self, name: str) -> Scope | None:
         """The root of a library of the workspace."""
@@ -189,7 +191,8 @@ class Crate:
                     each["name"].text: each for each in node["body"].children if each.get("name")
                 }
             if node.kind == "macro_definition" and scope.path is not None:
-                item.rival = scope.names.get(("macro", item.name))
+                earlier = scope.find("macro", item.name)
+                item.rival = earlier if isinstance(earlier, Item) else None
             if item.name == "_" and scope.path is not None:
                 self.assertions.append(item)
             for space in _SPACES[node.kind]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import attrs
+
 from rngd_jit.rust import library, scalars, signatures
 from rngd_jit.rust.bodies import Bodies
 from rngd_jit.rust.budget import Budget
@@ -24,6 +26,13 @@ _ITERATORS = ("Iterator", "DoubleEndedIterator", "ExactSizeIterator")
 _CONTAINERS = {"Option": "Option", "Range": "iter", "RangeInclusive": "iter"}
 
 
+@attrs.frozen(eq=False)
+class _Parameter:
+    """The head of a generic type within its own item: all that is known of it is its traits."""
+
+    traits: list[Item]
+
+
 class Declarations:
     """What it cannot work out is open. In its scopes, a generic parameter's name means a `Shape`."""
 
@@ -38,7 +47,7 @@ class Declarations:
             return Shape()
         with self._budget.nested(node):
             match node.kind:
-                case "reference_type":
+                case "reference_type" | "qualified_type":
                     return self.shape(node["type"], scope)
                 case "bracketed_type":
                     return self.shape(node.children[0], scope)
@@ -144,14 +153,41 @@ class Declarations:
         holder = node.parent.parent if node.parent else None
         for item in [holder, node] if holder and holder.kind in ("impl_item", "trait_item") else [node]:
             scope, parts = self.instantiate(item, scope, ())
-            for part in parts:
+            for each, part in zip(generic_parameters(item), parts, strict=True):
                 if part.root.head is None:
-                    part.open()
+                    part.unify(Shape(_Parameter(self._traits(each, item, scope))).open())
             if item is holder:
-                scope.define(
-                    "type", "Self", self.shape(item["type"], scope) if item.get("type") else unknown()
-                )
+                scope.define("type", "Self", self._own_type(item, scope))
         return scope
+
+    def _own_type(self, holder: Node, scope: Scope) -> Shape:
+        if holder.kind == "impl_item":
+            return self.shape(holder["type"], scope)
+        trait = scope.find("type", holder["name"].text)
+        return Shape(_Parameter([trait] if isinstance(trait, Item) else [])).open()
+
+    def _traits(self, parameter: Node, item: Node, scope: Scope) -> list[Item]:
+        """The crate's own that a generic parameter of an item is bound by."""
+        clause, name = item.first("where_clause"), parameter["name"].text
+        listed = [
+            parameter,
+            *(each for each in (clause.children if clause else ()) if each["left"].text == name),
+        ]
+        bounds = [bound for each in listed if each.get("bounds") for bound in each["bounds"].children]
+        found = (self._find(each.get("type") or each, scope, "type") for each in bounds)
+        return [each for each in found if isinstance(each, Item) and each.kind == "trait_item"]
+
+    def _of_bound(
+        self, owner: Shape, traits: list[Item], name: str, node: Node, scope: Scope
+    ) -> Shape | None:
+        for trait in traits:
+            for each in self._bodies.kept(trait.node["body"], trait.scope):
+                if each.get("name") and each["name"].text == name:
+                    inner, parts = self.instantiate(trait.node, trait.scope, ())
+                    inner.define("type", "Self", owner)
+                    Shape("tuple", *parts).open()
+                    return self._of_item(each, inner, self.given(node, scope))
+        return None
 
     def parameters(self, function: Node, scope: Scope) -> list[tuple[Node, Shape]]:
         """The pattern and the shape of each."""
@@ -246,7 +282,7 @@ class Declarations:
     def _of_item(self, item: Node, outer: Scope, given: Sequence[Shape]) -> Shape:
         if item.kind in ("const_item", "static_item"):
             return self.shape(item["type"], outer)
-        if item.kind != "function_item" or item.is_broken:
+        if item.kind not in ("function_item", "function_signature_item") or item.is_broken:
             return unknown()
         scope = self.instantiate(item, outer, given)[0]
         taken = [shape for _, shape in self.parameters(item, scope)]
@@ -254,7 +290,11 @@ class Declarations:
 
     def member(self, owner: Shape, name: str, node: Node, scope: Scope) -> Shape | None:
         """What the crate's `impl` blocks give a type. None if they give it nothing of this name."""
-        if owner.head is None:
+        if isinstance(owner.head, _Parameter) and (
+            bound := self._of_bound(owner, owner.head.traits, name, node, scope)
+        ):
+            return bound
+        if owner.head is None or isinstance(owner.head, _Parameter):
             return unknown() if self._members.has(name, scope) else None
         found: list[tuple[Member, Scope, Shape]] = []
         for each in self._members.named(name, owner.head, scope):
@@ -264,6 +304,8 @@ class Declarations:
                 found.append((each, inner, target))
         if not found:
             return None
+        if not node.text.startswith("<"):  # a type's own hides a trait's, unless the path names the trait
+            found = [each for each in found if each[0].trait is None] or found
         if len(found) > 1 or signatures.of_method(owner, name) or found[0][2].head is None:
             owner.open()
             return unknown()

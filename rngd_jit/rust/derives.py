@@ -25,10 +25,14 @@ class Derives(Types):
         return None
 
     def equals(self, left: Any, right: Any, node: Node) -> bool:
-        pending, count = [(left, right)], 0
+        pending, count, seen = [(left, right)], 0, set()
         while pending:
             left, right = map(plain, pending.pop())
             self.spend((count := count + 1) % 4 == 0, node)
+            if isinstance(left, Record | list | tuple):  # parts may be shared any number of times
+                if (id(left), id(right)) in seen:
+                    continue
+                seen.add((id(left), id(right)))
             if isinstance(left, Record) and isinstance(right, Record):
                 if self._written_out(left.type.head, "PartialEq", "eq"):
                     raise node.unsupported(f"comparing {left!r}, which has a `PartialEq` of its own,")

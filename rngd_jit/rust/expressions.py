@@ -43,16 +43,17 @@ class Evaluator(Methods):
     def __init__(self) -> None:
         super().__init__()
         self._inference = Inference(self)
+        self._numbers: dict[Node, Scalar] = {}
 
-    def type_of_let(self, let: Node, env: Env, expected: Type) -> Type:
-        return self._inference.type_of_let(let, env, expected)
+    def type_of_let(self, let: Node, env: Env, expected: Type, is_needed: bool = False) -> Type:
+        return self._inference.type_of_let(let, env, expected, is_needed)
 
     def evaluate(self, node: Node, env: Env, expected: Type = None) -> Any:
-        if (handler := getattr(self, f"_{node.kind}", None)) is None:
+        if (handler := _HANDLERS.get(node.kind)) is None:
             raise node.unsupported()
         with self.nested(node):
             try:
-                value = handler(node, env, expected if expected is None else known(expected))
+                value = handler(self, node, env, expected if expected is None else known(expected))
             except TypeTooLarge as error:
                 raise LimitError(error.message, node.location) from None
         if isinstance(value, Scalar) and value.kind is None and (kind := self.literals.kinds.get(node)):
@@ -60,10 +61,13 @@ class Evaluator(Methods):
         return value
 
     def value(self, node: Node, env: Env, expected: Type = None) -> Any:
-        return plain(self.evaluate(node, env, expected))
+        value = self.evaluate(node, env, expected)
+        return plain(value) if type(value) is Place else value
 
     def _integer_literal(self, node: Node, env: Env, expected: Type) -> Any:
-        return scalars.literal(node, self.literals.kinds.get(node))
+        if node not in self._numbers:
+            self._numbers[node] = scalars.literal(node, self.literals.kinds.get(node))
+        return self._numbers[node]
 
     _float_literal = _integer_literal
 
@@ -191,12 +195,12 @@ class Evaluator(Methods):
             if isinstance(old, list) and isinstance(new, list | Place):  # it may be a slice, of any length
                 kind = Compound("array", {0: argument(kind, 0)})
             # What is no `&mut` goes where the `*` leads, however many references lie on the way.
-            is_through = each.kind == "unary_expression" and not isinstance(new, Place)
+            is_through = _bare(each).kind == "unary_expression" and not isinstance(new, Place)
             (patterns.innermost(place) if is_through else place).set(conform(new, kind, node))
         return ()
 
     def _target(self, node: Node, env: Env) -> Place:
-        if node.text == "_":
+        if (node := _bare(node)).text == "_":
             return cell(Unassigned(None))
         if node.kind == "unary_expression":
             if isinstance(reference := self.evaluate(node.children[0], env), Place):
@@ -281,3 +285,12 @@ class Evaluator(Methods):
         said = [token.text for token in node.tokens if token.text.startswith('"')]
         what = "the crate does not compile" if name == "compile_error" else "the kernel panics"
         raise PanicError(f"{what} at `{expanded}!`" + (f": {said[0]}" if said else ""), node.location)
+
+
+_HANDLERS = {name[1:]: getattr(Evaluator, name) for name in dir(Evaluator) if name.startswith("_")}
+
+
+def _bare(node: Node) -> Node:
+    while node.kind == "parenthesized_expression":
+        node = node.children[0]
+    return node

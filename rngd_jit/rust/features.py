@@ -126,16 +126,17 @@ class _Resolver:
         for entry in entries:
             if self._counts(unit, entry) and (other := self._reached(unit, entry)):
                 self._ask(other, ["", *entry.features], entry.has_default, unit.package)
-                if self._is_built(unit, entry) and not other.is_macro:
+                if entry.kind != "build" and not other.is_macro and self._is_built(unit, entry):
                     name = entry.key.replace("-", "_") if entry.package else other.package.name
                     unit.package.dependencies[name] = other.package
 
     def _counts(self, unit: _Unit, entry: Dependency) -> bool:
-        """Whether an entry has a say in the features of what is built for the target."""
+        """Whether the resolver looks at an entry."""
         return (entry.kind != "dev" or unit is self.root) if self._is_first else self._is_built(unit, entry)
 
     def _is_built(self, unit: _Unit, entry: Dependency) -> bool:
-        if entry.kind == "build" or (entry.kind == "dev" and not (unit is self.root and self._is_for_tests)):
+        """For the target, or for a build script."""
+        if entry.kind == "dev" and not (unit is self.root and self._is_for_tests):
             return False
         if entry.target is None or not entry.target.startswith("cfg"):
             return entry.target in (None, HOST)
@@ -149,9 +150,9 @@ class _Resolver:
             raise manifest.error(error.message, entry.target.partition('"')[0]) from None
 
     def _reached(self, unit: _Unit, entry: Dependency) -> _Unit | None:
-        """The package that an entry names, if it is read."""
+        """The package that an entry names, if it is read and the entry has a say in its features."""
         name, folder, user = entry.key.replace("-", "_"), entry.folder, unit.package
-        if name.startswith(_SDK):
+        if name.startswith(_SDK) or (entry.kind == "build" and not self._is_first):
             return None
         if folder is None:
             self._elsewhere.add(entry.package or entry.key)

@@ -46,7 +46,7 @@ class _Listing:
         """The last statement that declares each name."""
         for at, statement in enumerate(statements):
             for each in statement.walk():
-                if each.kind == "identifier":
+                if each.kind in ("identifier", "shorthand_field_identifier"):
                     self.mentions.setdefault(each.text, []).append((at, each))
                     if _is_declaration(each):
                         self.declared[each.text] = at
@@ -71,9 +71,9 @@ class Inference:
         self._reader = reader
         self._listings: dict[Node, _Listing] = {}
 
-    def type_of_let(self, let: Node, env: Env, expected: Type) -> Type:
+    def type_of_let(self, let: Node, env: Env, expected: Type, is_needed: bool) -> Type:
         kind = self._reader.type(let.get("type"), env.scope)
-        if is_whole(kind) or not self._may_need_type(let["value"], env):
+        if is_whole(kind) or not (is_needed or self._may_need_type(let["value"], env)):
             return kind
         return self._of_let(let, self._after(let, env, expected, {}, 0))
 

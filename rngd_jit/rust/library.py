@@ -204,7 +204,10 @@ def _of_iterator(items: Iterable[Any], name: Node, values: list[Any], caller: Ca
         case "enumerate", []:
             return keep((Scalar(at, "usize"), each) for at, each in enumerate(items))
         case "zip", [list() | Iterator() as others]:
-            return (keep if isinstance(others, list) else iter)(zip(items, others, strict=False))
+            pairs = (
+                zip(items, others, strict=False) if isinstance(items, Run) else _zipped(items, others, name)
+            )
+            return (keep if isinstance(others, list) else iter)(pairs)
         case "chain", [list() | Iterator() as others]:
             return (keep if isinstance(others, list) else iter)(itertools.chain(items, others))
         case "step_by", [Scalar(int(count))] if count > 0:
@@ -235,6 +238,17 @@ def _of_iterator(items: Iterable[Any], name: Node, values: list[Any], caller: Ca
         case "sum" | "product", []:
             return _total(map(plain, items), name, caller.kind)
     raise name.unsupported(f"the method `{name.text}` of this array or iterator")
+
+
+def _zipped(items: Iterable[Any], others: Iterable[Any], name: Node) -> Iterator[tuple[Any, Any]]:
+    """Rust does not say whether it takes one more from the first iterator once the second has ended."""
+    others = iter(others)
+    for each in items:
+        if not (taken := [*itertools.islice(others, 1)]):
+            raise name.unsupported(
+                "a `zip` whose first iterator is longer, and is borrowed or runs a closure,"
+            )
+        yield each, taken[0]
 
 
 def _total(numbers: Iterator[Any], name: Node, kind: object) -> Any:

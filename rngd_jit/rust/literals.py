@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from rngd_jit.errors import KernelError
 from rngd_jit.rust import api, scalars, signatures
 from rngd_jit.rust.bodies import ASSERTIONS, PANICS, Bodies
+from rngd_jit.rust.budget import MAX_NODES
 from rngd_jit.rust.declarations import Declarations
 from rngd_jit.rust.members import Members
 from rngd_jit.rust.names import Scope
@@ -23,6 +24,7 @@ _PASSING_A_CAST = (
     "unary_expression", "parenthesized_expression", "block", "unsafe_block", "const_block",
     "expression_statement",
 )  # fmt: skip
+_SHIFTS = {"<<": "shl", ">>": "shr"}
 _FORMATTING = (*ASSERTIONS, *PANICS, "println", "eprintln")
 
 
@@ -42,6 +44,8 @@ class Literals(Declarations):
     def settle_item(self, item: Node, scope: Scope) -> None:
         """A function or a constant."""
         if item not in self._settled:
+            if item.weight > MAX_NODES:
+                raise LimitError(f"this is past the limit of {MAX_NODES:,} nodes of syntax", item.location)
             self._settled.add(item)
             scope = self.inside(item, scope)
             env = Env.of(scope, self.shape(item.get("return_type") or item.get("type"), scope))
@@ -113,11 +117,13 @@ class Literals(Declarations):
         if sign in scalars.COMPARISONS or node.kind != "binary_expression":
             want = Shape()
         left = self._check(node["left"], env, Shape())
-        if left.parts and sign not in scalars.COMPARISONS:  # it is overloaded
+        is_shifted_oddly = sign[:2] in _SHIFTS and self._members.has(_SHIFTS[sign[:2]], env.scope)
+        if is_shifted_oddly or (left.parts and sign not in scalars.COMPARISONS):  # it may be overloaded
+            left.open()
             self._check(node["right"], env, unknown())
             left = unknown()
         else:
-            self._check(node["right"], env, Shape() if sign.startswith(("<<", ">>")) else left)
+            self._check(node["right"], env, Shape() if sign[:2] in _SHIFTS else left)
         want.unify(left)
 
     _compound_assignment_expr = _binary_expression

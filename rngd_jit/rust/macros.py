@@ -107,7 +107,8 @@ class Expander:
             name, kind, length = pattern[1].text, pattern[3], 4
             if (end := self._fragment_end(kind, given, at)) is not None:
                 taken = tuple(given[at:end])
-                if kind.text == "expr" and len(taken) > 1:  # it stays one operand wherever it is put
+                is_choice = kind.text == "pat" and any(token.text == "|" for token in taken)
+                if is_choice or (kind.text == "expr" and taken[1:]):  # it stays whole wherever it is put
                     taken = (Token("(", taken[0].location, inside=taken),)
                 if kind.text not in ("tt", "ident", "lifetime"):
                     whole = Fragment(kind.text)
@@ -171,6 +172,8 @@ class Expander:
         if kind.text not in _PARSED_BETWEEN:
             raise RustError(f"the macro fragment `{kind.text}` is not supported", kind.location)
         followers = {",", ";", "=>"}
+        if kind.text in ("ty", "path", "pat_param"):
+            followers.add("|")
         if kind.text in ("ty", "path", "pat", "pat_param"):
             followers |= {"=", ":", "{", "as", "where", "in", "if", ">"}
         for end in range(at + 1, len(given) + 1):

@@ -51,7 +51,7 @@ class Item:
     value: Any = None
     """A constant, an axis or an enum's discriminants, once worked out."""
     rival: Item | None = None
-    """An earlier macro of the same name in the same module."""
+    """An earlier macro of the same name."""
     attributes: Attributes = attrs.Factory(dict)
     variants: dict[str, Node] = attrs.Factory(dict)
     fields: dict[str, Node] = attrs.Factory(dict)
@@ -113,6 +113,20 @@ class Scope:
     """The module within which each name can be seen; None if it is public."""
     imports: dict[str, list[Import]] = attrs.Factory(dict)
     globs: list[Glob] = attrs.Factory(list)
+    use_reaches: set[Scope | None] = attrs.Factory(set)
+    sources: dict[str, list[Glob]] = attrs.Factory(dict)
+    """The globs that `index_globs` has taken out of `globs`, by each name that they may bring."""
+
+    def index_globs(self) -> None:
+        """Once the crate is read. A module that passes on no imports need not be asked for every name."""
+        globs, self.globs = self.globs, []
+        for glob in globs:
+            source = glob.source
+            if isinstance(source, Scope) and not any(map(self.is_within, source.use_reaches)):
+                for name in {name for _, name in source.names}:
+                    self.sources.setdefault(name, []).append(glob)
+            else:
+                self.globs.append(glob)
 
     def child(self) -> Scope:
         return Scope(self.crate, self)
@@ -147,6 +161,7 @@ class Scope:
 
     def use(self, node: Node, reach: Scope | None, prefix: tuple[str, ...] = ()) -> None:
         """Adds the imports of a `use` tree."""
+        self.use_reaches.add(reach)
         if node.kind == "use_list":
             for each in node.children:
                 self.use(each, reach, prefix)
@@ -182,7 +197,7 @@ class Scope:
             return self if name == "self" else self.parent and self.parent.module
         if (space, name) in self.names:
             return self.names[space, name] if viewer.is_within(self.reaches.get((space, name))) else None
-        if name not in self.imports and not self.globs:
+        if name not in self.imports and name not in self.sources and not self.globs:
             return None
         seen, key = set() if seen is None else seen, (self, space, name)
         if key in seen:  # imports may form a cycle
@@ -197,7 +212,7 @@ class Scope:
             if viewer.is_within(self)
             else next((each for each in self.outwards() if viewer.is_within(each)), Scope(self.crate))
         )
-        for glob in self.globs:
+        for glob in (*self.sources.get(name, ()), *self.globs):
             if viewer.is_within(glob.reach):
                 source = glob.source
                 if isinstance(source, Scope | Item) and (found := _step(source, space, name, both, seen)):

@@ -13,6 +13,7 @@ from rngd_jit.origin import Stack, calling
 from rngd_jit.rust import counters, patterns
 from rngd_jit.rust.counters import Need, RoundsDiffer, Varying
 from rngd_jit.rust.derives import Derives
+from rngd_jit.rust.scalars import Scalar
 from rngd_jit.rust.syntax import Node, PanicError
 from rngd_jit.rust.types import is_generic
 from rngd_jit.rust.values import Place, Type, cell, conform
@@ -42,7 +43,7 @@ class Statements(Derives):
         """An expression's value, which may be a `&mut`."""
 
     @abc.abstractmethod
-    def type_of_let(self, let: Node, env: Env, expected: Type) -> Type:
+    def type_of_let(self, let: Node, env: Env, expected: Type, is_needed: bool = False) -> Type:
         """The type written for a `let`, completed by what later statements ask of its variables."""
 
     def fits(self, pattern: Node, value: Any, env: Env) -> bool:
@@ -85,6 +86,9 @@ class Statements(Derives):
             return
         wanted = self.literals.kinds.get(given) or self.type_of_let(node, env, expected)
         value = conform(coerced(self.evaluate(given, env, wanted), node.get("type")), declared, node)
+        if isinstance(value, Scalar) and value.kind is None:  # the types of this call may say more
+            kind = self.type_of_let(node, env, expected, is_needed=True)
+            value = conform(value, kind if isinstance(kind, str) else None, node)
         if (otherwise := node.get("alternative")) is None:
             self.bind(pattern, value, env)
         elif not self.fits(pattern, value, env):

@@ -29,7 +29,7 @@ _LINKS = ("call_expression", "generic_function", "field_expression")
 _TOKEN = re.compile(
     r"""\s+|//[^\n]*|/\*|b?r(\#*)".*?"\1|b?"(?:\\.|[^"\\])*"|b?'(?:\\[^']*'?|[^'\\])'|'\w+
     |\d[\d_]*(?:\.\d[\d_]*|\.(?![.\w]))?(?:[eE][-+]\d)?\w*|(?:r\#)?\w+
-    |\.\.=|<<=|>>=|::|->|=>|\.\.|&&|\|\||<<|>>|[-+*/%^&|<>=!]=|.""",
+    |\.\.[=.]|<-|<<=|>>=|::|->|=>|\.\.|&&|\|\||<<|>>|[-+*/%^&|<>=!]=|.""",
     re.VERBOSE | re.DOTALL,
 )
 
@@ -162,6 +162,10 @@ class Node:
     def first(self, kind: str) -> Node | None:
         return self._kinds.get(kind)
 
+    def precedes(self, other: Node) -> bool:
+        """Whether it stands earlier in the same file."""
+        return self._origin is other._origin and self._raw.start_byte < other._raw.start_byte
+
     def walk(self) -> Iterator[Node]:
         """Itself and all that it holds, in the order of the source."""
         stack = [self]
@@ -176,6 +180,11 @@ class Node:
         return sum(
             not each.type.endswith(("_comment", "attribute_item")) for each in self._raw.named_children
         )
+
+    @property
+    def weight(self) -> int:
+        """How many nodes it holds, with punctuation."""
+        return self._raw.descendant_count
 
     @property
     def size(self) -> int:

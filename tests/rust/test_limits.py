@@ -36,6 +36,7 @@ def work(lib):
     [
         ("let a^ = a@ + 1;", ""),
         ("let t@ = same(&held); let a^ = { a@ };", ""),
+        ("let a^ = N@;", "mod m@ { use super::*; pub const N@: i32 = 1; } use m@::*;"),
         ("let a^ = S@.get();", "struct S@; impl S@ { fn get(&self) -> i32 { 1 } }"),
     ],
 )
@@ -58,8 +59,9 @@ def test_work_grows_linearly(tmp_path, statement, item):
         ("let _: Option<T0> = None; 1", lines("type T@ = (T^, T^);", 40) + "type T40 = u8;", "4,096 parts"),
         ("let mut s = 0f32; for _ in 0..700 { for _ in 0..700 { s += 1.0; } } 1", "", "500,000 steps"),
         ("1", "struct A;" * 50_001, "50,000 items"),
+        ("1;" * 260_000 + "1", "", "750,000 nodes"),
     ],
-    ids=["tuples", "structs", "depth", "aliases", "steps", "items"],
+    ids=["tuples", "structs", "depth", "aliases", "steps", "items", "nodes"],
 )
 def test_what_grows_too_large_is_refused(tmp_path, body, items, limit):
     refused(crate(tmp_path, adding(body, items)), limit)
@@ -77,3 +79,8 @@ def test_a_file_that_is_too_large_stops_only_what_needs_it(tmp_path):
     table = "pub const N: i32 = 1; //" + "x" * (2 << 20)
     load_rust(crate(tmp_path, adding("1", "mod table;"), table=table), "shift").trace()
     refused(crate(tmp_path, adding("table::N", "mod table;"), table=table), "2 MiB")
+
+
+def test_shared_parts_are_compared_once(tmp_path):
+    body = "let (a, b) = (1, 1);" + "let (a, b) = ([a, a], [b, b]);" * 40 + "assert!(a == b); 1"
+    load_rust(crate(tmp_path, adding(body)), "shift").trace()

@@ -30,6 +30,22 @@ VALUES = {
         "(!0).wide()",
         "trait W { fn wide(self) -> i32; } impl W for u8 { fn wide(self) -> i32 { self as i32 } }",
     ),
+    "an associated type": (
+        255,
+        "let x = !0; let _: <P as T>::Out = x; x as i32",
+        "struct P; trait T { type Out; } impl T for P { type Out = u8; }",
+    ),
+    "a bound gives a type": (
+        1,
+        "f::<P>()",
+        "struct P; trait T { const N: u8; } impl T for P { const N: u8 = 1; } "
+        "fn f<A: T>() -> i32 { let n = 1 << 7; (n > 0 && n > A::N) as i32 }",
+    ),
+    "a fragment is a place": (
+        4,
+        "let mut a = [1]; set!(a[0]); a[0]",
+        "macro_rules! set { ($e:expr) => { $e = 4 }; }",
+    ),
     "a default type": (255, "let p: P = P(!0); p.0 as i32", "struct P<T = u8>(T);"),
     "a const argument": (128, "f::<{ 1 << 7 }>()", "fn f<const N: u8>() -> i32 { N as i32 }"),
     "a discriminant": (255, "E::A as i32", "#[repr(u8)] enum E { A = !0 }"),
@@ -140,6 +156,22 @@ def test_rustc_gives_the_values(tmp_path):
             "struct P; impl P { fn f(&self) -> i32 { 1 } } trait T { fn f(self) -> i32; } "
             "impl T for P { fn f(self) -> i32 { 2 } }",
             "a choice among 2",
+        ),
+        ("let mut r = 0..9; r.by_ref().zip(0..2).count(); r.next().unwrap()", "", "`zip`"),
+        (
+            "mod a { pub const N: i32 = n!(); macro_rules! n { () => { 2 }; } } a::N",
+            "macro_rules! n { () => { 1 }; }",
+            "defined at both",
+        ),
+        (
+            "let x = !0; if false { x << P; } x as i32",
+            "struct P; impl std::ops::Shl<P> for u8 { type Output = u8; fn shl(self, _: P) -> u8 { 1 } }",
+            "suffix",
+        ),
+        (
+            "let a = f(); make!(f); a",
+            "fn f() -> i32 { 1 } macro_rules! make { ($f:ident) => { fn $f() -> i32 { 3 } }; }",
+            "declares `f` again",
         ),
         ("match [1, 2, 3] { [a, _b @ ..] => a, _ => 0 }", "", "@ .."),
         ("size_of::<&u8>() as i32", "", "size_of"),
