@@ -29,6 +29,7 @@ from rngd_jit.rust.values import (
     argument,
     cell,
     conform,
+    constant_of,
     filled,
     known,
     plain,
@@ -108,7 +109,7 @@ class Calls(Places):
         )
 
     def _from_fn(self, operands: list[Node], env: Env, length: Type, expected: Type, node: Node) -> Any:
-        count = known(length) or argument(expected, "length")
+        count = constant_of(known(length), "usize", node) or argument(expected, "length")
         if not isinstance(count, int) or len(operands) != 1:
             raise node.error("cannot infer the length of `from_fn`; give the array a type with `let`")
         self.spend(count, node)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Collection, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -119,7 +119,7 @@ class Crate:
 
     def has_builtin(self, path: tuple[str, ...]) -> bool:
         """Whether a glob of an SDK enum, or of a module of Rust's library, brings in this name."""
-        return api.constant(path) is not None or library.provides(path)
+        return _is_provided(path)
 
     def gate(self, names: Collection[str]) -> str:
         """Names the feature that one of these items is behind, if any is."""
@@ -286,6 +286,11 @@ class Crate:
         ]
         if "macro_use" in inner and scope.parent:
             scope.parent.names.update({key: item for key, item in scope.names.items() if key[0] == "macro"})
+
+
+@lru_cache(maxsize=4096)
+def _is_provided(path: tuple[str, ...]) -> bool:
+    return api.constant(path) is not None or library.provides(path)
 
 
 def _module_file(module: Node, folder: Path) -> Path:

@@ -144,6 +144,8 @@ class Declarations:
             ]
             if name in _ITERATORS:
                 shape.unify(Shape("iter", *parts[:1] or [unknown()]))
+            elif name == "Into" and len(parts) == 1:
+                self._conversions.append((shape, parts[0]))
             elif name not in _PLAIN_TRAITS.split() or any(each is not shape for each in parts):
                 for part in (shape, *parts):
                     part.open()

@@ -39,27 +39,37 @@ class Scalar:
     kind: str | None = attrs.field(default=None, eq=False)
 
 
+class _Overflow(RustError):
+    """A number does not fit its type."""
+
+
 class Unsettled(Scalar):
     """What comes of literals whose type is not settled: a number for each type that they could have.
 
-    To ask for the number is refused, unless all are the same.
+    To ask for the number is refused, unless all are the same and it overflows in no other type.
     """
 
-    __slots__ = ("node", "readings")
+    __slots__ = ("may_overflow", "node", "readings")
     readings: dict[str, Any]
     node: Node
+    may_overflow: bool
 
-    def __init__(self, readings: dict[str, Any], node: Node) -> None:
-        for name, value in (("readings", readings), ("node", node), ("kind", None)):
+    def __init__(self, readings: dict[str, Any], node: Node, may_overflow: bool = False) -> None:
+        for name, value in {
+            "readings": readings,
+            "node": node,
+            "may_overflow": may_overflow,
+            "kind": None,
+        }.items():
             object.__setattr__(self, name, value)
 
     @property
     def number(self) -> Any:
-        return _agreed([*self.readings.values()], self.node)
+        return _agreed([*self.readings.values()], self.may_overflow, self.node)
 
 
-def _agreed(results: list[Any], node: Node) -> Any:
-    if len(set(map(repr, results))) > 1:  # as text, 1 is not 1.0, 0.0 is not -0.0, and NaN is NaN
+def _agreed(results: list[Any], may_overflow: bool, node: Node) -> Any:
+    if may_overflow or len(set(map(repr, results))) > 1:  # as text, 1 is not 1.0 and NaN is NaN
         raise node.error(
             f"`{node.brief}` depends on the type of a number, which cannot be inferred here; "
             "give its literals a suffix, as in `1u32` or `0.1f32`"
@@ -80,16 +90,20 @@ def in_one_type(work: Callable[..., Any], operands: Sequence[Scalar], node: Node
     if kind := next((each.kind for each in operands if each.kind), None):
         return work(*(typed(each, kind, node) for each in operands))
     results, errors = {}, []
+    may_overflow = any(isinstance(each, Unsettled) and each.may_overflow for each in operands)
     for kind in possible_kinds(operands[0]):
+        numbers = None
         try:
-            results[kind] = work(*(typed(each, kind, node) for each in operands))
-        except RustError as error:  # with this type, Rust would give no value
+            numbers = [typed(each, kind, node) for each in operands]
+            results[kind] = work(*numbers)
+        except RustError as error:  # Rust would not compile it with this type, or else would panic
+            may_overflow |= numbers is not None and isinstance(error, _Overflow)
             errors.append(error)
     if not results:
         raise errors[-1]
     if all(isinstance(result, Scalar) and result.kind == kind for kind, result in results.items()):
-        return Unsettled({kind: result.number for kind, result in results.items()}, node)
-    return _agreed([*results.values()], node)
+        return Unsettled({kind: result.number for kind, result in results.items()}, node, may_overflow)
+    return _agreed([*results.values()], may_overflow, node)
 
 
 def limits(kind: str) -> tuple[int, int]:
@@ -134,7 +148,7 @@ def make(number: Any, kind: str, node: Node) -> Scalar:
         return Scalar(ANY_NAN if math.isnan(number) else number, kind)
     low, high = _LIMITS[kind]
     if not low <= number <= high:
-        raise node.error(f"`{node.brief}` overflows {kind}")
+        raise _Overflow(f"`{node.brief}` overflows {kind}", node.location)
     return Scalar(number, kind)
 
 
@@ -225,7 +239,7 @@ def _shifted(sign: str, value: Scalar, count: Any, node: Node) -> Scalar:
     if value.kind not in BITS or not isinstance(count, int):
         raise node.error(f"`{sign}` needs integers")
     if not 0 <= count < BITS[value.kind]:
-        raise node.error(f"a shift by {count} overflows {value.kind}")
+        raise _Overflow(f"a shift by {count} overflows {value.kind}", node.location)
     return Scalar(
         wrapped(value.number << count if sign == "<<" else value.number >> count, value.kind), value.kind
     )
@@ -267,7 +281,9 @@ def cast(value: Any, kind: object, node: Node) -> Scalar:
     if not isinstance(value, Scalar | bool) or not isinstance(kind, str) or kind == "bool":
         raise node.unsupported(f"the cast `{node.brief}`")
     if isinstance(value, Unsettled):
-        result: Scalar = _agreed([_cast(each, kind, node) for each in value.readings.values()], node)
+        result: Scalar = _agreed(
+            [_cast(each, kind, node) for each in value.readings.values()], value.may_overflow, node
+        )
         return result
     if isinstance(value, bool):
         return _cast(int(value), kind, node)

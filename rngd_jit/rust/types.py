@@ -50,6 +50,8 @@ class Types(abc.ABC):
         self.budget, self.bodies = Budget(), Bodies()
         self.members = Members()
         self.literals = Literals(self.bodies, self.members)
+        self._primitives: dict[Node, Type] = {}
+        """Those that the crate is known not to have redefined. To look takes much of a call's time."""
         self.spend, self.nested = self.budget.spend, self.budget.nested
 
     @abc.abstractmethod
@@ -80,9 +82,15 @@ class Types(abc.ABC):
         """A type. Its parts that hang on a generic with no value yet are None."""
         if node is None:
             return None
+        if kind := self._primitives.get(node):
+            self.spend(1, node)
+            return kind
         with self.nested(node):
             try:
-                return self._type(node, scope)
+                kind = self._type(node, scope)
+                if node.kind == "primitive_type" and kind == node.text:
+                    self._primitives[node] = kind
+                return kind
             except NotInferredError:
                 return None
 
@@ -349,5 +357,7 @@ def receiver_form(function: Node) -> str:
 
 def _as_argument(value: Any) -> Type:
     """A number whose type still matters stays as it is, for `constant_of`."""
-    is_open = isinstance(value, scalars.Unsettled) and len({*value.readings.values()}) > 1
-    return value.number if isinstance(value, Scalar) and not is_open else value
+    if isinstance(value, scalars.Unsettled):  # a type in which it overflows would not compile
+        numbers = {*value.readings.values()}
+        return value if len(numbers) > 1 else numbers.pop()
+    return value.number if isinstance(value, Scalar) else value

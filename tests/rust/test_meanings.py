@@ -51,8 +51,13 @@ VALUES = {
     "a discriminant": (255, "E::A as i32", "#[repr(u8)] enum E { A = !0 }"),
     "a hidden type that does not matter": (
         12,
-        "f(3 * 4)",
-        "fn f<T: Into<i64>>(x: T) -> i32 { x.into() as i32 }",
+        "let x = 3; if false { let _ = vec![x]; } (x * 4) as i32",
+    ),
+    "Into leaves the fallback": (256, "f(16 * 16)", "fn f<T: Into<i64>>(x: T) -> i32 { x.into() as i32 }"),
+    "a const argument is not narrow": (
+        256,
+        "f::<{ 16 * 16 }>()",
+        "fn f<const N: usize>() -> i32 { N as i32 }",
     ),
     "abs_diff is unsigned": (0, "3i32.abs_diff(10).saturating_sub(8) as i32"),
     "bits are counted in the type": (8 + 16, "((-1i8).count_ones() + 0u16.trailing_zeros()) as i32"),
@@ -137,6 +142,7 @@ def test_rustc_gives_the_values(tmp_path):
         ("let x = 1 << 31; if false { host!(x); } (x > 0) as i32", "", "suffix"),
         ("let k = 0.29; if false { host(k); } (k * 100.0) as i32", "", "suffix"),
         ("let x = 200; let y = x + 100 - 100; let _: u8 = x; y as i32", "", "overflows u8"),
+        ("let x = 100; if false { host!(x); } (x + 100) as i32", "", "suffix"),
         ("i32::MIN % -1", "", "overflows"),
         ("1.clamp(3, 2)", "", "out of order"),
         ("(0f32 / 0.0).to_bits() as i32", "", "NaN"),
