@@ -11,7 +11,6 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from rngd_jit.errors import CapacityError
 from rngd_jit.isa.instructions import Instruction, Memset, Pass, Transfer
 from rngd_jit.isa.memory import Buffer, Memory, View
 from rngd_jit.isa.overlap import overlaps
@@ -25,9 +24,6 @@ from rngd_jit.machine.plan import Plan, zeroed
 from rngd_jit.machine.tensor_unit import encode_pass
 from rngd_jit.mapping import Level, Nest, Padding, walk
 from rngd_jit.mapping.terms import has_padding
-
-MAX_PROBE_BYTES = 8 << 30
-"""Each time that a probe is reached, it keeps its whole buffer in every slice."""
 
 
 @attrs.frozen(eq=False)
@@ -99,12 +95,6 @@ class Encoded:
             pitch = probe.view.buffer.nbytes * stored_bits(probe.view.dtype) // probe.view.dtype.bits
             space = records.FIRST_HBM + len(plan.hbm) + number
             self.probes[probe] = Place(space, 0, pitch * trace.topology.slices, pitch)
-        if (nbytes := sum(place.nbytes for place in self.probes.values())) > MAX_PROBE_BYTES:
-            raise CapacityError(
-                f"the probes of this launch keep {nbytes:,} B, and the limit is {MAX_PROBE_BYTES:,} B; put a "
-                "probe in a long loop under ctx.when, so that only some rounds reach it",
-                trace.probes[-1].view.buffer.location,
-            )
         for stretch in plan.stretches:
             self._encode_stretch(stretch)
 
