@@ -52,3 +52,5 @@ if __name__ == "__main__":
         PAGE.read_text("utf-8"),
     )
     PAGE.write_text(renewed, "utf-8")
+    for picture in re.findall(r"\(pictures/(.*)\)", renewed):
+        (ROOT / picture).replace(PAGE.parent / "pictures" / picture)

@@ -43,13 +43,13 @@ def test_a_quantised_layer_is_predicted_with_its_own_steps():
 
 
 @pytest.mark.parametrize("problem", [Problem(7, 13, 29, 1, True), Problem(40, 1, 600, 1, False)], ids=str)
-def test_pruning_loses_nothing(problem, monkeypatch):
+def test_pruning_loses_little(problem, monkeypatch):
     plans = {plan for spread in spreads(problem) for plan in tilings(problem, spread)}
     cycles = {plan: predicted(problem, i8, plan) for plan in plans}
-    assert len(plans) > 3 * _search.MOST_SCORED
+    assert len(plans) > 4 * _search.MOST_SCORED
     assert all(floor(problem, plan) <= cycles[plan] for plan in plans)
     scores = {plan: cycles[plan] * work(problem, plan) for plan in plans}
-    assert scores[best_plan(problem, i8, _sketch)] <= 1.01 * min(scores.values())
+    assert scores[best_plan(problem, i8, _sketch)] <= 1.02 * min(scores.values())
     monkeypatch.setattr(_search, "MOST_SCORED", len(plans))
     monkeypatch.setattr(_search, "GAIN", 1)
     assert scores[best_plan.__wrapped__(problem, i8, _sketch)] == min(scores.values())

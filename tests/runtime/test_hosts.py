@@ -158,7 +158,7 @@ def test_a_thread_that_outlives_the_main_one_can_launch():
         def late():
             threading.main_thread().join()
             x = np.ones((2048, 1024), np.float32)
-            run = rngd_jit.Device(threads=2).launch(rngd_kernels.binary(2048, 1024, dtype="f32"), x, x)
+            run = rngd_jit.Device(threads=2).launch(rngd_kernels.binary(2048, 1024, dtype=rngd_jit.f32), x, x)
             print(run.outputs[0].numpy().min())
 
         threading.Thread(target=late).start()

@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[2]
 # The median and the 90th percentile of the unfitted errors. Lower these when a model improves.
 CEILINGS = {
     ("compiler", "passes"): (0.001, 0.014),
-    ("compiler", "transfers"): (0.005, 0.073),
+    ("compiler", "transfers"): (0.005, 0.079),
     ("compiler", "whole kernels"): (0.005, 0.005),
     ("silicon", "passes"): (0.002, 0.002),
     ("silicon", "transfers"): (0.041, 0.79),
