@@ -23,7 +23,21 @@ class Caller(NamedTuple):
     kind: object
 
 
-_ADAPTORS: dict[str, Callable[..., Any]] = {"map": map, "filter": filter, "take_while": itertools.takewhile}
+class _Mapped(Iterator[Any]):
+    """A `map`. Its length is that of `items`, and no closure has to run for it."""
+
+    def __init__(self, function: Callable[[Any], Any], items: Iterable[Any]) -> None:
+        self._function, self.items = function, iter(items)
+
+    def __next__(self) -> Any:
+        return self._function(next(self.items))
+
+
+_ADAPTORS: dict[str, Callable[..., Any]] = {
+    "map": _Mapped,
+    "filter": filter,
+    "take_while": itertools.takewhile,
+}
 _LOOKING = ("len", "is_empty", "contains")
 """These leave an iterator as it is."""
 _ADVANCING = ("next", "by_ref", "position", "all", "any")
@@ -127,6 +141,8 @@ def method(place: Place, name: Node, values: list[Any], caller: Caller) -> Any:
             and (answer := _of_progression(receiver, name, values)) is not None
         ):
             return answer
+        while name.text == "len" and isinstance(receiver, _Mapped):
+            receiver = receiver.items
         if name.text in _LOOKING and isinstance(receiver, Iterator):
             if type(receiver) is not type(iter([])):
                 raise name.unsupported(f"`{name.text}` of an iterator that runs a closure or borrows another")

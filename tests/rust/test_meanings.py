@@ -95,6 +95,7 @@ VALUES = {
         4,
         "let a = [0; 3]; let mut r = a.iter(); r.next(); (r.len() + r.count()) as i32",
     ),
+    "nor does it run a closure": (4, "(0..4).map(|n| 1 / n).len() as i32"),
     "break takes what follows": (-4, "(loop { break -1 }) + loop { break (1 + 2) * -1 }"),
     "and so does a range": (4, "let n = &3; (0..*n + 1).count() as i32"),
     "Rust's method hides a trait's": (
