@@ -7,7 +7,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-MOST_SCORED = 8
+MOST_SCORED = 12
 """Each takes as long as tracing a small kernel."""
 GAIN = 1.005
 """What a plan must be able to gain over the best so far, to be worth scoring."""

@@ -46,7 +46,7 @@ def test_a_quantised_layer_is_predicted_with_its_own_steps():
 def test_pruning_loses_little(problem, monkeypatch):
     plans = {plan for spread in spreads(problem) for plan in tilings(problem, spread)}
     cycles = {plan: predicted(problem, i8, plan) for plan in plans}
-    assert len(plans) > 4 * _search.MOST_SCORED
+    assert len(plans) > 3 * _search.MOST_SCORED
     assert all(floor(problem, plan) <= cycles[plan] for plan in plans)
     scores = {plan: cycles[plan] * work(problem, plan) for plan in plans}
     assert scores[best_plan(problem, i8, _sketch)] <= 1.02 * min(scores.values())
