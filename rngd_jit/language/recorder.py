@@ -24,6 +24,7 @@ from rngd_jit.isa.rounds import Requirement, Scope
 from rngd_jit.language.namesakes import name_namesakes
 from rngd_jit.mapping import Mapping
 from rngd_jit.origin import Stack, Stacks
+from rngd_jit.sdk.versions import EVERY, Releases, Sdk, Target
 from rngd_jit.source.effects import Effect
 from rngd_jit.source.program import Block, Statement, Step
 from rngd_jit.unrolled import Length
@@ -97,8 +98,9 @@ class Checkpoint(NamedTuple):
 class Recorder:
     """`tracer` is the frame that calls the kernel's function."""
 
-    def __init__(self, name: str, topology: Topology, tracer: FrameType) -> None:
+    def __init__(self, name: str, topology: Topology, tracer: FrameType, target: Target | None) -> None:
         self.name, self.topology, self.stacks = name, topology, Stacks(tracer)
+        self.target = target
         self.levels = [Level(())]
         self.regions: tuple[str, ...] = ()
         self.values = self.buffers = self._rounds = self.issued = 0
@@ -106,12 +108,15 @@ class Recorder:
         self.requirements: tuple[Requirement, ...] = ()
         self.probes: frozenset[str] = frozenset()
         self.doubts: Doubts = ()
-        self.sdk: tuple[int, int] | None = None
-        """The version of `furiosa-opt-std` that the kernel is written for, if its reader knows of one."""
         self.precedents: dict[object, dict[object, Precedent]] = {}
         """For each kind of stream that a pass has begun with."""
         self._effects: list[Effect] | None = None
         """Of the step that is under way."""
+
+    @property
+    def sdk(self) -> Sdk | None:
+        """The release that the kernel is written for, if it names or pins one."""
+        return self.target.sdk if self.target else None
 
     @contextmanager
     def recording(self) -> Iterator[None]:
@@ -212,6 +217,21 @@ def doubt(message: str) -> None:
     recorder, warning = current("a step"), (message, here())
     if warning not in recorder.doubts:
         recorder.doubts += (warning,)
+
+
+def forbid(message: str, releases: Releases = EVERY) -> None:
+    """Holds a step that runs here to a rule of the vendor's SDK, which those releases have.
+
+    It is an error if the user named one of them, and a warning if a crate pins one. A kernel that has no
+    release is warned only of what all of them refuse.
+    """
+    target = current("a step").target
+    if releases != EVERY and not (target and target.sdk in releases):
+        return
+    message = f"with SDK {target.sdk}, {message}" if target and releases != EVERY else message
+    if target and target.is_strict:
+        raise ConstraintError(message)
+    doubt(message)
 
 
 def require(condition: Truth, subject: Int, explain: Callable[[Any], KernelError]) -> None:

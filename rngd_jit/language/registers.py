@@ -113,7 +113,7 @@ class CanApplyToVrf(TuTensor):
         is_computed = stream.queue == "main" and any(isinstance(each, VectorInit) for each in stream.stages)
         if is_computed and sdk and sdk <= (0, 6):
             doubt(
-                f"with SDK {sdk[0]}.{sdk[1]}, a vector pass on Main that ends in to_vrf has been seen to "
+                f"with SDK {sdk}, a vector pass on Main that ends in to_vrf has been seen to "
                 "hang a card; commit it, and load the VRF in a second pass on ctx.sub, or use a later SDK"
             )
         _store(stream, tensor._view)

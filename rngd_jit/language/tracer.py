@@ -19,6 +19,7 @@ from rngd_jit.language.recorder import Operand, Recorder, active
 from rngd_jit.language.stored import readable
 from rngd_jit.language.tensors import HbmTensor, new_hbm
 from rngd_jit.mapping import Mapping, m
+from rngd_jit.sdk.versions import Target
 from rngd_jit.source.program import Source, Value
 
 
@@ -38,9 +39,10 @@ def trace(
     parameters: Sequence[Declared],
     body: Callable[[Context, list[HbmTensor | HbmScalar]], Sequence[HbmTensor]],
     location: Location,
+    target: Target | None = None,
 ) -> Source:
     """Calls `body` with a context and a value for each parameter. `location` is the kernel's `def`."""
-    recorder = Recorder(name, topology, sys._getframe())
+    recorder = Recorder(name, topology, sys._getframe(), target)
     (outermost,) = recorder.levels
     with recorder.recording():
         arguments = [_argument(recorder, declared, location) for declared in parameters]

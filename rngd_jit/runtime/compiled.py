@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Mapping
 
     from rngd_jit.machine import Executable
+    from rngd_jit.sdk.versions import Target
 
 Scalars = tuple[tuple[str, int], ...]
 """Values of runtime scalars, sorted by name."""
@@ -79,7 +80,9 @@ class Traceable:
         source: FunctionType,
         topology: Topology,
         macs: int | None = None,
+        target: Target | None = None,
     ) -> None:
+        self._target = target
         self._function, self._source, self._topology, self._macs = function, source, topology, macs
         self._names, self._lock = visible_names(source), Lock()
         self._traced: Compiled | None = None
@@ -107,7 +110,9 @@ class Compiled:
             self.returns_tuple = returned is not None and not isinstance(returned, HbmTensor)
             return [] if returned is None else flatten_results(returned, location)
 
-        self.source = trace(source.__name__, kernel._topology, self.signature.tensors, body, location)
+        self.source = trace(
+            source.__name__, kernel._topology, self.signature.tensors, body, location, kernel._target
+        )
         self.program = program = self._place(kernel._may_unroll, kernel._macs)
         self.estimate = lru_cache(_KEPT)(partial(_estimate, program))
         self.executable_for = lru_cache(_KEPT)(partial(_executable, program))

@@ -18,6 +18,7 @@ from rngd_jit.errors import ConstraintError
 from rngd_jit.runtime.card import call
 from rngd_jit.runtime.compiled import Traceable
 from rngd_jit.runtime.scope import forget_annotations
+from rngd_jit.sdk.versions import Target, sdk_named
 from rngd_jit.timing import model_named
 
 if TYPE_CHECKING:
@@ -28,12 +29,18 @@ if TYPE_CHECKING:
 class Kernel(Traceable):
     """A function that runs on the device. `@device` makes one."""
 
-    def __init__(self, function: Callable[..., object], topology: Topology, macs: int | None = None) -> None:
+    def __init__(
+        self,
+        function: Callable[..., object],
+        topology: Topology,
+        macs: int | None = None,
+        target: Target | None = None,
+    ) -> None:
         source = inspect.unwrap(function)
         if not isinstance(source, FunctionType) or inspect.iscoroutinefunction(source):
             raise ConstraintError(f"@device goes on a plain `def`, not on {function!r}")
         functools.update_wrapper(self, function, updated=())
-        super().__init__(function, source, topology, macs)
+        super().__init__(function, source, topology, macs, target)
 
     @property
     def chip(self) -> int:
@@ -86,7 +93,7 @@ class Kernel(Traceable):
 
 
 def device(
-    chip: int = 1, pe: int = 8, *, macs: int | None = None
+    chip: int = 1, pe: int = 8, *, macs: int | None = None, sdk: str | None = None
 ) -> Callable[[Callable[..., object]], Kernel]:
     """Makes a function a `Kernel` for `chip` chips of `pe` PEs each; both are 1, 2, 4 or 8.
 
@@ -96,10 +103,13 @@ def device(
 
     `macs` is the useful work of a kernel that also multiplies padding which it has reshaped into live cells.
     Estimates then count that many, shared among the contractions.
+
+    `sdk`, such as `"0.9"`, holds the kernel to the steps and rules of that release of `furiosa-opt`.
     """
     if callable(chip):
         raise ConstraintError("@device needs its brackets: write @device(chip=1)")
     if macs is not None and (not isinstance(macs, Integral) or macs < 1):
         raise ConstraintError(f"macs must be a whole number of at least 1, not {macs!r}")
     forget_annotations()  # a decorator is evaluated just before its function's annotations
-    return functools.partial(Kernel, topology=Topology(chip, pe), macs=macs and int(macs))
+    target = None if sdk is None else Target(sdk_named(sdk), is_strict=True)
+    return functools.partial(Kernel, topology=Topology(chip, pe), macs=macs and int(macs), target=target)

@@ -15,16 +15,19 @@ if TYPE_CHECKING:
 __all__ = ["device_functions", "feature_names", "load_rust"]
 
 
-def load_rust(path: str | os.PathLike[str], name: str, features: Iterable[str] = ()) -> Kernel:
+def load_rust(
+    path: str | os.PathLike[str], name: str, features: Iterable[str] = (), *, sdk: str | None = None
+) -> Kernel:
     """The `#[device]` function `name` of the crate that holds a `.rs` file. No code from the crate runs.
 
     `name` is plain or has its module path. `features` are Cargo's, beside the default ones. As with
-    `@device`, the body is read and checked when the kernel is first traced.
+    `@device`, the body is read and checked when the kernel is first traced. `sdk`, such as `"0.9"`,
+    holds it to that release of `furiosa-opt`, in place of the one in the crate's Cargo files.
     """
     _require_parser()
     from rngd_jit.rust import kernels
 
-    return kernels.load(path, name, feature_names(features))
+    return kernels.load(path, name, feature_names(features), sdk)
 
 
 def device_functions(path: str | os.PathLike[str], features: Iterable[str] = ()) -> list[str]:

@@ -36,6 +36,7 @@ from rngd_jit.rust.values import (
     plain,
 )
 from rngd_jit.rust.variables import Env
+from rngd_jit.sdk.versions import Target, nearest, sdk_named
 
 _Convert = Callable[[Any], Any]
 
@@ -65,13 +66,20 @@ def device_functions(path: str | os.PathLike[str], features: Sequence[str]) -> l
     return list(crate.devices)
 
 
-def load(path: str | os.PathLike[str], name: str, features: Sequence[str]) -> Kernel:
+def load(path: str | os.PathLike[str], name: str, features: Sequence[str], sdk: str | None) -> Kernel:
     if not isinstance(name, str):
         raise UsageError(f"expected the name of a device function, not {name!r}")
     crate = _crate(path, features)
     function = _choose(crate, os.path.realpath(path), name)
     with _bounded(function.item.node["name"].location):
-        return _kernel(crate, function)
+        return _kernel(crate, function, _target(crate, sdk))
+
+
+def _target(crate: Crate, sdk: str | None) -> Target | None:
+    if sdk is not None:
+        return Target(sdk_named(sdk), is_strict=True)
+    pinned = pinned_sdk(crate.package)
+    return Target(nearest(pinned), is_strict=False) if pinned else None
 
 
 def _choose(crate: Crate, file: str, name: str) -> DeviceFunction:
@@ -93,7 +101,7 @@ def _choose(crate: Crate, file: str, name: str) -> DeviceFunction:
     raise UsageError(f"the crate of {file} has no device function {name!r}; it has: {listed}")
 
 
-def _kernel(crate: Crate, function: DeviceFunction) -> Kernel:
+def _kernel(crate: Crate, function: DeviceFunction, target: Target | None) -> Kernel:
     item, reader = function.item, Evaluator()
     node, env = item.node, Env.of(item.scope)
     node.check_syntax()
@@ -122,7 +130,6 @@ def _kernel(crate: Crate, function: DeviceFunction) -> Kernel:
     def body(ctx: Context, *arguments: Any) -> Any:
         values = [convert(each) for convert, each in zip(converters, arguments, strict=True)]
         with _bounded(location):
-            ctx._recorder.sdk = pinned_sdk(crate.package)
             _check_assertions(crate)
             return (
                 _result(Evaluator().invoke(Function(item, item.scope), [ctx, *values], env, None, node))
@@ -133,8 +140,8 @@ def _kernel(crate: Crate, function: DeviceFunction) -> Kernel:
     body.__code__ = body.__code__.replace(co_filename=location.file, co_firstlineno=location.line)
     body.__name__ = body.__qualname__ = item.name
     vars(body)["__signature__"] = inspect.Signature(parameters)
-    kernel = device(**options)(body)
-    kernel._may_unroll = True
+    kernel = device(options.get("chip", 1), options.get("pe", 8))(body)
+    kernel._may_unroll, kernel._target = True, target
     return kernel
 
 

@@ -10,12 +10,13 @@ import tomli
 from rngd_jit.errors import ToolError
 from rngd_jit.rust.manifests import read, table
 from rngd_jit.rust.package import Package
+from rngd_jit.sdk.versions import Sdk
 
 _SDK = "furiosa-opt-std"
 _PIN = re.compile(r"\s*[=^~v]?\s*(\d{1,4})\.(\d{1,4})\b")
 
 
-def pinned_sdk(package: Package) -> tuple[int, int] | None:
+def pinned_sdk(package: Package) -> Sdk | None:
     """What its manifest asks for; or, where that leaves a choice, the one version that its lock file has."""
     for key, entry in table(package.manifest.content, "dependencies").items():
         if table(entry).get("workspace"):
@@ -38,6 +39,6 @@ def _lock(package: Package) -> dict[str, Any]:
         return {}
 
 
-def _version(text: object) -> tuple[int, int] | None:
+def _version(text: object) -> Sdk | None:
     found = _PIN.match(text) if isinstance(text, str) else None
-    return (int(found[1]), int(found[2])) if found else None
+    return Sdk(int(found[1]), int(found[2])) if found else None
