@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
+from typing import Any, overload
+
 import attrs
 
 from rngd_jit.chip import LANE_COUNTS
@@ -10,11 +14,15 @@ from rngd_jit.errors import ConstraintError, MappingError
 from rngd_jit.isa.memory import Memory, View
 from rngd_jit.isa.stages import VectorInit, Write
 from rngd_jit.language.checks import check_dtype, every_position, expect, joined, settle
-from rngd_jit.language.recorder import Recorder, current, doubt
+from rngd_jit.language.recorder import Issuer, Recorder, current, doubt, forbid, issuer, step
 from rngd_jit.language.space import Space, space
 from rngd_jit.language.stored import SliceTensor, new_view
 from rngd_jit.language.stream import Stream, TuTensor, by_shape
 from rngd_jit.mapping import Mapping, MappingLike, as_mapping, m
+from rngd_jit.sdk.versions import V0_6, V0_7, V0_10, Sdk, since, until
+
+BORROWS_SUB = {"to_vrf": V0_7, "to_trf": V0_10}
+"""The release from which a store from Main takes `ctx.sub`."""
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -83,10 +91,59 @@ def new_vrf(recorder: Recorder, dtype: DType, where: Space, element: MappingLike
     return VrfTensor(recorder, new_view(recorder, Memory.VRF, dtype, where, element), element, where)
 
 
+def _context_first(store: Callable[..., Any]) -> Callable[..., Any]:
+    """Lets `ctx` come before the mappings, and records the step alike with it and without."""
+    recorded = step(store)
+
+    @functools.wraps(recorded)
+    def either(self: TuTensor, *args: Any, **kwargs: Any) -> Any:
+        if args and isinstance(args[0], Issuer):
+            return recorded(self, *args[1:], ctx=args[0], **kwargs)
+        return recorded(self, *args, **kwargs)
+
+    return either
+
+
+def _check_context(stream: Stream, ctx: Issuer | None, name: str, mappings: str) -> None:
+    """Main writes the register files through Sub's port, and later releases make the author say so."""
+    first, bare = BORROWS_SUB[name], f"{name}({mappings}), or {name}() in Rust"
+    if ctx is None:
+        if stream.queue == "main":
+            forbid(
+                f"{name} on Main takes the Sub context, which it occupies too; write "
+                f"{name}(ctx.sub, {mappings}), or {name}(&mut device.sub) in Rust",
+                since(first),
+            )
+        return
+    if stream.queue == "sub":
+        raise ConstraintError(f"{name} takes a context only on Main, and this pass is on Sub; write {bare}")
+    issuer(ctx, f"the write of {name}", "sub")
+    forbid(
+        f"{name} takes no context, as it does on Main from SDK {first}; write {bare}",
+        until(Sdk(first.major, first.minor - 1)),
+    )
+
+
 class CanApplyToTrf(TuTensor):
-    def to_trf(self, lane: MappingLike, element: MappingLike | None = None) -> TrfTensor:
-        """Stores the stream in the TRF. `lane` is the outermost part of time, and `element` all the rest."""
-        stream, lane = self._stream, lanes(lane)
+    @overload
+    def to_trf(
+        self, lane: MappingLike, element: MappingLike | None = None, *, ctx: Issuer | None = None
+    ) -> TrfTensor: ...
+
+    @overload
+    def to_trf(self, ctx: Issuer, /, lane: MappingLike, element: MappingLike | None = None) -> TrfTensor: ...
+
+    @_context_first
+    def to_trf(
+        self, lane: MappingLike, element: MappingLike | None = None, *, ctx: Issuer | None = None
+    ) -> TrfTensor:
+        """Stores the stream in the TRF. `lane` is the outermost part of time, and `element` all the rest.
+
+        From Main it occupies Sub too, and may be written `to_trf(ctx.sub, lane, element)`.
+        """
+        stream = self._stream
+        _check_context(stream, ctx, "to_trf", "Lane, Element")
+        lane = lanes(lane)
         if stream.time.size % lane.size:
             raise MappingError(
                 f"the {lane.size} lanes of {lane!r} do not divide the {stream.time.size} flits of time "
@@ -102,16 +159,27 @@ class CanApplyToTrf(TuTensor):
 
 
 class CanApplyToVrf(TuTensor):
-    def to_vrf(self, element: MappingLike | None = None) -> VrfTensor:
-        """Stores the stream in the VRF, as `m[Time, Packet]` unless `element` orders its digits otherwise."""
+    @overload
+    def to_vrf(self, element: MappingLike | None = None, *, ctx: Issuer | None = None) -> VrfTensor: ...
+
+    @overload
+    def to_vrf(self, ctx: Issuer, /, element: MappingLike | None = None) -> VrfTensor: ...
+
+    @_context_first
+    def to_vrf(self, element: MappingLike | None = None, *, ctx: Issuer | None = None) -> VrfTensor:
+        """Stores the stream in the VRF, as `m[Time, Packet]` unless `element` orders its digits otherwise.
+
+        From Main it occupies Sub too, and may be written `to_vrf(ctx.sub, element)`.
+        """
         stream = self._stream
+        _check_context(stream, ctx, "to_vrf", "Element")
         check_dtype(stream.dtype, (i32, f32), "to_vrf", "widen the stream with fetch_cast")
         element = joined(stream.time, stream.packet) if element is None else element
         tensor = new_vrf(stream.recorder, stream.dtype, stream.space, element)
         stream.check_same_digits(tensor._view, "to_vrf")
         sdk = stream.recorder.sdk
         is_computed = stream.queue == "main" and any(isinstance(each, VectorInit) for each in stream.stages)
-        if is_computed and sdk and sdk <= (0, 6):
+        if is_computed and sdk and sdk <= V0_6:
             doubt(
                 f"with SDK {sdk}, a vector pass on Main that ends in to_vrf has been seen to "
                 "hang a card; commit it, and load the VRF in a second pass on ctx.sub, or use a later SDK"
