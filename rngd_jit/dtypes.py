@@ -36,8 +36,8 @@ class DType:
     @property
     def range(self) -> range:
         """The values of an integer type."""
-        bits = self.bits + self.in_stream_only
-        return range(1 << bits) if self.name == "u8" else range(-(1 << bits - 1), 1 << bits - 1)
+        bits = 1 if self.name == "bool" else self.bits + self.in_stream_only
+        return range(1 << bits) if self.name[0] in "ub" else range(-(1 << bits - 1), 1 << bits - 1)
 
     def nbytes(self, elements: int) -> int:
         """The bytes that hold so many elements."""
@@ -63,3 +63,16 @@ f8e4m3 = DType("f8e4m3", 8, True, "float8_e4m3fn")
 f8e5m2 = DType("f8e5m2", 8, True, "float8_e5m2")
 bf16 = DType("bf16", 16, True, "bfloat16")
 f32 = DType("f32", 32, True, "float32")
+
+SCALAR_TYPES = {
+    each.name: each
+    for each in (
+        DType("bool", 8, False, "bool_"),
+        i32,
+        DType("u32", 32, False, "uint32"),
+        DType("i64", 64, False, "int64"),
+        DType("u64", 64, False, "uint64"),
+        DType("usize", 64, False, "uint64"),
+    )
+}
+"""Those of runtime scalars, by Rust's names. Only `i32` is also a tensor's."""

@@ -99,6 +99,8 @@ class Scalar(Expr):
     """The value of a kernel's `HbmScalar` parameter."""
 
     name: str
+    kind: str = attrs.field(default="i32", eq=False)
+    """Rust's name for its type. A `bool` is 0 or 1."""
 
     def __str__(self) -> str:
         return self.name

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from rngd_jit.dtypes import DType
 from rngd_jit.errors import ConstraintError
-from rngd_jit.isa.index import Scalar
+from rngd_jit.isa.index import Scalar, compare
 from rngd_jit.isa.memory import View
 from rngd_jit.language.recorder import Issuer, issuer
-from rngd_jit.language.scalars import RuntimeInt
+from rngd_jit.language.scalars import RuntimeBool, RuntimeInt
 from rngd_jit.language.traced import Traced
 from rngd_jit.mapping import Mapping
 from rngd_jit.source.effects import ReadScalar
@@ -21,15 +21,23 @@ class HbmScalar(Traced):
     def __init__(self, name: str, view: View) -> None:
         self._name, self._view = name, view
 
-    def to_spm(self, ctx: Issuer) -> RuntimeInt:
-        """Loads it on `ctx.tdma`. The result serves wherever a rolled loop's index does."""
+    @property
+    def dtype(self) -> DType:
+        return self._view.dtype
+
+    def to_spm(self, ctx: Issuer) -> Any:
+        """Loads it on `ctx.tdma`. An integer serves wherever a rolled loop's index does, and a `bool` is a
+        condition for `ctx.when`."""
         recorder, _ = issuer(ctx, "to_spm", "tdma")
         self._made[0].check_current(f"the scalar {self._name}")
         recorder.emit(ReadScalar(self._name, self._view))
-        return RuntimeInt(recorder, recorder.levels[-1], Scalar(self._name))
+        value = Scalar(self._name, self.dtype.name)
+        if value.kind == "bool":
+            return RuntimeBool(recorder, recorder.levels[-1], compare("!=", value, 0))
+        return RuntimeInt(recorder, recorder.levels[-1], value)
 
     def _type(self) -> tuple[DType, dict[str, Mapping]]:
-        return self._view.dtype, {}
+        return self.dtype, {}
 
     def _refuse(self, *_: object) -> NoReturn:
         raise ConstraintError(

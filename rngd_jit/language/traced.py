@@ -64,6 +64,4 @@ class Traced(Steps, Result):
 
 
 def _is_authors(frame: FrameType) -> bool:
-    """The Rust reader has a function that bears the name of the author's file, so its module decides."""
-    is_inside = is_ours(frame.f_code.co_filename) or is_ours(frame.f_globals.get("__file__") or "")
-    return active() is not None and not is_inside
+    return active() is not None and not is_ours(frame.f_code.co_filename)

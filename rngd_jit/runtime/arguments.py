@@ -77,7 +77,7 @@ def bind(compiled: Compiled, values: Sequence[object], hbm: Hbm) -> list[Argumen
         checked: Array | DeviceArray
         if parameter.is_scalar:
             number = value[()] if isinstance(value, np.ndarray) and not value.shape else value
-            checked = np.array(scalar_value(parameter.name, number), view.dtype.numpy)
+            checked = np.array(scalar_value(parameter, number), view.dtype.numpy)
         elif isinstance(value, DeviceArray):
             _check_resident(value, view, written, hbm, what)
             checked = value

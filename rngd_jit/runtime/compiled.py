@@ -5,27 +5,27 @@ from __future__ import annotations
 import gc
 from contextlib import contextmanager
 from functools import lru_cache, partial
+from itertools import count
 from numbers import Integral
-from types import FunctionType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
+import numpy as np
 
 from rngd_jit import timing
 from rngd_jit.chip import Topology
 from rngd_jit.compiler import compile_trace, hbm_bytes, lower
 from rngd_jit.compiler.overlapping import unrolling_advice
-from rngd_jit.dtypes import i32
-from rngd_jit.errors import ArgumentError, CapacityError, warn
+from rngd_jit.errors import ArgumentError, CapacityError, Location, warn
 from rngd_jit.forking import Lock, at_fork, lazy
 from rngd_jit.isa.control import For, Round
 from rngd_jit.isa.memory import Buffer
 from rngd_jit.isa.program import Program
+from rngd_jit.isa.trace import Parameter
 from rngd_jit.isa.unrolling import Unrolled
-from rngd_jit.language import Context, HbmScalar, HbmTensor
+from rngd_jit.language import Context, HbmTensor
 from rngd_jit.language.tracer import trace
-from rngd_jit.runtime.scope import definition, read_annotations, visible_names
-from rngd_jit.runtime.signature import Signature, flatten_results
+from rngd_jit.runtime.signature import Signature, Structure, leaves, mapped, results_of
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Mapping
@@ -67,53 +67,61 @@ _paused: list[None] = []
 at_fork(after_in_child=_resume)
 
 
+class Definition(NamedTuple):
+    """A kernel as a list of parameters and a body, whichever language it is written in."""
+
+    signature: Signature
+    location: Location
+    body: Callable[[Context, list[Any]], object]
+    """Takes a traced value for each leaf of the parameters, and gives what `results_of` takes, or None."""
+    may_unroll: bool = False
+    """Whether its loops are unrolled, with a warning, if it fits in no other way."""
+
+
 class Traceable:
-    """A function for the device. `source` is that function under any other decorators."""
+    """A function for the device. `define` is called when it is first traced."""
 
     __name__: str
-    _may_unroll = False
-    """Whether its loops are unrolled, with a warning, if it fits in no other way."""
 
     def __init__(
         self,
-        function: Callable[..., object],
-        source: FunctionType,
+        define: Callable[[], Definition],
         topology: Topology,
         macs: int | None = None,
         target: Target | None = None,
     ) -> None:
-        self._target = target
-        self._function, self._source, self._topology, self._macs = function, source, topology, macs
-        self._names, self._lock = visible_names(source), Lock()
+        self._define, self._topology, self._macs, self._target = define, topology, macs, target
+        self._lock = Lock()
         self._traced: Compiled | None = None
-        read_annotations(source)
 
     @property
     def _compiled(self) -> Compiled:
         with self._lock:
             if self._traced is None:
-                self._traced = Compiled(self)
-                self._names = {}  # they may hold the factory's arrays
+                definition = self._define()
+                self._traced = Compiled(self, definition)
+                self._define = lambda: definition  # the other may hold a factory's arrays
             return self._traced
 
 
 class Compiled:
     @_uncollected()
-    def __init__(self, kernel: Traceable) -> None:
-        function, source = kernel._function, kernel._source
-        location = definition(source)
-        self.signature = Signature(source, kernel._names, location)
-        self.returns_tuple = False
+    def __init__(self, kernel: Traceable, definition: Definition) -> None:
+        self.signature = signature = definition.signature
+        self.results: Structure[int] | None = None
+        """How what it returns is grouped. A leaf is a position in `source.results`."""
 
-        def body(ctx: Context, tensors: list[HbmTensor | HbmScalar]) -> list[HbmTensor]:
-            returned = function(ctx, *self.signature.pack(tensors))
-            self.returns_tuple = returned is not None and not isinstance(returned, HbmTensor)
-            return [] if returned is None else flatten_results(returned, location)
+        def body(ctx: Context, tensors: list[Any]) -> list[HbmTensor]:
+            if (returned := definition.body(ctx, tensors)) is None:
+                return []
+            results, positions = results_of(returned, definition.location), count()
+            self.results = mapped(results, lambda _: next(positions))
+            return leaves(results)
 
         self.source = trace(
-            source.__name__, kernel._topology, self.signature.tensors, body, location, kernel._target
+            signature.name, kernel._topology, signature.tensors, body, definition.location, kernel._target
         )
-        self.program = program = self._place(kernel._may_unroll, kernel._macs)
+        self.program = program = self._place(definition.may_unroll, kernel._macs)
         self.estimate = lru_cache(_KEPT)(partial(_estimate, program))
         self.executable_for = lru_cache(_KEPT)(partial(_executable, program))
 
@@ -136,7 +144,7 @@ class Compiled:
     def scalars(self, given: Mapping[str, object] | None) -> Scalars:
         """A caller's values for some of the runtime scalars, checked."""
         trace = self.program.trace
-        names = [parameter.name for parameter in trace.parameters if parameter.is_scalar]
+        names = {parameter.name: parameter for parameter in trace.parameters if parameter.is_scalar}
         if given is not None and not hasattr(given, "items"):
             raise ArgumentError(f'scalars is a dict by parameter name, such as {{"live": 3}}, not {given!r}')
         values = {}
@@ -145,7 +153,7 @@ class Compiled:
                 raise ArgumentError(
                     f"{trace.name} has no HbmScalar parameter {name!r}; it has {', '.join(names) or 'none'}"
                 )
-            values[name] = scalar_value(name, value)
+            values[name] = scalar_value(names[name], value)
         return tuple(sorted(values.items()))
 
     @lazy
@@ -157,13 +165,18 @@ class Compiled:
         return hbm_bytes(self.program)
 
 
-def scalar_value(name: str, value: object) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) not in i32.range:
-        raise ArgumentError(
-            f"the scalar `{name}` is a whole number from {i32.range[0]:,} to {i32.range[-1]:,}, "
-            f"not {value!r:.60}"
-        )
-    return int(value)
+def scalar_value(parameter: Parameter, value: object) -> int:
+    """A caller's value, which must be one of the scalar's type. A truth becomes 0 or 1."""
+    dtype, is_truth = parameter.view.dtype, isinstance(value, bool | np.bool_)
+    if dtype.name == "bool" and is_truth:
+        return int(bool(value))
+    if not is_truth and isinstance(value, Integral) and int(value) in dtype.range:
+        return int(value)
+    wanted = f"a whole number from {dtype.range[0]:,} to {dtype.range[-1]:,}"
+    raise ArgumentError(
+        f"the scalar `{parameter.name}` is {'True or False' if dtype.name == 'bool' else wanted}, "
+        f"not {value!r:.60}"
+    )
 
 
 def _checked(program: Program, scalars: Scalars) -> dict[str, int]:

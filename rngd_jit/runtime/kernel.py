@@ -15,9 +15,11 @@ from typing import TYPE_CHECKING, Any
 
 from rngd_jit.chip import Topology
 from rngd_jit.errors import ConstraintError
+from rngd_jit.runtime.annotations import annotated, signature_of
 from rngd_jit.runtime.card import call
-from rngd_jit.runtime.compiled import Traceable
-from rngd_jit.runtime.scope import forget_annotations
+from rngd_jit.runtime.compiled import Definition, Traceable
+from rngd_jit.runtime.scope import definition, forget_annotations, read_annotations, visible_names
+from rngd_jit.runtime.signature import Bundle
 from rngd_jit.sdk.versions import Target, sdk_named
 from rngd_jit.timing import model_named
 
@@ -39,8 +41,21 @@ class Kernel(Traceable):
         source = inspect.unwrap(function)
         if not isinstance(source, FunctionType) or inspect.iscoroutinefunction(source):
             raise ConstraintError(f"@device goes on a plain `def`, not on {function!r}")
+        self.__name__ = source.__name__
         functools.update_wrapper(self, function, updated=())
-        super().__init__(function, source, topology, macs, target)
+        define = functools.partial(_definition, function, source, visible_names(source))
+        read_annotations(source)
+        super().__init__(define, topology, macs, target)
+
+    @classmethod
+    def _of(cls, defined: Definition, topology: Topology, target: Target | None) -> Kernel:
+        """One that has no Python function."""
+        kernel, name = cls.__new__(cls), defined.signature.name
+        vars(kernel).update(
+            __name__=name, __qualname__=name, __doc__=None, __signature__=annotated(defined.signature)
+        )
+        Traceable.__init__(kernel, lambda: defined, topology, target=target)
+        return kernel
 
     @property
     def chip(self) -> int:
@@ -69,16 +84,16 @@ class Kernel(Traceable):
         An argument that the kernel writes is updated in place.
         """
         arrays = call(self, args, kwargs)
-        return arrays if self._compiled.returns_tuple else arrays[0] if arrays else None
+        return arrays if isinstance(self._compiled.results, Bundle) else arrays[0] if arrays else None
 
     def __reduce__(self) -> str:
         """By its name, as a function is pickled."""
-        name = self._source.__qualname__
+        name: str = vars(self).get("__qualname__", "")
         with suppress(AttributeError):
-            if attrgetter(name)(sys.modules.get(self._source.__module__)) is self:
+            if attrgetter(name)(sys.modules.get(self.__module__)) is self:
                 return name
         raise PicklingError(
-            f"the kernel {self._source.__name__} is not a global of its module, so it cannot be pickled; "
+            f"the kernel {self.__name__} is not a global of its module, so it cannot be pickled; "
             "send what makes it, such as functools.partial(gemm, 64, 64, 64), and call that over there"
         )
 
@@ -89,7 +104,14 @@ class Kernel(Traceable):
         return self
 
     def __repr__(self) -> str:
-        return f"<Kernel {self._source.__name__}: {self._topology}>"
+        return f"<Kernel {self.__name__}: {self._topology}>"
+
+
+def _definition(function: Callable[..., object], source: FunctionType, names: dict[str, Any]) -> Definition:
+    """`source` is the function under any other decorators."""
+    location = definition(source)
+    signature = signature_of(source, names, location)
+    return Definition(signature, location, lambda ctx, tensors: function(ctx, *signature.pack(tensors)))
 
 
 def device(

@@ -1,4 +1,4 @@
-"""Numbers and truths made of the counters of rolled loops, and Rust's operators on them.
+"""Numbers and truths made of rolled loops' counters and runtime scalars, and Rust's operators on them.
 
 An expression stands for every round at once. So it is made only where it gives what Rust would in each round;
 anything else raises, and the loop is then read a round at a time.
@@ -13,10 +13,10 @@ from rngd_jit.errors import Location
 from rngd_jit.isa import index
 from rngd_jit.isa.index import Counter, Int, Truth
 from rngd_jit.language import recorder
-from rngd_jit.language.scalars import MAX_TERMS, RuntimeInt
+from rngd_jit.language.scalars import MAX_TERMS, RuntimeBool, RuntimeInt
 from rngd_jit.rust import numeric, scalars
 from rngd_jit.rust.scalars import Scalar
-from rngd_jit.rust.syntax import Node
+from rngd_jit.rust.syntax import Node, RustError
 
 _SIGNS = {"+": "+", "-": "-", "*": "*", "/": "//", "%": "%"}
 
@@ -35,7 +35,25 @@ class RoundsDiffer(Exception):
 
     def __init__(self, *causes: Int | Truth, need: Need | None = None) -> None:
         self.counters = {part for each in causes for part in index.nodes(each) if isinstance(part, Counter)}
+        self.scalars = sorted(set().union(*map(index.scalars_in, causes)))
         self.need = need
+        self.location: Location | None = None
+        """Of the innermost statement that it came from."""
+
+    def refusal(self) -> RustError:
+        """The error, where runtime scalars are the cause."""
+        cause = f"the runtime scalar {' and '.join(f'`{name}`' for name in self.scalars)}"
+        if self.need:
+            remedy = "; loop over a constant range, and guard the work with `if`" * self.need.is_bound
+            return RustError(
+                f"{self.need.what} must be a constant, but it depends on {cause}{remedy}", self.need.location
+            )
+        return RustError(
+            f"this depends on {cause} in a way that is not supported. A runtime scalar takes arithmetic, "
+            "comparisons and `as`, and serves as a tile's start or in an `if` that neither jumps nor assigns "
+            "to an outer variable",
+            self.location,
+        )
 
 
 class Varying(Scalar):
@@ -82,6 +100,13 @@ def as_start(value: Any) -> Any:
         return value
     active = recorder.current("a loop's counter")
     return RuntimeInt(active, active.levels[-1], _integers(value)[0])
+
+
+def from_step(result: Any) -> Any:
+    """What the language gave, with a runtime scalar as Rust holds it."""
+    if isinstance(result, RuntimeBool):
+        return Varying(result._read(), "bool")
+    return Varying(scalar := result._read(), scalar.kind) if isinstance(result, RuntimeInt) else result
 
 
 def progression(numbers: range, kind: str | None, counter: Counter) -> Scalar:

@@ -3,42 +3,29 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
-import inspect
-import keyword
 import os
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from types import GenericAlias
-from typing import Annotated, Any
+from typing import Any
 
+from rngd_jit.chip import Topology
 from rngd_jit.errors import KernelError, Location, UsageError, located
-from rngd_jit.language import Context, HbmTensor
-from rngd_jit.runtime import Kernel, device
-from rngd_jit.runtime.scope import forget_annotations
-from rngd_jit.rust import api
+from rngd_jit.language import Context
+from rngd_jit.runtime import Kernel
+from rngd_jit.runtime.compiled import Definition
+from rngd_jit.rust.counters import RoundsDiffer
 from rngd_jit.rust.crate import Crate, DeviceFunction, crate_of
 from rngd_jit.rust.expressions import Evaluator
 from rngd_jit.rust.members import generic_parameters
-from rngd_jit.rust.names import Item
+from rngd_jit.rust.parameters import read_parameters, result_of
 from rngd_jit.rust.pinned import pinned_sdk
-from rngd_jit.rust.syntax import MAX_NESTING, LimitError, Node, PanicError, split
+from rngd_jit.rust.syntax import MAX_NESTING, LimitError, PanicError, split
 from rngd_jit.rust.values import (
     CONTEXT,
-    Compound,
     Function,
-    Record,
-    Type,
-    argument,
-    check_length,
-    known,
-    plain,
 )
 from rngd_jit.rust.variables import Env
 from rngd_jit.sdk.versions import Target, nearest, sdk_named
-
-_Convert = Callable[[Any], Any]
 
 
 @contextlib.contextmanager
@@ -117,32 +104,20 @@ def _kernel(crate: Crate, function: DeviceFunction, target: Target | None) -> Ke
     declared = reader.bodies.kept(node["parameters"], item.scope)
     if not declared or reader.type(declared[0].get("type"), item.scope) != CONTEXT:
         raise node.error("a device function's first parameter is its `&mut Context` or `&mut Device`")
-    parameters, converters = [inspect.Parameter("_context", inspect.Parameter.POSITIONAL_ONLY)], []
-    for at, each in enumerate(declared[1:]):
-        annotation, convert = _parameter(reader, reader.type(each["type"], item.scope), each)
-        name = _python_name(each["pattern"].text, at)
-        parameters.append(
-            inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=annotation)
-        )
-        converters.append(convert)
+    signature, arguments_of = read_parameters(reader, item, declared[1:])
     location = node["name"].location
 
-    def body(ctx: Context, *arguments: Any) -> Any:
-        values = [convert(each) for convert, each in zip(converters, arguments, strict=True)]
+    def body(ctx: Context, tensors: list[Any]) -> object:
         with _bounded(location):
             _check_assertions(crate)
-            return (
-                _result(Evaluator().invoke(Function(item, item.scope), [ctx, *values], env, None, node))
-                or None
-            )
+            values = [ctx, *arguments_of(tensors)]
+            try:
+                return result_of(Evaluator().invoke(Function(item, item.scope), values, env, None, node))
+            except RoundsDiffer as error:  # no loop can be read a round at a time to cure it
+                raise error.refusal() from None
 
-    # The runtime finds a kernel's name, parameters and line where Python keeps them.
-    body.__code__ = body.__code__.replace(co_filename=location.file, co_firstlineno=location.line)
-    body.__name__ = body.__qualname__ = item.name
-    vars(body)["__signature__"] = inspect.Signature(parameters)
-    kernel = device(options.get("chip", 1), options.get("pe", 8))(body)
-    kernel._may_unroll, kernel._target = True, target
-    return kernel
+    topology = Topology(options.get("chip", 1), options.get("pe", 8))
+    return Kernel._of(Definition(signature, location, body, may_unroll=True), topology, target)
 
 
 def _check_assertions(crate: Crate) -> None:
@@ -155,52 +130,3 @@ def _check_assertions(crate: Crate) -> None:
             raise
         except KernelError:
             continue
-
-
-def _python_name(name: str, position: int) -> str:
-    if not name.isidentifier() or re.fullmatch(r"_(\d*|context)", name):
-        return f"_{position}"
-    return name + "_" * keyword.iskeyword(name)
-
-
-def _parameter(reader: Evaluator, kind: Type, node: Node) -> tuple[Any, _Convert]:
-    """A type as the runtime's annotation, and what turns the runtime's argument into Rust's value."""
-    kind = known(kind)
-    head = kind.head if isinstance(kind, Compound) else None
-    if head is HbmTensor:
-        slots = api.slots(kind, None, "HbmTensor", node)
-        forget_annotations()
-        return Annotated[HbmTensor, slots["dtype"], slots["chip"], slots["element"]], lambda tensor: tensor
-    if head in ("tuple", "array") and isinstance(length := argument(kind, "length"), int):
-        kinds = {
-            str(at): argument(kind, at if head == "tuple" else 0) for at in range(check_length(length, node))
-        }
-    elif isinstance(head, Item) and head.kind == "struct_item":
-        _, fields, scope = reader.field_types(head, list(kind.arguments.values()), node)
-        kinds = {name: reader.type(each, scope) for name, each in fields.items()}
-    else:
-        raise node.unsupported(
-            f"the parameter `{node.brief}`, which is not an HBM tensor or a tuple, array or struct of them,"
-        )
-    with reader.nested(node):
-        members = [_parameter(reader, each, node) for each in kinds.values()]
-    names = [_python_name(name, at) for at, name in enumerate(kinds)]
-    annotations = [annotation for annotation, _ in members]
-
-    def convert(bundle: Any) -> Any:
-        held = bundle if isinstance(bundle, tuple) else [getattr(bundle, name) for name in names]
-        values = [inner(each) for (_, inner), each in zip(members, held, strict=True)]
-        if isinstance(head, Item):
-            return Record(kind, head.name, dict(zip(kinds, values, strict=True)))
-        return values if head == "array" else tuple(values)
-
-    if isinstance(head, Item) and "0" not in kinds:
-        return dataclasses.make_dataclass(head.name, zip(names, annotations, strict=True)), convert
-    return GenericAlias(tuple, tuple(annotations)), convert
-
-
-def _result(value: Any) -> Any:
-    value = plain(value)
-    if isinstance(value, Record):
-        value = list(value.fields.values())
-    return tuple(map(_result, value)) if isinstance(value, list | tuple) else value

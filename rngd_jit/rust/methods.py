@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from rngd_jit.rust import api, library, numeric, patterns, scalars, signatures
+from rngd_jit.rust import api, counters, library, numeric, patterns, scalars, signatures
 from rngd_jit.rust.calls import Calls
 from rngd_jit.rust.names import Item
 from rngd_jit.rust.scalars import Scalar
@@ -107,7 +107,7 @@ class Methods(Calls):
         result = api.step(receiver, node, given, values, expected)
         if node.text.endswith("_at") and values:
             self.is_placed_again(result, values[-1], node)
-        return result
+        return counters.from_step(result)
 
     def _provided_method(
         self, place: Place, node: Node, operands: list[Node], env: Env, expected: Type

@@ -58,7 +58,7 @@ class Statements(Derives):
             raise pattern.error(f"the value does not fit the pattern `{pattern.brief}`")
 
     def _block(self, node: Node, env: Env, expected: Type) -> Any:
-        result = ()
+        result, each = (), node
         try:
             for each, inner, is_tail in self.bodies.statements(node, env.inner()):
                 if each.kind == "let_declaration":
@@ -70,6 +70,9 @@ class Statements(Derives):
         except Jump as jump:
             if (label := node.first("label")) and jump.label == label.variable:
                 return jump.value
+            raise
+        except RoundsDiffer as error:
+            error.location = error.location or each.location
             raise
         return result
 

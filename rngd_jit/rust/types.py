@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rngd_jit.errors import located
+from rngd_jit.language import HbmScalar
 from rngd_jit.mapping import Axis, Mapping
 from rngd_jit.rust import api, counters, library, mappings, scalars
 from rngd_jit.rust.bodies import Bodies
@@ -125,7 +126,8 @@ class Types(abc.ABC):
         if node.text == "_":
             return None
         found = self.lookup(node["type"] if node.kind in _GENERIC else node, scope, "type")
-        wanted = api.read_arguments(found.path[-1]) if isinstance(found, Builtin) else None
+        is_sdks = isinstance(found, Builtin) and found.path[-1] != "HbmScalar"
+        wanted = api.read_arguments(found.path[-1]) if is_sdks else None
         return self._named(found, self.generics(node, scope, wanted), node, scope)
 
     def const_argument(self, node: Node, scope: Scope, kind: str | None) -> Type:
@@ -168,8 +170,8 @@ class Types(abc.ABC):
                 return name
             if tensor := api.tensor_type(name, given):
                 return tensor
-            if name == "Option":
-                return Compound(name, dict(enumerate(given)))
+            if name in ("Option", "HbmScalar"):
+                return Compound(HbmScalar if name == "HbmScalar" else name, dict(enumerate(given)))
             if name in mappings.CONSTRUCTORS:
                 return mappings.constructed(name, given, node)
             if name in ("Context", "Device"):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from rngd_jit.errors import MappingError
-from rngd_jit.language import Context, DmTensor, HbmTensor, TrfTensor, VrfTensor
+from rngd_jit.language import Context, DmTensor, HbmScalar, HbmTensor, TrfTensor, VrfTensor
 from rngd_jit.language.stream import TuTensor
 from rngd_jit.mapping import Mapping, last_operation, m
 from rngd_jit.rust import counters
@@ -216,6 +216,8 @@ def _type_of(value: Any) -> Type:
         return value.type
     if isinstance(value, Context):
         return CONTEXT
+    if isinstance(value, HbmScalar):
+        return Compound(HbmScalar, {0: value.dtype.name})
     if isinstance(value, list):
         return Compound("array", {0: _type_of(value[0]) if value else None, "length": len(value)})
     if type(value) is tuple:

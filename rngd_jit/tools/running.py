@@ -205,7 +205,7 @@ def _arguments(
     for name, number in with_all_scalars(kernel.trace(), known).items():
         if name not in arrays or number != arrays[name].item():
             origins[name] = f"{number:,}" + ("" if name in known else ", as none was given")
-            arrays[name] = np.array(number, np.int32)
+            arrays[name] = np.array(number, views[name].dtype.numpy)
     missing = [name for name in views if name not in arrays]
     if missing and tensors_given and seed is None:
         raise UsageError(

@@ -1,0 +1,110 @@
+"""A device function's parameters and result, as the runtime has them."""
+
+from __future__ import annotations
+
+import keyword
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal
+
+from rngd_jit.dtypes import SCALAR_TYPES
+from rngd_jit.language import HbmScalar, HbmTensor
+from rngd_jit.language.tracer import Declared
+from rngd_jit.runtime.signature import Bundle, Signature, Structure, path_to
+from rngd_jit.rust import api
+from rngd_jit.rust.expressions import Evaluator
+from rngd_jit.rust.names import Item, Scope
+from rngd_jit.rust.syntax import Node
+from rngd_jit.rust.values import Compound, Record, Type, argument, check_length, describe, known, plain
+
+_Build = Callable[[Iterator[Any]], Any]
+"""Makes Rust's value out of the next traced tensors and scalars."""
+
+
+def read_parameters(
+    reader: Evaluator, item: Item, declared: Sequence[Node], scope: Scope | None = None
+) -> tuple[Signature, Callable[[list[Any]], list[Any]]]:
+    """The signature, and what makes Rust's arguments out of its leaves. `scope` holds any generics."""
+    parameters, builders = {}, []
+    for at, each in enumerate(declared):
+        name = _python_name(each["pattern"].text, at)
+        if name in parameters:
+            raise each.error(f"two parameters are called `{name}`; rename one")
+        parameters[name], build = _parameter(
+            reader, name, reader.type(each["type"], scope or item.scope), each
+        )
+        builders.append(build)
+
+    def arguments_of(tensors: list[Any]) -> list[Any]:
+        remaining = iter(tensors)
+        return [build(remaining) for build in builders]
+
+    return Signature(item.name, parameters), arguments_of
+
+
+def _python_name(name: str, position: int) -> str:
+    if not name.isidentifier() or re.fullmatch(r"_(\d*|context)", name):
+        return f"_{position}"
+    return name + "_" * keyword.iskeyword(name)
+
+
+def _keys(fields: Sequence[str]) -> list[str]:
+    return [name if name.isdigit() else _python_name(name, at) for at, name in enumerate(fields)]
+
+
+def _parameter(reader: Evaluator, name: str, kind: Type, node: Node) -> tuple[Structure[Declared], _Build]:
+    kind = known(kind)
+    head = kind.head if isinstance(kind, Compound) else None
+    if head in (HbmTensor, HbmScalar):
+        return _leaf(name, kind, node), next
+    form: Literal["tuple", "array", "struct"]
+    if head in ("tuple", "array") and isinstance(length := argument(kind, "length"), int):
+        form, positions = head, range(check_length(length, node))
+        kinds = {str(at): argument(kind, at if head == "tuple" else 0) for at in positions}
+    elif isinstance(head, Item) and head.kind == "struct_item":
+        _, fields, scope = reader.field_types(head, list(kind.arguments.values()), node)
+        form, kinds = "struct", {field: reader.type(each, scope) for field, each in fields.items()}
+    else:
+        raise node.unsupported(
+            f"the parameter `{node.brief}`, which is not an HBM tensor, an `HbmScalar`, or a tuple, array or "
+            "struct of them,"
+        )
+    with reader.nested(node):
+        members = {
+            key: _parameter(reader, path_to(name, key), each, node)
+            for key, each in zip(_keys([*kinds]), kinds.values(), strict=True)
+        }
+    class_name = head.name if isinstance(head, Item) else ""
+
+    def build(tensors: Iterator[Any]) -> Any:
+        values = [inner(tensors) for _, inner in members.values()]
+        if form == "struct":
+            return Record(kind, class_name, dict(zip(kinds, values, strict=True)))
+        return values if form == "array" else tuple(values)
+
+    return Bundle(form, {key: member for key, (member, _) in members.items()}, class_name), build
+
+
+def _leaf(name: str, kind: Compound, node: Node) -> Declared:
+    if kind.head is not HbmScalar:
+        return Declared(name, **api.slots(kind, None, kind.head.__name__, node))
+    if (held := describe(argument(kind, 0))) not in SCALAR_TYPES:
+        raise node.error(f"an `HbmScalar` holds one of {', '.join(SCALAR_TYPES)}, not {held}")
+    return Declared(name, SCALAR_TYPES[held], None, None)
+
+
+def result_of(value: Any) -> Any:
+    """What a device function returned, with its groups as bundles. None if that is nothing."""
+    result = _bundled(value)
+    return None if isinstance(result, Bundle) and not result.members else result
+
+
+def _bundled(value: Any) -> Any:
+    value = plain(value)
+    if isinstance(value, Record):
+        members = zip(_keys([*value.fields]), map(_bundled, value.fields.values()), strict=True)
+        return Bundle("struct", dict(members), value.name)
+    if isinstance(value, list | tuple):
+        form: Literal["tuple", "array"] = "array" if isinstance(value, list) else "tuple"
+        return Bundle(form, {str(at): _bundled(each) for at, each in enumerate(value)})
+    return value
