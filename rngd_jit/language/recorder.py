@@ -24,7 +24,8 @@ from rngd_jit.isa.rounds import Requirement, Scope
 from rngd_jit.language.namesakes import name_namesakes
 from rngd_jit.mapping import Mapping
 from rngd_jit.origin import Stack, Stacks
-from rngd_jit.sdk.versions import EVERY, Releases, Sdk, Target
+from rngd_jit.sdk.spellings import Misspelling, misspelt
+from rngd_jit.sdk.versions import EVERY, V0_6, V0_8, Releases, Sdk, Target
 from rngd_jit.source.effects import Effect
 from rngd_jit.source.program import Block, Statement, Step
 from rngd_jit.unrolled import Length
@@ -234,6 +235,17 @@ def forbid(message: str, releases: Releases = EVERY) -> None:
     doubt(message)
 
 
+def refuse_spelling(found: Misspelling | None, is_new: bool = False) -> None:
+    """Of a kernel that has a release. `is_new` says that the first rngd-jit could not read this spelling.
+
+    That one read crates up to SDK 0.8 in any spelling that it knew, so such a crate is only warned.
+    """
+    if found and (target := current("a step").target):
+        if target.is_strict or target.sdk > V0_8 or is_new:
+            raise ConstraintError(found.message)
+        doubt(found.message)
+
+
 def require(condition: Truth, subject: Int, explain: Callable[[Any], KernelError]) -> None:
     """Holds a number to a rule: now, in every round, and at the launch if a runtime scalar has a say."""
     if condition is True:
@@ -252,6 +264,7 @@ def require(condition: Truth, subject: Int, explain: Callable[[Any], KernelError
 def step(function: Callable[P, T]) -> Callable[P, T]:
     """Records each call that a kernel makes of a function. The steps that it calls itself are part of it."""
     name, names = function.__name__, tuple(inspect.signature(function).parameters)
+    is_method = names[0] == "self"
 
     @functools.wraps(function)
     def recorded(*args: Any, **kwargs: Any) -> Any:
@@ -274,6 +287,9 @@ def step(function: Callable[P, T]) -> Callable[P, T]:
         effects = recorder._effects = []
         buffers, doubts = recorder.buffers, recorder.doubts
         try:
+            if recorder.target and is_method:
+                found = misspelt(type(args[0]).__name__, name, recorder.target.sdk)
+                refuse_spelling(found, is_new=bool(found and found.releases.first > V0_6))
             result = function(*args, **kwargs)
         except KernelError as error:
             recorder.doubts = doubts  # the kernel may catch this, and try another way

@@ -1,4 +1,4 @@
-"""The vendor's API, as SDK 0.4 to 0.8 spell it, in terms of the language. It holds no hardware rule."""
+"""The vendor's API, as any release spells it, in terms of the language. It holds no hardware rule."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from rngd_jit import language
 from rngd_jit.dtypes import DType
 from rngd_jit.errors import located
 from rngd_jit.language import DmTensor, HbmTensor, TrfTensor, VrfTensor
+from rngd_jit.language.recorder import active, refuse_spelling
 from rngd_jit.language.stream import TuTensor
 from rngd_jit.mapping import Mapping, Padding, m
 from rngd_jit.origin import calling
@@ -19,59 +20,11 @@ from rngd_jit.rust import counters, older, scalars
 from rngd_jit.rust.scalars import DTYPES, Scalar
 from rngd_jit.rust.syntax import Node
 from rngd_jit.rust.values import SLOTS, Compound, Record, Type, argument, constant_of, describe, known, plain
+from rngd_jit.sdk import calls, spellings
 
 QUEUES = ("main", "sub", "tdma", "pdma")
 VIEWS = ("view", "view_mut")
 
-# Each step's type arguments in the vendor's order, by the language's names for them. `_` is one that a value
-# fixes, and `|` parts the spellings of different SDKs. A step that is not here has none to pass on.
-_GENERICS = {
-    "HbmTensor.to_dm": "cluster slice element",
-    "HbmTensor.to_hbm": "_ element",
-    "HbmTensor.reshape": "chip element",
-    "DmTensor.to_dm": "slice element | chip cluster slice element",
-    "DmTensor.to_hbm": "element",
-    "DmTensor.reshape": "chip cluster slice element",
-    "to_dm_pcopy": "slice element",
-    "tile": "index length element",
-    "chip_tile": "index length chip",
-    "cluster_tile": "index length cluster",
-    "slice_tile": "index length slice",
-    "pad": "element",
-    "unpad": "element",
-    "dma_gather_scaled": "cluster slice element _",
-    "dma_gather_unscaled": "_ _ _ cluster slice element",
-    "dma_scatter": "key _ _",
-    "parallel_copy_cluster_slice": "_ axis sliced element _ _ _ _ _",
-    "parallel_copy_chip_slice": "_ axis sliced element _ _ _ _ _",
-    "begin_interleaved": "axis _ _ _ _ _",
-    "fetch": "time packet",
-    "fetch_table_lookup": "dtype",
-    "fetch_cast": "dtype",
-    "fetch_zero_point_sub": "dtype",
-    "switch": "slice time",
-    "collect": "time packet",
-    "to_trf": "lane element",
-    "to_vrf": "element",
-    "contract_outer": "time packet _ _ _ | time packet _ _",
-    "contract_packet": "packet",
-    "contract_time": "time",
-    "contract_lane": "time packet",
-    "vector_intra_slice_unzip": "axis _ time | axis time",
-    "vector_narrow_split": "time packet",
-    "vector_narrow_trim": "packet",
-    "vector_widen_concat": "time packet",
-    "vector_widen_pad": "packet",
-    "vector_intra_slice_reduce": "axis time packet",
-    "vector_inter_slice_reduce": "slice time",
-    "vector_reinterpret": "dtype",
-    "cast": "dtype packet",
-    "transpose": "time packet",
-    "commit_trim": "packet",
-    "commit_cast": "dtype",
-    "commit_cast_relu": "dtype",
-    "commit": "element",
-}
 # The language has defaults for these, where Rust has only what it can infer.
 _NO_DEFAULT = {"commit", "commit_trim", "to_trf", "to_vrf"}
 _TENSORS = {kind.__name__: kind for kind in (HbmTensor, DmTensor, TrfTensor, VrfTensor)}
@@ -126,6 +79,13 @@ def constant(path: tuple[str, ...]) -> Any:
         return None
     found = getattr(getattr(language, owner), name + "_" * (name in ("True", "False")), None)
     return found if _is_ours(found) else None
+
+
+def check_spelling(name: str, node: Node, owner: str = "") -> None:
+    """Holds a type's or a function's name to the release of the kernel that is being traced."""
+    if (recorder := active()) and recorder.sdk:
+        with located(node.location):
+            refuse_spelling(spellings.misspelt(owner, name, recorder.sdk))
 
 
 def variants(path: tuple[str, ...]) -> list[str]:
@@ -227,6 +187,7 @@ def tensor_function(kind: Compound, name: str, expected: Type, node: Node) -> An
         return Scalar(slots(kind, None, name, node)["dtype"].nbytes(whole_mapping(kind, node).size), "usize")
     if name not in ("new", "from_addr") or kind.head is TuTensor:
         raise node.unsupported(f"the function `{node.brief}`")
+    check_spelling(name, node, kind.head.__name__)
     return call(kind.head.new, (), slots(kind, expected, name, node), node)
 
 
@@ -241,29 +202,32 @@ def step(receiver: Any, node: Node, generics: Sequence[Type], values: list[Any],
     integer = receiver.dtype.name if node.text == "memset" and isinstance(receiver, DmTensor) else None
     with located(node.location):
         name, values = older.step(node.text, _lowered(values, integer or integer_kind(node.text), node))
-    function: Any = getattr(type(receiver), name, None)
+    owner, function = type(receiver).__name__, getattr(type(receiver), name, None)
+    if name in spellings.UNRELEASED:
+        raise node.error(spellings.unreleased(name))
+    if name != node.text:
+        check_spelling(node.text, node)
     if name.startswith("_") or name in ("probe", "span", "new") or not inspect.isfunction(function):
-        if isinstance(receiver, TuTensor) and (name in _GENERICS or name.startswith(("vector_", "commit"))):
+        if isinstance(receiver, TuTensor) and (
+            calls.is_listed(name) or name.startswith(("vector_", "commit"))
+        ):
             with located(node.location):
                 getattr(receiver, name)  # the language says which steps may follow
-        raise node.unsupported(f"the method `{name}` of a {type(receiver).__name__}")
-    table = _GENERICS.get(f"{type(receiver).__name__}.{name}") or _GENERICS.get(name)
-    named = {}
-    if table:
-        spellings = [each.split() for each in table.split("|")]
-        order = next((each for each in spellings if len(each) == len(generics)), None)
-        if generics and order is None:
-            raise node.error(f"`{name}` takes {len(spellings[0])} type arguments, not {len(generics)}")
-        given = dict(zip(order or (), map(known, generics), strict=True))
-        for slot in dict.fromkeys(each for spelling in spellings for each in spelling if each != "_"):
-            kind = given[slot] if given.get(slot) is not None else argument(expected, slot)
-            if kind is not None:
-                named[slot] = _checked(name, slot, kind, node)
-            elif (
-                name in _NO_DEFAULT
-                or _signature(function).parameters[slot].default is inspect.Parameter.empty
-            ):
-                raise _not_inferred(name, slot, node)
+        raise node.unsupported(f"the method `{name}` of a {owner}")
+    orders = [each.types.split() for each in calls.forms(owner, name)]
+    order = next((each for each in orders if len(each) == len(generics)), None)
+    if generics and order is None and any(orders):
+        raise node.error(f"`{name}` takes {len(orders[0])} type arguments, not {len(generics)}")
+    if generics and (recorder := active()) and recorder.sdk:
+        with located(node.location):
+            refuse_spelling(spellings.miscounted(owner, name, len(generics), recorder.sdk))
+    given, named = dict(zip(order or (), map(known, generics), strict=False)), {}
+    for slot in dict.fromkeys(slot for each in orders for slot in each if not slot.startswith("_")):
+        kind = given[slot] if given.get(slot) is not None else argument(expected, slot)
+        if kind is not None:
+            named[slot] = _checked(name, slot, kind, node)
+        elif name in _NO_DEFAULT or _signature(function).parameters[slot].default is inspect.Parameter.empty:
+            raise _not_inferred(name, slot, node)
     return call(function, [receiver, *values], named, node)
 
 

@@ -117,6 +117,8 @@ class Evaluator(Methods):
         path, value = found.path, None
         if not found.is_foreign:
             value = api.constant(path)
+            if value is not None and len(path) > 1:
+                api.check_spelling(path[-2], node)
             value = library.lookup(path, node) if value is None else value
         if value is None:
             raise self.unknown("name", found, node, env.scope)

@@ -10,8 +10,7 @@ import attrs
 from rngd_jit.errors import ConstraintError
 from rngd_jit.language import GroupId, Stash, TagGuard
 from rngd_jit.language.vector.branch import VeOperandBuilder, is_register
-
-_ADDRESSED = ("to_dm", "to_hbm", "to_dm_pcopy", "dma_gather_scaled", "to_trf", "to_vrf", "commit")
+from rngd_jit.sdk.spellings import ADDRESSED
 
 
 class Marker(enum.Enum):
@@ -58,7 +57,7 @@ TYPES = {*RENAMED, *(spelling.partition("::")[0] for spelling in SPELLINGS)}
 
 def step(name: str, values: list[Any]) -> tuple[str, list[Any]]:
     """The language's name and arguments for a call of a method."""
-    if name.endswith("_at") and name.removesuffix("_at") in _ADDRESSED:
+    if name.endswith("_at") and name.removesuffix("_at") in ADDRESSED:
         return name.removesuffix("_at"), values[:-1]
     if name == "commit_cast" and values in ([Marker.Plain], [Marker.Relu]):
         return name + "_relu" * (values[0] is Marker.Relu), []

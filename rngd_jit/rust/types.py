@@ -175,6 +175,7 @@ class Types(abc.ABC):
             if name in mappings.CONSTRUCTORS:
                 return mappings.constructed(name, given, node)
             if name in ("Context", "Device"):
+                api.check_spelling(name, node)
                 return CONTEXT
             if api.is_opaque_type(name):
                 return None
