@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -44,11 +44,11 @@ class Side(NamedTuple):
         return cls(profile.title, figures, profile.work)
 
     @classmethod
-    def of_kernel(cls, kernel: Kernel, model: str | Model) -> Side:
-        profile = KernelAnalysis(kernel, model)
+    def of_kernel(cls, kernel: Kernel, model: str | Model, scalars: Mapping[str, int] | None = None) -> Side:
+        profile = KernelAnalysis(kernel, model, scalars)
         _, like, work, _ = cls.of_file(timing_of(schedule_of(profile), profile.timing.kernel))
         figures = attrs.evolve(
-            figures_of(kernel, model),
+            figures_of(kernel, model, scalars),
             instructions=like.instructions,
             busy=like.busy,
             peak_bytes=like.peak_bytes,

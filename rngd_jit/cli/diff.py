@@ -34,6 +34,7 @@ def diff(
     after: After = None,
     features: options.Features = None,
     model: options.ModelIfGiven = None,
+    scalars: options.Scalars = None,
     as_json: options.Json = False,
 ) -> None:
     """Show the instructions, cycles and memory that differ between two kernels or schedule files."""
@@ -52,7 +53,7 @@ def diff(
         options.refuse_for_schedule(other or kernel, after=after)
     files = [spec for spec in (kernel, other or kernel) if options.is_schedule(spec)]
     if len(files) == 2:
-        options.refuse_for_schedule(kernel, set=settings, features=features)
+        options.refuse_for_schedule(kernel, set=settings, features=features, scalar=scalars)
     if files and any(len(values) > 1 for values in grid.values()):
         raise UsageError(f"--set takes one value for each name here, since {files[0]} is a schedule file")
     if other is None and old == new:
@@ -71,5 +72,6 @@ def diff(
         )
         for spec, values in sides
     ]
-    result = comparing.diff(kernels[0], kernels[1], model=model.value if model else schedules.DEFAULT_MODEL)
+    chosen = model.value if model else schedules.DEFAULT_MODEL
+    result = comparing.diff(kernels[0], kernels[1], model=chosen, scalars=options.parse_scalars(scalars))
     typer.echo(json.dumps(result.as_json(), indent=2) if as_json else str(result))

@@ -12,6 +12,8 @@ from rngd_jit.errors import ArgumentError, UsageError
 if TYPE_CHECKING:
     from rngd_jit.runtime import Kernel
 
+_TRUTHS = {"true": True, "false": False}
+
 
 class ModelName(enum.StrEnum):
     silicon = enum.auto()
@@ -69,17 +71,23 @@ def refuse_for_schedule(spec: str, **given: object) -> None:
             raise UsageError(f"--{name} is for a kernel, and {spec} is a schedule file")
 
 
-def scalars(given: list[str] | None, kernel: Kernel) -> dict[str, int]:
+def parse_scalars(given: list[str] | None) -> dict[str, int]:
     values = {}
     for text in given or ():
         name, _, number = text.partition("=")
         if name in values:
             raise UsageError(f"--scalar {name} is given twice")
         try:
-            values[name] = int(number)
+            values[name] = _TRUTHS[number.lower()] if number.lower() in _TRUTHS else int(number)
         except ValueError:
-            raise UsageError(f"--scalar takes NAME=NUMBER, such as live=3, not {text!r}") from None
-    compiled = kernel._compiled
+            raise UsageError(
+                f"--scalar takes NAME=NUMBER, such as live=3, or for a bool true or false, not {text!r}"
+            ) from None
+    return values
+
+
+def scalars(given: list[str] | None, kernel: Kernel) -> dict[str, int]:
+    values, compiled = parse_scalars(given), kernel._compiled
     try:
         return dict(compiled.scalars(values))
     except ArgumentError as error:

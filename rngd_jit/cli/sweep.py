@@ -66,6 +66,7 @@ def sweep(
     jobs: Jobs = None,
     scheduler: Scheduler = None,
     model: options.Model = options.ModelName.silicon,
+    scalars: options.Scalars = None,
     as_json: options.Json = False,
 ) -> None:
     """Estimate a kernel at every combination of the --set lists, and rank them. No data is needed."""
@@ -75,7 +76,7 @@ def sweep(
     from rngd_jit.reports import sweep as sweep_report
     from rngd_jit.tools import loading, sweeping
 
-    grid = loading.parse_grid(settings)
+    grid, numbers = loading.parse_grid(settings), options.parse_scalars(scalars)
     if csv:
         files.check_target(csv)
     if plot:
@@ -87,6 +88,7 @@ def sweep(
             kernel,
             grid,
             model=model.value,
+            scalars=numbers,
             by=by.value if by else None,
             jobs=jobs,
             scheduler=scheduler,

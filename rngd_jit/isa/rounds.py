@@ -21,6 +21,10 @@ _WIDEST = 1 << 31
 """Operands this large could overflow 64 bits, so they are worked on as Python's integers."""
 
 
+def _is_wide(values: Integers) -> bool:
+    return bool(values.max(initial=0) >= _WIDEST or values.min(initial=0) <= -_WIDEST)
+
+
 @attrs.frozen(eq=False)
 class Rounds:
     """`count` rounds, in order, with each counter's value in each."""
@@ -62,14 +66,14 @@ class Rounds:
     def _value(self, value: Int) -> Any:
         if isinstance(value, Arithmetic):
             left, right = np.asarray(self._value(value.left)), np.asarray(self._value(value.right))
-            if any(np.abs(side).max(initial=0) >= _WIDEST for side in (left, right)):
+            if _is_wide(left) or _is_wide(right):
                 left, right = left.astype(object), right.astype(object)
                 right = right + (right == 0) if value.sign in ("//", "%") else right
             return index.ARITHMETIC[value.sign](left, right)
         if isinstance(value, Select):
-            return np.where(
-                self.truths(value.condition), self._value(value.then), self._value(value.otherwise)
-            )
+            arms = [np.asarray(self._value(each)) for each in (value.then, value.otherwise)]
+            then, otherwise = (each.astype(object) for each in arms) if any(map(_is_wide, arms)) else arms
+            return np.where(self.truths(value.condition), then, otherwise)
         if isinstance(value, Scalar):
             return self.scalars[value.name]
         return self.counters[value] if isinstance(value, Counter) else value

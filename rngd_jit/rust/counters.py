@@ -9,7 +9,7 @@ from __future__ import annotations
 from itertools import islice
 from typing import Any, NamedTuple, NoReturn
 
-from rngd_jit.errors import Location
+from rngd_jit.errors import Location, located
 from rngd_jit.isa import index
 from rngd_jit.isa.index import Counter, Int, Truth
 from rngd_jit.language import recorder
@@ -131,15 +131,16 @@ def _integers(*values: Any) -> list[Int]:
 
 
 def _require(condition: Truth, problem: str, node: Node) -> None:
-    recorder.require(condition, 0, lambda _: node.error(f"`{node.brief}` {problem}"))
+    with located(node.location):
+        recorder.require(condition, 0, lambda _: node.error(f"`{node.brief}` {problem}"))
 
 
-def _integer(number: Int, kind: object, node: Node) -> Scalar:
+def _integer(number: Int, kind: object, node: Node, problem: str = "overflows {}") -> Scalar:
     if kind is not None and not scalars.suits(0, kind):
         raise RoundsDiffer(number)
     name = None if kind is None else str(kind)
     low, high = scalars.limits(name or "i128")
-    _require((number >= low) & (number <= high), f"overflows {name or 'i128'}", node)
+    _require((number >= low) & (number <= high), problem.format(name or "i128"), node)
     return Scalar(number, name) if isinstance(number, int) else Varying(number, name)
 
 
@@ -204,7 +205,10 @@ def cast(value: Any, kind: object, node: Node) -> Scalar:
     if not isinstance(value, Varying):
         return scalars.cast(value, kind, node)
     is_truth = value.kind == "bool"
-    return _integer(index.select(value.expression, 1, 0) if is_truth else value.expression, kind or "", node)
+    number = index.select(value.expression, 1, 0) if is_truth else value.expression
+    return _integer(
+        number, kind or "", node, "would wrap around in {}, which is not emulated; guard it with `if`"
+    )
 
 
 def typed(value: Scalar, kind: str, node: Node) -> Scalar:

@@ -14,6 +14,7 @@ from rngd_jit.isa.control import For
 from rngd_jit.isa.instructions import Index, Transfer
 from rngd_jit.isa.memory import Buffer, View
 from rngd_jit.isa.program import Program
+from rngd_jit.runtime import Kernel
 from rngd_jit.runtime.layout import layout_of
 from rngd_jit.runtime.values import Array
 from rngd_jit.tools import tensor_files
@@ -90,14 +91,37 @@ def scalar_names(program: Program) -> set[str]:
     return {parameter.name for parameter in program.trace.parameters if parameter.is_scalar}
 
 
+def scalars_for(sides: Sequence[object], given: Mapping[str, int] | None) -> list[dict[str, int]]:
+    """For each kernel among `sides`, the values whose names it has. Some kernel must have each name."""
+    if not given:
+        return [{} for _ in sides]
+    if not isinstance(given, Mapping):
+        raise UsageError(f'scalars is a dict by parameter name, such as {{"live": 3}}, not {given!r}')
+    kernels = [each for each in sides if isinstance(each, Kernel)]
+    if not kernels:
+        raise UsageError("a schedule's cycles are fixed: scalars are for a kernel")
+    known = set().union(*(scalar_names(each.trace()) for each in kernels))
+
+    def own(kernel: Kernel) -> dict[str, int]:
+        others = known - scalar_names(kernel.trace())
+        return dict(kernel._compiled.scalars({name: given[name] for name in given if name not in others}))
+
+    try:
+        return [own(each) if isinstance(each, Kernel) else {} for each in sides]
+    except ArgumentError as error:
+        raise UsageError(error.message) from None
+
+
 def with_all_scalars(program: Program, given: Mapping[str, int]) -> dict[str, int]:
     """A random scalar would pick a tile outside its tensor. So one that is not given is the longest loop's
-    count, which lets every guarded round run, or if a rule forbids that, 1 or 0."""
+    count, which lets every guarded round run, or if a rule forbids that, 1 or 0. A bool is true, or else
+    false."""
     trips = [step.counter.trips for step in program if isinstance(step, For)]
-    missing = sorted(scalar_names(program) - given.keys())
+    largest = {each.name: each.view.dtype.range[-1] for each in program.trace.parameters if each.is_scalar}
+    missing = sorted(largest.keys() - given.keys())
     for number in (max(trips, default=1), 1, 0):
         with suppress(ArgumentError):
-            return _allowed(program, dict.fromkeys(missing, number) | dict(given))
+            return _allowed(program, {name: min(number, largest[name]) for name in missing} | dict(given))
     with suppress(ArgumentError):
         _allowed(program, dict(given))
         raise UsageError(

@@ -20,6 +20,7 @@ from rngd_jit.isa.memory import View
 from rngd_jit.reports.lines import paragraphs
 from rngd_jit.runtime import Device, Kernel
 from rngd_jit.runtime.arguments import host_array
+from rngd_jit.runtime.compiled import scalar_value
 from rngd_jit.runtime.layout import layout_of
 from rngd_jit.runtime.values import Array, as_array, convert
 from rngd_jit.text import printable
@@ -193,10 +194,15 @@ def _arguments(
 ) -> tuple[dict[str, Array], dict[str, str]]:
     if seed is not None and (not isinstance(seed, Integral) or seed < 0):
         raise UsageError(f"a seed is a whole number of at least 0, not {seed!r}")
-    views = {parameter.name: parameter.view for parameter in kernel.trace().trace.parameters}
+    parameters = {parameter.name: parameter for parameter in kernel.trace().trace.parameters}
+    views = {name: parameter.view for name, parameter in parameters.items()}
     arrays, origins = {}, dict.fromkeys(views, f"random, seed {seed or 0}")
     for name, (value, origin) in _gather(inputs, views, "input"):
         view, what = views[name], f"input `{name}`, from {origin},"
+        if parameters[name].is_scalar and value.size == 1:
+            arrays[name] = np.array(scalar_value(parameters[name], value.item()), view.dtype.numpy)
+            origins[name] = origin
+            continue
         array = host_array(value, view, what, kernel._compiled.signature.sees_unit_axis)
         arrays[name], origins[name] = convert(array, view.dtype, what).reshape(layout_of(view).shape), origin
     tensors_given = arrays.keys() - scalar_names(kernel.trace())

@@ -20,6 +20,7 @@ from rngd_jit.reports.sweep import ORDERS, Point, Sweep
 from rngd_jit.rust import feature_names
 from rngd_jit.timing import MODELS, Model, model_named
 from rngd_jit.tools import loading, workers
+from rngd_jit.tools.inputs import scalars_for
 
 MAX_POINTS = 1 << 20
 LOST = "the process that worked on this point died; it may have run out of memory"
@@ -42,12 +43,18 @@ def _resolve(named: _Named) -> Callable[..., object]:
     return loading.find(named.spec, named.text, named.folder, named.features)
 
 
-def _evaluate(maker: _Named | Callable[..., object], model: str | Model, settings: dict[str, Any]) -> Point:
+def _evaluate(
+    maker: _Named | Callable[..., object],
+    model: str | Model,
+    scalars: Mapping[str, int] | None,
+    settings: dict[str, Any],
+) -> Point:
     function = _resolve(maker) if isinstance(maker, _Named) else maker
     with _ONE_AT_A_TIME, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", KernelWarning)
         try:
-            figures = figures_of(loading.build(function, settings), model)
+            kernel = loading.build(function, settings)
+            figures = figures_of(kernel, model, scalars_for([kernel], scalars)[0])
         except KernelError as error:
             place = (
                 ""
@@ -66,6 +73,7 @@ def sweep(
     grid: Mapping[str, Iterable[object]],
     *,
     model: str | Model = "silicon",
+    scalars: Mapping[str, int] | None = None,
     by: str | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -76,6 +84,7 @@ def sweep(
 
     Args:
         factory: A function that returns a kernel, or its name as `file.py:name` or `package.module:name`.
+        scalars: Values of `HbmScalar` parameters, at every point. All work that others guard is counted.
         by: `cycles`, `mac_per_ns` or `dm`. By default MAC/ns, or cycles unless every point multiplies.
         jobs: The processes to use, by default one for each core. With 1 everything runs in this one.
         scheduler: The address of a Dask scheduler, to use instead of this computer.
@@ -93,7 +102,7 @@ def sweep(
     maker, function = _portable(factory, features)
     loading.check_names(function, list(grid))
 
-    evaluate = partial(_evaluate, maker, model)
+    evaluate = partial(_evaluate, maker, model, scalars)
     answers = (
         workers.on_cores(evaluate, combinations, jobs)
         if scheduler is None

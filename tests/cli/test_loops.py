@@ -114,3 +114,37 @@ def test_a_scalar_outside_its_tensor_names_the_line(command):
 
 def test_run_asks_for_a_scalar_that_it_cannot_guess():
     assert "add --scalar end=NUMBER" in refusal(2, "run", BEFORE)
+
+
+def test_diff_gives_a_scalar_to_each_kernel_that_has_it(tmp_path):
+    cycles = paging.live_pages.estimate(scalars={"live": 2}).cycles
+    found = json.loads(report("diff", EVERY, LIVE, "--scalar", "live=2", "--json"))
+    assert (found["before"]["cycles"], found["after"]["cycles"]) == (
+        paging.every_page.estimate().cycles,
+        cycles,
+    )
+    assert "no HbmScalar parameter 'alive'" in refusal(2, "diff", EVERY, LIVE, "--scalar", "alive=2")
+    assert "a whole number" in refusal(2, "diff", EVERY, LIVE, "--scalar", "live=true")
+    schedule = tmp_path / "schedule.json"
+    report("profile", LIVE, "--schedule", schedule)
+    found = json.loads(report("diff", LIVE, schedule, "--scalar", "live=2", "--model", "silicon", "--json"))
+    assert found["before"]["cycles"] == cycles
+    assert "--scalar is for a kernel" in refusal(2, "diff", schedule, schedule, "--scalar", "live=2")
+
+
+def test_sweep_gives_a_scalar_to_every_point(tmp_path):
+    file = tmp_path / "factory.py"
+    file.write_text("from tests import paging\ndef pages(name): return getattr(paging, name)\n")
+    grid = "--set", "name=live_pages,every_page", "--jobs", "1", "--json"
+    live, every = json.loads(report("sweep", f"{file}:pages", *grid, "--scalar", "live=2"))
+    assert live["cycles"] == paging.live_pages.estimate(scalars={"live": 2}).cycles
+    assert every["reason"] == "every_page has no HbmScalar parameter 'live'; it has none"
+
+
+def test_a_bool_is_given_as_a_word():
+    either = f"{Path(paging.__file__).parent}/runtime/test_scalars.py:either"
+    runs = (
+        json.loads(report("profile", either, f"--scalar=first={each}", "--json"))
+        for each in ("true", "False")
+    )
+    assert [[span["kind"] for span in run["spans"]].count("store") for run in runs] == [1, 2]

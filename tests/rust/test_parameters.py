@@ -107,3 +107,43 @@ def test_a_scalar_picks_a_tile_inside_its_tensor(tmp_path):
     assert copied(kernel, 12) == [2]
     with pytest.raises(ArgumentError, match="given=14"):
         copied(kernel, 14)
+
+
+LIMITS = {"i32": np.int32, "u32": np.uint32, "i64": np.int64, "u64": np.uint64, "usize": np.uint64}
+
+
+@pytest.mark.parametrize("target", LIMITS)
+@pytest.mark.parametrize("source", LIMITS)
+def test_a_cast_keeps_the_value_or_the_launch_is_refused(tmp_path, source, target):
+    kernel = with_scalar(tmp_path, source, f"if n as {target} > 2 {{ copy(device, x, out, 1); }}")
+    ends = np.iinfo(LIMITS[source])
+    for value in {ends.min, ends.max, 3, min(ends.max, 2**32 + 1), max(ends.min, -1)}:
+        if (rusts := int(np.array(value, LIMITS[source]).astype(LIMITS[target]))) == value:
+            assert copied(kernel, value) == [1] * (rusts > 2)
+        else:
+            with pytest.raises(ArgumentError, match=f"would wrap around in {target}") as caught:
+                copied(kernel, value)
+            assert caught.value.location.line == line_of(tmp_path / "src" / "lib.rs", HERE)
+
+
+def test_a_guarded_cast_is_not_refused(tmp_path):
+    kernel = with_scalar(
+        tmp_path, "i32", "if n >= 0 && (n as usize) < 4 { copy(device, x, out, n as usize); }"
+    )
+    assert [copied(kernel, n) for n in (-1, 2, 4)] == [[], [2], []]
+
+
+@pytest.mark.parametrize(
+    ("kind", "start", "good", "bad"),
+    [
+        ("i64", "(n - 1) % 4", 7, -(2**63)),
+        ("u64", "(n + 2) % 4", 2**64 - 4, 2**64 - 2),
+        ("u64", "n.min(u64::MAX - 1) % 4 + 1 / n", 2**64 - 1, 0),
+        ("u32", "(n * 2) % 4", 2**31 - 1, 2**31),
+    ],
+)
+def test_arithmetic_that_would_panic_refuses_the_launch(tmp_path, kind, start, good, bad):
+    kernel = with_scalar(tmp_path, kind, f"copy(device, x, out, ({start}) as usize);")
+    assert copied(kernel, good) == [2]
+    with pytest.raises(ArgumentError, match=r"overflows|divides by zero"):
+        copied(kernel, bad)
