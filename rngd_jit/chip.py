@@ -53,6 +53,7 @@ SEQUENCER_LOOPS = 8
 SEQUENCER_STEPS = 65_536
 TABLE_BYTES = 512  # assumed: the fetch adapter holds one table, of 256 bf16
 BITMAP_BYTES = 8 << 10  # assumed: the switch holds one bitmap, with a bit for each two slices of a cluster
+FETCH_BASE_BYTES = 8  # assumed: a slice holds one lifted base, for Main and Sub together
 SPM_INDEX_BYTES = 4 << 10  # a PE's room for the index of an unscaled gather
 
 

@@ -23,6 +23,7 @@ ALIGNMENTS = {
     # Each holds one configuration at a time.
     Memory.TABLE: (chip.TABLE_BYTES,),
     Memory.BITMAP: (chip.BITMAP_BYTES,),
+    Memory.BASE: (chip.FETCH_BASE_BYTES,),
 }
 """For each memory, from the alignment that is preferred to the one that is required."""
 

@@ -9,9 +9,9 @@ import attrs
 
 from rngd_jit.dtypes import i8
 from rngd_jit.isa import control, index
-from rngd_jit.isa.instructions import Instruction, Memset, Pass, Preparation, Setup, Transfer
+from rngd_jit.isa.instructions import Instruction, Memset, Pass, Preparation, Queue, Setup, Transfer
 from rngd_jit.isa.memory import Buffer, Memory, View
-from rngd_jit.isa.stages import Adapt, Adapter, Switch
+from rngd_jit.isa.stages import Adapt, Adapter, Lift, Switch
 from rngd_jit.isa.switch_config import CustomBroadcastConfig
 from rngd_jit.isa.trace import Probe, Trace
 from rngd_jit.mapping import m
@@ -142,21 +142,32 @@ class _Lowering:
         self.instructions.append(instruction)
 
     def _configuration(self, flow: Pass, step: Step) -> tuple[View, ...]:
-        """Issues the loads of the table and the bitmap that a pass needs."""
+        """Issues the loads of the table, the bitmap and the bases that a pass needs."""
         needs = []
         for stage in flow.stages:
             if type(stage) is Adapt and stage.adapter is Adapter.table_lookup:
                 staged = self._setup(step, Preparation.TableLoad, Memory.STAGING, flow.slices)
-                needs.append(self._setup(step, Preparation.TableStore, Memory.TABLE, flow.slices, staged))
+                needs.append(
+                    self._setup(step, Preparation.TableStore, Memory.TABLE, flow.slices, staged, queue="sub")
+                )
             elif type(stage) is Switch and isinstance(stage.config, CustomBroadcastConfig):
                 needs.append(self._setup(step, Preparation.BitmapLoad, Memory.BITMAP, flow.slices))
+            elif type(stage) is Lift and stage.dimension == "slice":
+                offsets = self._setup(step, Preparation.BaseLoad, Memory.STAGING, flow.slices)
+                bases = self._setup(
+                    step, Preparation.BaseAdd, Memory.STAGING, flow.slices, offsets, queue=flow.queue
+                )
+                needs.append(
+                    self._setup(step, Preparation.BaseStore, Memory.BASE, flow.slices, bases, queue="sub")
+                )
         return tuple(needs)
 
-    def _setup(self, step: Step, work: Preparation, memory: Memory, units: int, *needs: View) -> View:
+    def _setup(
+        self, step: Step, work: Preparation, memory: Memory, units: int, *needs: View, queue: Queue = "dma"
+    ) -> View:
         place = self._at(step)
         buffer = Buffer(next(self._numbers), memory, memory.capacity, memory.prefix, place["location"])
         target = View(buffer, i8, m[1], m[1])
-        queue: Any = "sub" if work is Preparation.TableStore else "dma"
         self.instructions.append(
             Setup(**place, queue=queue, needs=needs, work=work, target=target, units=units)
         )

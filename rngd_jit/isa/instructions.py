@@ -168,6 +168,9 @@ class Preparation(enum.Enum):
     TableLoad = "load a lookup's table"
     TableStore = "store the table in the fetch adapter"
     BitmapLoad = "load the switch's bitmap"
+    BaseLoad = "load a slice lift's offsets"
+    BaseAdd = "add the tensor's address to the offsets"
+    BaseStore = "store each slice's base in the fetch engine"
     ScalarLoad = "load a runtime scalar"
 
 

@@ -179,6 +179,8 @@ class Listing:
                 access = instruction.sources[0].dtype.nbytes(stage.access)
                 pair = f" interleave={stage.interleave}" if stage.interleave else ""
                 return f"fetch {_stream(stage.time, stage.packet)} read={stage.nest} access={access}B{pair}"
+            case stages.Lift():
+                return f"{stage.dimension}_lift space=[{stage.space}] bases={stage.bases}"
             case stages.Adapt():
                 zero_point = f" zero_point={stage.zero_point}" if stage.zero_point else ""
                 return f"{stage.adapter} {stage.dtype}{zero_point}"

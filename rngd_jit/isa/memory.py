@@ -29,6 +29,8 @@ class Memory(enum.Enum):
     """The fetch adapter's."""
     BITMAP = "bitmap", chip.BITMAP_BYTES
     """The switch's."""
+    BASE = "base", chip.FETCH_BASE_BYTES
+    """Where the fetch engine starts to read, under a slice lift."""
     STAGING = "staged", chip.SPM_INDEX_BYTES
     """Where a table or a runtime scalar waits to be used. It is too little to be given an address."""
 

@@ -6,6 +6,7 @@ Stages are values. Two are equal if they do the same work, whichever buffers the
 from __future__ import annotations
 
 import enum
+from typing import Literal
 
 import attrs
 
@@ -33,6 +34,19 @@ class Fetch:
     """The elements in one read."""
     interleave: Axis | None = None
     """The axis that alternates between the pass's two sources."""
+
+
+Dimension = Literal["chip", "cluster", "slice"]
+
+
+@attrs.frozen(cache_hash=True)
+class Lift:
+    """Replicas start the fetch at different offsets. `Fetch` has the time that is left."""
+
+    dimension: Dimension
+    space: Mapping
+    bases: Nest
+    """Loops over `space`, whose strides give each slice's offset in its own DM, with any earlier lift's."""
 
 
 class Adapter(enum.StrEnum):
@@ -126,4 +140,4 @@ class Write:
     """The elements in one write."""
 
 
-Stage = Fetch | Adapt | Switch | Collect | Contract | VectorInit | VectorStage | Transpose | Write
+Stage = Fetch | Lift | Adapt | Switch | Collect | Contract | VectorInit | VectorStage | Transpose | Write

@@ -6,13 +6,14 @@ from math import gcd
 
 from rngd_jit import chip
 from rngd_jit.errors import ConstraintError, MappingError
-from rngd_jit.isa.stages import Fetch
+from rngd_jit.isa.stages import Dimension, Fetch
 from rngd_jit.language.checks import (
     check_aligned,
     check_distinct,
     check_reachable,
     contiguous,
     every_position,
+    given_mapping,
     in_bytes,
     round_up,
     sequenced,
@@ -23,6 +24,7 @@ from rngd_jit.language.fetch_adapter import (
     CanApplyFetchTableLookup,
     CanApplyFetchZeroPointSub,
 )
+from rngd_jit.language.lift import lifted
 from rngd_jit.language.stream import Stream, TuTensor, by_shape
 from rngd_jit.language.switch import CanApplySwitch
 from rngd_jit.mapping import Axis, Mapping, MappingLike, Nest, as_mapping, digits, padding_advice, spelling
@@ -32,10 +34,40 @@ from rngd_jit.mapping.terms import symbols
 _WHOLE_BYTES, _EVEN_ROWS = "each stride and offset of a fetch", "pad the rows to an even length"
 
 
-class FetchTensor(
+class FetchSliceLiftTensor(
     CanApplyFetchTableLookup, CanApplyFetchCast, CanApplyFetchZeroPointSub, CanApplySwitch, CanApplyCollect
 ):
+    """Packets that each slice read from its own offset."""
+
+
+class FetchClusterLiftTensor(FetchSliceLiftTensor):
+    """Packets that each cluster read from its own offset."""
+
+    def fetch_slice_lift(self, slice: MappingLike, time: MappingLike | None = None) -> FetchSliceLiftTensor:
+        """Shares steps of time among slices that hold the same cells, so that each reads only its own part.
+
+        `slice` has digits of time in place of bare numbers, and `time` the rest. No cell moves, but each
+        slice's offset must first be loaded, added to the tensor's address and stored.
+        """
+        return FetchSliceLiftTensor(_lift(self._stream, "slice", slice, time))
+
+
+class FetchChipLiftTensor(FetchClusterLiftTensor):
+    """Packets that each chip read from its own offset."""
+
+    def fetch_cluster_lift(
+        self, cluster: MappingLike, time: MappingLike | None = None
+    ) -> FetchClusterLiftTensor:
+        """`fetch_slice_lift` for clusters. It needs no setup."""
+        return FetchClusterLiftTensor(_lift(self._stream, "cluster", cluster, time))
+
+
+class FetchTensor(FetchChipLiftTensor):
     """Packets as the fetch sequencer read them."""
+
+    def fetch_chip_lift(self, chip: MappingLike, time: MappingLike | None = None) -> FetchChipLiftTensor:
+        """`fetch_slice_lift` for chips. It needs no setup."""
+        return FetchChipLiftTensor(_lift(self._stream, "chip", chip, time))
 
 
 class BeginTensor(TuTensor):
@@ -63,9 +95,22 @@ class BeginTensor(TuTensor):
 
 @by_shape
 def _fetch(begun: Stream, time: Mapping, packet: Mapping, interleave: Axis | None) -> Fetch:
-    stream, source = begun.then(time=time, packet=packet), begun.sources[0]
+    stream = begun.then(time=time, packet=packet)
     check_distinct(stream.terms, "the stream")
     _check_all_read(stream)
+    return _sequence(stream, interleave)
+
+
+def _lift(stream: Stream, dimension: Dimension, new: MappingLike, time: MappingLike | None) -> Stream:
+    """A lift is part of the read, so the sequencer gets new loops."""
+    stream = lifted(stream, dimension, as_mapping(new), given_mapping(time))
+    fetch, *lifts = stream.stages
+    assert isinstance(fetch, Fetch)
+    return stream._replace(stages=(_sequence(stream, fetch.interleave), *lifts))
+
+
+def _sequence(stream: Stream, interleave: Axis | None) -> Fetch:
+    time, packet, source = stream.time, stream.packet, stream.sources[0]
     if interleave and digits.missing(interleave.terms, time.terms):
         raise MappingError(
             f"an interleaved fetch takes whole packets from each tensor in turn, so {interleave} "

@@ -131,7 +131,12 @@ class Encoder:
 
     def own_port(self, stored: Stored, advance: int = 0) -> Port:
         """Each slice's own part."""
-        origins = _table(Grid(((self.slices, 1),), 0), self.slices, (stored.pitch,), 0)
+        return self._port(stored, self._own_origins(stored), advance)
+
+    def _own_origins(self, stored: Stored) -> NDArray[np.int64]:
+        return _table(Grid(((self.slices, 1),), 0), self.slices, (stored.pitch,), 0)
+
+    def _port(self, stored: Stored, origins: NDArray[np.int64], advance: int) -> Port:
         return (*stored.place[:3], stored.bits, self.keep(origins), stored.start, advance)
 
     def fixed_port(self, place: Place) -> Port:
@@ -142,10 +147,13 @@ class Encoder:
 
     def port(self, stored: Stored, grid: Grid, strides: Sequence[int], advance: int = 0) -> Port:
         """The part that each slice of a grid works on, given the strides of the grid's loops."""
-        if not stored.unit:
-            return self.own_port(stored, advance)
-        origins = self.keep(self._origins(stored, grid, strides))
-        return (*stored.place[:3], stored.bits, origins, stored.start, advance)
+        if stored.unit:
+            origins = self._origins(stored, grid, strides)
+        elif stored.is_lifted:
+            origins = self._own_origins(stored) + _table(grid, self.slices, tuple(strides), 0)
+        else:
+            origins = self._own_origins(stored)
+        return self._port(stored, origins, advance)
 
     def proved_port(
         self, stored: Stored, nest: Nest, side: int, driver: Stored, run: int, advance: int = 0

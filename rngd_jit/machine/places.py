@@ -59,6 +59,8 @@ class Stored(NamedTuple):
     start: int = 0
     unit: int = 0
     """The stride that stands for one slice or chip in nests, if other slices read it. Otherwise 0."""
+    is_lifted: bool = False
+    """Whether a nest's loops over slices give each an offset in its own part."""
 
     @property
     def layout(self) -> Layout:

@@ -15,7 +15,7 @@ from rngd_jit.machine.flow import Flow
 from rngd_jit.machine.places import Stored
 from rngd_jit.machine.transpose import transpose
 from rngd_jit.machine.vector import VectorEngine
-from rngd_jit.mapping import Level
+from rngd_jit.mapping import Level, walk
 from rngd_jit.mapping.terms import compact
 
 
@@ -60,9 +60,15 @@ def _fetch(encoder: Encoder, instruction: Pass, locate: Callable[[View], Stored]
     fetch, switch = instruction.stage(stages.Fetch), instruction.stage(stages.Switch)
     assert fetch
     first = instruction.sources[0]
-    space, time = (switch.space, switch.time) if switch else (first.space, fetch.time)
+    lifted = [stage.space for stage in instruction.stages if isinstance(stage, stages.Lift)]
+    read = lifted[-1] if lifted else first.space
+    space, time = (switch.space, switch.time) if switch else (read, fetch.time)
     flow = Flow(encoder, first.dtype, space.terms, first.shift, time.terms, fetch.packet.terms)
     sources = [locate(view)._replace(unit=SLICE_STRIDE if switch else 0) for view in instruction.sources]
+    if lifted:
+        sources = [
+            _from_own_bases(flow, source._replace(space=read.terms, is_lifted=True)) for source in sources
+        ]
     unzip = instruction.stage(vector.Unzip)
     unzipped_at_once = unzip and unzip.axis == fetch.interleave and not instruction.stage(stages.Contract)
     if fetch.interleave and not unzipped_at_once:
@@ -72,3 +78,13 @@ def _fetch(encoder: Encoder, instruction: Pass, locate: Callable[[View], Stored]
         sources = [both]
     flow.rest(*sources)
     return flow
+
+
+def _from_own_bases(flow: Flow, source: Stored) -> Stored:
+    """A lifted digit is in both the space and the element: it picks a slice, and an offset in that slice."""
+    target = flow.temporary((Level(compact(flow.time + flow.packet)),))
+    slices, *elements = source.layout
+    nest = walk(target.as_stream, (slices,), tuple(elements))
+    loops = tuple(loop._replace(strides=(sum(loop.strides),)) for loop in nest.loops)
+    flow.encoder.move(nest._replace(loops=loops), target, source, into_driver=True)
+    return target

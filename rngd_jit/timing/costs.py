@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from math import ceil
 
 import attrs
 
@@ -111,7 +112,14 @@ def _cost(instruction: Instruction, model: Model, topology: Topology) -> Cost:
 
 
 def _setup_cost(setup: Setup, model: Model, topology: Topology) -> Cost:
+    # Nobody has published a lift's setup, so each part is costed as the least work of its kind.
+    offsets = setup.units.bit_count() / topology.chips * chip.FETCH_BASE_BYTES
+    load = model.load_cycles + model.fan_out_cycles + ceil(offsets / model.engine_bytes_per_cycle)
+    add = model.pass_cycles + model.vector_cycles + model.commit_cycles + 1
     queues, cycles = {
+        Preparation.BaseLoad: (("dma",), load),
+        Preparation.BaseAdd: ((setup.queue, "vector"), add),
+        Preparation.BaseStore: (("sub",), model.pass_cycles + 1),
         Preparation.TableLoad: (("dma",), model.table_load_cycles),
         Preparation.TableStore: (("sub",), model.table_store_cycles),
         Preparation.BitmapLoad: (("dma", "sub"), model.bitmap_cycles),

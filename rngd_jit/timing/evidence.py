@@ -79,6 +79,9 @@ ERRORS: dict[str, dict[Mechanism, Errors]] = {
 """By model. A mechanism is left out if nobody has published a figure for it."""
 
 
+_DUMPED_SETUP = Preparation.TableLoad, Preparation.TableStore, Preparation.BitmapLoad
+
+
 def mechanism(instruction: Instruction, topology: Topology) -> Mechanism:
     match instruction:
         case Pass() if instruction.stage(Switch) or instruction.stage(Transpose):
@@ -87,7 +90,7 @@ def mechanism(instruction: Instruction, topology: Topology) -> Mechanism:
             return Mechanism.Contraction if instruction.stage(Contract) else Mechanism.Stream
         case Transfer():
             return _of_a_transfer(instruction, topology) if instruction.queue == "dma" else Mechanism.Stream
-        case Setup() if instruction.work is not Preparation.ScalarLoad:
+        case Setup() if instruction.work in _DUMPED_SETUP:
             return Mechanism.Setup
     return Mechanism.Control if isinstance(instruction, Barrier) else Mechanism.Other
 
