@@ -26,6 +26,11 @@ After = Annotated[
 ]
 
 
+def _readers(first: str, second: str) -> tuple[str, str]:
+    """The kernel in whose language each side's `--set` is read. A schedule file has none."""
+    return second if options.is_schedule(first) else first, first if options.is_schedule(second) else second
+
+
 def diff(
     kernel: options.KernelOrSchedule,
     other: Other = None,
@@ -33,6 +38,7 @@ def diff(
     before: Before = None,
     after: After = None,
     features: options.Features = None,
+    sdk: options.Sdk = None,
     model: options.ModelIfGiven = None,
     scalars: options.Scalars = None,
     as_json: options.Json = False,
@@ -41,19 +47,20 @@ def diff(
     # Imported here so that --help does not wait for them.
     from rngd_jit.tools import comparing, crates, loading, schedules
 
-    grid = loading.parse_grid(settings or ())
+    grid, second = (loading.parse_grid(settings or (), spec) for spec in _readers(kernel, other or kernel))
     for name, values in grid.items():
         if len(values) > 2:
             raise UsageError(f"--set {name} has {len(values)} values; diff takes one or two, and sweep more")
-    old = {name: values[0] for name, values in grid.items()} | loading.parse_settings(before or ())
-    new = {name: values[-1] for name, values in grid.items()} | loading.parse_settings(after or ())
+    old = {name: values[0] for name, values in grid.items()} | loading.parse_settings(before or (), kernel)
+    new = {name: values[-1] for name, values in second.items()}
+    new |= loading.parse_settings(after or (), other or kernel)
     if options.is_schedule(kernel):
         options.refuse_for_schedule(kernel, before=before)
     if options.is_schedule(other or kernel):
         options.refuse_for_schedule(other or kernel, after=after)
     files = [spec for spec in (kernel, other or kernel) if options.is_schedule(spec)]
     if len(files) == 2:
-        options.refuse_for_schedule(kernel, set=settings, features=features, scalar=scalars)
+        options.refuse_for_schedule(kernel, set=settings, features=features, sdk=sdk, scalar=scalars)
     if files and any(len(values) > 1 for values in grid.values()):
         raise UsageError(f"--set takes one value for each name here, since {files[0]} is a schedule file")
     if other is None and old == new:
@@ -68,7 +75,9 @@ def diff(
         schedules.load_schedule(spec)
         if spec in files
         else loading.build(
-            loading.find(spec, features=() if mixed and not crates.split(spec) else features or ()), values
+            loading.find(spec, features=() if mixed and not crates.split(spec) else features or ()),
+            values,
+            sdk,
         )
         for spec, values in sides
     ]

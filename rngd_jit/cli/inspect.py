@@ -29,11 +29,11 @@ Schedule = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the v
 Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the run, as .png or .svg.")]
 
 
-def _load(spec: str, settings: list[str] | None, features: list[str] | None) -> Kernel:
+def _load(spec: str, settings: list[str] | None, features: list[str] | None, sdk: str | None) -> Kernel:
     # The tools are imported late throughout, so that --help does not wait for them.
     from rngd_jit.tools.loading import load_kernel
 
-    return load_kernel(spec, settings or [], features or [])
+    return load_kernel(spec, settings or [], features or [], sdk=sdk)
 
 
 def _json(document: dict[str, Any]) -> str:
@@ -53,6 +53,7 @@ def disasm(
     kernel: options.KernelSpec,
     settings: options.Settings = None,
     features: options.Features = None,
+    sdk: options.Sdk = None,
     lineinfo: LineInfo = False,
     wrap: Wrap = None,
     output: Output = None,
@@ -61,7 +62,7 @@ def disasm(
     """List a kernel's instructions, one to a line, with their engines, addresses and loop nests."""
     from rngd_jit.reports import disassembly
 
-    loaded = _load(kernel, settings, features)
+    loaded = _load(kernel, settings, features, sdk)
     fold = not output and sys.stdout.isatty() if wrap is None else wrap
     _emit(
         _json(disassembly.as_json(loaded)) if as_json else disassembly.disasm(loaded, lineinfo, fold), output
@@ -72,6 +73,7 @@ def graph(
     kernel: options.KernelSpec,
     settings: options.Settings = None,
     features: options.Features = None,
+    sdk: options.Sdk = None,
     model: options.Model = options.ModelName.silicon,
     scalars: options.Scalars = None,
     output: Output = None,
@@ -80,7 +82,7 @@ def graph(
     """Print a kernel's dependency graph as DOT, with the critical path in red. Pipe it to `dot -Tsvg`."""
     from rngd_jit.reports import dot
 
-    loaded = _load(kernel, settings, features)
+    loaded = _load(kernel, settings, features, sdk)
     asked = loaded, model.value, options.scalars(scalars, loaded)
     streams.spell_missing_characters("xmlcharrefreplace")  # which Graphviz reads
     _emit(_json(dot.as_json(*asked)) if as_json else dot.graph(*asked), output)
@@ -90,6 +92,7 @@ def profile(
     kernel: options.KernelOrSchedule,
     settings: options.Settings = None,
     features: options.Features = None,
+    sdk: options.Sdk = None,
     model: options.ModelIfGiven = None,
     scalars: options.Scalars = None,
     full: Full = False,
@@ -108,14 +111,14 @@ def profile(
     files = []
     if options.is_schedule(kernel):
         options.refuse_for_schedule(
-            kernel, set=settings, features=features, scalar=scalars, schedule=schedule
+            kernel, set=settings, features=features, sdk=sdk, scalar=scalars, schedule=schedule
         )
         timing = schedules.load_schedule(kernel)
         if trace and trace.exists() and trace.samefile(Path(kernel).expanduser()):
             raise UsageError(f"{trace} is the schedule that is being read: name another file for --trace")
         result = profiling.profile(timing, model.value if model else schedules.DEFAULT_MODEL)
     else:
-        loaded = _load(kernel, settings, features)
+        loaded = _load(kernel, settings, features, sdk)
         result = profiling.Profile(
             loaded, (model or options.ModelName.silicon).value, options.scalars(scalars, loaded)
         )

@@ -52,10 +52,20 @@ Scalars = Annotated[
 Features = Annotated[
     list[str] | None, typer.Option(metavar="NAME,...", help="Cargo features to turn on, for Rust kernels.")
 ]
+Sdk = Annotated[
+    str | None,
+    typer.Option(
+        metavar="VERSION",
+        help="Hold the kernel to this release of furiosa-opt, such as 0.9.",
+        show_default="its own, or its crate's",
+    ),
+]
 Settings = Annotated[
     list[str] | None,
     typer.Option(
-        "--set", metavar="NAME=VALUE", help="An argument of that function: a Python literal or a dtype."
+        "--set",
+        metavar="NAME=VALUE",
+        help="An argument of that function: a Python literal or a dtype. For a generic Rust one, Rust text.",
     ),
 ]
 

@@ -31,6 +31,7 @@ def run(
     kernel: options.KernelSpec,
     settings: options.Settings = None,
     features: options.Features = None,
+    sdk: options.Sdk = None,
     inputs: Inputs = None,
     scalars: options.Scalars = None,
     seed: Seed = None,
@@ -50,7 +51,7 @@ def run(
 
     if (rtol or atol) and not expect:
         raise UsageError("--rtol and --atol are the tolerance of --expect, which is not given")
-    loaded = loading.load_kernel(kernel, settings or (), features or ())
+    loaded = loading.load_kernel(kernel, settings or (), features or (), sdk=sdk)
     if output:
         tensor_files.check_writable(output, list(running.output_views(loaded)))
     if save_inputs:
@@ -80,6 +81,7 @@ def check(
     kernel: options.KernelSpec,
     settings: options.Settings = None,
     features: options.Features = None,
+    sdk: options.Sdk = None,
     inputs: Inputs = None,
     scalars: options.Scalars = None,
     seed: Seed = None,
@@ -96,7 +98,7 @@ def check(
     from rngd_jit.tools import checking, crates, loading, running
 
     def launch(spec: str) -> running.Result:
-        loaded = loading.load_kernel(spec, settings or (), features or ())
+        loaded = loading.load_kernel(spec, settings or (), features or (), sdk=sdk)
         return running.run(
             loaded,
             inputs or (),
@@ -116,12 +118,19 @@ def check(
 
     if inputs or settings or scalars:
         raise UsageError(
-            f"--input, --scalar and --set are for one kernel: name it, as in {rust[0]}:{names[0]}"
+            f"--input, --scalar and --set are for one kernel: name it, as in {rust[0]}:{next(iter(names))}"
         )
+    if sdk is not None:  # a wrong one is no fault of each function's
+        with checking.doubts():
+            loading.target_named(sdk)
     verdicts = []
     with Tally(len(names)) as tally:
-        for name in names:
-            verdicts.append(checking.Verdict.of(name, partial(launch, f"{rust[0]}:{name}"), strict))
+        for name, generics in names.items():
+            verdicts.append(
+                checking.Verdict.of_generic(name, generics)
+                if generics
+                else checking.Verdict.of(name, partial(launch, f"{rust[0]}:{name}"), strict)
+            )
             tally.finish(name)
     _warn(dict.fromkeys(doubt for verdict in verdicts for doubt in verdict.warnings))
     document = json.dumps(checking.as_json(verdicts, model.value), indent=2)

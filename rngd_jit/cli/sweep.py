@@ -60,6 +60,7 @@ def sweep(
     kernel: options.KernelSpec,
     settings: Grid,
     features: options.Features = None,
+    sdk: options.Sdk = None,
     by: By = None,
     csv: Csv = None,
     plot: Plot = None,
@@ -76,7 +77,7 @@ def sweep(
     from rngd_jit.reports import sweep as sweep_report
     from rngd_jit.tools import loading, sweeping
 
-    grid, numbers = loading.parse_grid(settings), options.parse_scalars(scalars)
+    grid, numbers = loading.parse_grid(settings, kernel), options.parse_scalars(scalars)
     if csv:
         files.check_target(csv)
     if plot:
@@ -93,6 +94,7 @@ def sweep(
             jobs=jobs,
             scheduler=scheduler,
             features=features or (),
+            sdk=sdk,
             on_point=lambda point: tally.finish(point.label() + ("" if point.figures else ": refused")),
         )
     typer.echo(json.dumps(result.as_json(), indent=2) if as_json else str(result))

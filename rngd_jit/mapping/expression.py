@@ -130,16 +130,16 @@ class Mapping:
         named: dict[str, Mapping] = {axis.name: axis for axis in axes}
         return parse(text, named, m.__getitem__, _OPERATORS)
 
-    def __truediv__(self, size: SupportsIndex) -> Mapping:
+    def __truediv__(self, size: MappingLike) -> Mapping:
         return self._derive("/", self._divisor(size, "/"))
 
     __floordiv__ = __truediv__
 
-    def __mod__(self, size: SupportsIndex) -> Mapping:
+    def __mod__(self, size: MappingLike) -> Mapping:
         return self._derive("%", self._divisor(size, "%"))
 
-    def _divisor(self, size: SupportsIndex, sign: str) -> int:
-        size = _count(size, f"the right side of `{sign}`")
+    def _divisor(self, size: MappingLike, sign: str) -> int:
+        size = _factor(size, f"the right side of `{sign}`")
         if self.size % size:
             raise MappingError(
                 f"`{self._operand()} {sign} {size}`: {size} does not divide the {self.size} positions of "
@@ -220,6 +220,11 @@ def _count(value: Any, what: str) -> int:
     return operator.index(value)
 
 
+def _factor(value: MappingLike, what: str) -> int:
+    """To the right of an operator, a mapping stands for its size."""
+    return value.size if isinstance(value, Mapping) else _count(value, what)
+
+
 def as_mapping(value: MappingLike) -> Mapping:
     """A mapping as it is, and a bare number as a broadcast."""
     if isinstance(value, Mapping):
@@ -244,9 +249,9 @@ def axes(**sizes: SupportsIndex) -> tuple[Axis, ...]:
     return tuple(Axis(name, size) for name, size in sizes.items())
 
 
-def pad(mapping: MappingLike, size: SupportsIndex, kind: Padding = Padding.Top) -> Mapping:
+def pad(mapping: MappingLike, size: MappingLike, kind: Padding = Padding.Top) -> Mapping:
     """The vendor's `mapping # size`: adds padding up to `size` positions."""
-    mapping, size = as_mapping(mapping), _count(size, "a padded size")
+    mapping, size = as_mapping(mapping), _factor(size, "a padded size")
     if not isinstance(kind, Padding):
         raise MappingError(f"the kind of padding is Padding.Top, Padding.Zero or Padding.Bottom: {kind!r}")
     if size < mapping.size:
@@ -262,9 +267,9 @@ def padding_advice(mapping: Mapping, size: int) -> str:
     return f"pad({mapping!r}, {size}), in Rust m![{pad(mapping, size)}]"
 
 
-def resize(mapping: MappingLike, size: SupportsIndex) -> Mapping:
+def resize(mapping: MappingLike, size: MappingLike) -> Mapping:
     """The vendor's `mapping = size`: keeps the first `size` positions."""
-    mapping, size = as_mapping(mapping), _count(size, "a resized size")
+    mapping, size = as_mapping(mapping), _factor(size, "a resized size")
     if size > mapping.size:
         raise MappingError(
             f"cannot resize m[{mapping}] to {size}: it has only {mapping.size} positions. "
@@ -296,7 +301,7 @@ class _Builder:
 
 m = _Builder()
 
-_OPERATORS: dict[str, Callable[[Mapping, int], Mapping]] = {
+_OPERATORS: dict[str, Callable[[Mapping, MappingLike], Mapping]] = {
     "/": Mapping.__truediv__,
     "%": Mapping.__mod__,
     "=": resize,

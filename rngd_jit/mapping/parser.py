@@ -16,7 +16,7 @@ _CLOSERS = {"[": "]", "m[": "]", "m![": "]", "(": ")", "{": "}"}
 
 
 def parse(
-    text: str, axes: dict[str, M], make: Callable[[Any], M], operators: dict[str, Callable[[M, int], M]]
+    text: str, axes: dict[str, M], make: Callable[[Any], M], operators: dict[str, Callable[[M, Any], M]]
 ) -> M:
     """`make` turns a number, or a tuple of mappings, into a mapping."""
     if not isinstance(text, str):
@@ -30,7 +30,7 @@ class _Parser(Generic[M]):
         text: str,
         axes: dict[str, M],
         make: Callable[[Any], M],
-        operators: dict[str, Callable[[M, int], M]],
+        operators: dict[str, Callable[[M, Any], M]],
     ) -> None:
         self.text, self.axes, self.make, self.operators = text, axes, make, operators
         self.tokens = ["", *("".join(token.split()) for token in reversed(_TOKEN.findall(text)))]
@@ -49,21 +49,18 @@ class _Parser(Generic[M]):
         return self.make(tuple(parts))
 
     def term(self, depth: int) -> M:
-        if self.tokens[-1] in _CLOSERS:
-            mapping = self.sequence(_CLOSERS[self.tokens.pop()], depth + 1)
-        elif self.tokens[-1] in self.axes:
-            mapping = self.axes[self.tokens.pop()]
-        else:
-            mapping = self.make(
-                self.number(f"a number or one of the axes given ({', '.join(self.axes) or 'none'})")
-            )
+        mapping = self.make(self.atom(depth))
         while self.tokens[-1] in self.operators:
-            mapping = self.operators[self.tokens.pop()](mapping, self.number("a number"))
+            mapping = self.operators[self.tokens.pop()](mapping, self.atom(depth))
         return mapping
 
-    def number(self, wanted: str) -> int:
+    def atom(self, depth: int) -> M | int:
+        if self.tokens[-1] in _CLOSERS:
+            return self.sequence(_CLOSERS[self.tokens.pop()], depth + 1)
+        if self.tokens[-1] in self.axes:
+            return self.axes[self.tokens.pop()]
         if not re.fullmatch(r"[0-9](_?[0-9]){0,18}", self.tokens[-1]):
-            raise self.expected(wanted)
+            raise self.expected(f"a number or one of the axes given ({', '.join(self.axes) or 'none'})")
         return int(self.tokens.pop())
 
     def expected(self, wanted: str) -> MappingError:

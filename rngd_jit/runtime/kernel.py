@@ -57,6 +57,15 @@ class Kernel(Traceable):
         Traceable.__init__(kernel, lambda: defined, topology, target=target)
         return kernel
 
+    def _held_to(self, target: Target) -> Kernel:
+        """The same kernel under a release's rules. It is traced anew, and this one stays as it is."""
+        if target == self._target:
+            return self
+        held = type(self).__new__(type(self))
+        vars(held).update(vars(self))
+        Traceable.__init__(held, self._define, self._topology, self._macs, target)
+        return held
+
     @property
     def chip(self) -> int:
         """The number of chips that it is written for."""

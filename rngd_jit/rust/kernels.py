@@ -13,19 +13,20 @@ from rngd_jit.errors import KernelError, Location, UsageError, located
 from rngd_jit.language import Context
 from rngd_jit.runtime import Kernel
 from rngd_jit.runtime.compiled import Definition
+from rngd_jit.rust import generics
 from rngd_jit.rust.counters import RoundsDiffer
 from rngd_jit.rust.crate import Crate, DeviceFunction, crate_of
 from rngd_jit.rust.expressions import Evaluator
-from rngd_jit.rust.members import generic_parameters
 from rngd_jit.rust.parameters import read_parameters, result_of
 from rngd_jit.rust.pinned import pinned_sdk
+from rngd_jit.rust.releases import hold
 from rngd_jit.rust.syntax import MAX_NESTING, LimitError, PanicError, split
 from rngd_jit.rust.values import (
     CONTEXT,
     Function,
 )
 from rngd_jit.rust.variables import Env
-from rngd_jit.sdk.versions import Target, nearest, sdk_named
+from rngd_jit.sdk.versions import V0_6, Target, nearest, sdk_named, until
 
 
 @contextlib.contextmanager
@@ -45,28 +46,35 @@ def _crate(path: object, features: Sequence[str]) -> Crate:
         return crate_of(file, features)
 
 
-def device_functions(path: str | os.PathLike[str], features: Sequence[str]) -> list[str]:
-    """The module path of every device function in the crate that a file belongs to."""
+def device_functions(path: str | os.PathLike[str], features: Sequence[str]) -> dict[str, list[str]]:
+    """The module path of every device function in the crate that a file belongs to, and its generics."""
     crate = _crate(path, features)
     if crate.gaps:  # the list might be short
         raise crate.gaps[0]
-    return list(crate.devices)
+    return {name: generics.names_of(function.item) for name, function in crate.devices.items()}
 
 
-def load(path: str | os.PathLike[str], name: str, features: Sequence[str], sdk: str | None) -> Kernel:
+def find(path: str | os.PathLike[str], name: str, features: Sequence[str]) -> tuple[Crate, DeviceFunction]:
     if not isinstance(name, str):
         raise UsageError(f"expected the name of a device function, not {name!r}")
     crate = _crate(path, features)
-    function = _choose(crate, os.path.realpath(path), name)
+    return crate, _choose(crate, os.path.realpath(path), name)
+
+
+def load(
+    path: str | os.PathLike[str], name: str, features: Sequence[str], sdk: str | None, given: object
+) -> Kernel:
+    """`given` has the generic arguments."""
+    crate, function = find(path, name, features)
     with _bounded(function.item.node["name"].location):
-        return _kernel(crate, function, _target(crate, sdk))
+        return _kernel(crate, function, _target(crate, sdk), given)
 
 
 def _target(crate: Crate, sdk: str | None) -> Target | None:
     if sdk is not None:
         return Target(sdk_named(sdk), is_strict=True)
     pinned = pinned_sdk(crate.package)
-    return Target(nearest(pinned), is_strict=False) if pinned else None
+    return Target(nearest(*pinned), is_strict=False) if pinned else None
 
 
 def _choose(crate: Crate, file: str, name: str) -> DeviceFunction:
@@ -88,14 +96,12 @@ def _choose(crate: Crate, file: str, name: str) -> DeviceFunction:
     raise UsageError(f"the crate of {file} has no device function {name!r}; it has: {listed}")
 
 
-def _kernel(crate: Crate, function: DeviceFunction, target: Target | None) -> Kernel:
+def _kernel(crate: Crate, function: DeviceFunction, target: Target | None, given: object) -> Kernel:
     item, reader = function.item, Evaluator()
     node, env = item.node, Env.of(item.scope)
     node.check_syntax()
-    if generic_parameters(node):
-        raise node.unsupported(
-            f"the generic device function `{item.name}`, whose arguments only its caller knows,"
-        )
+    instance = Function(item, item.scope, generics.arguments(reader, item, given))
+    scope = reader.instantiate(node, item.scope, instance.given, node)[0]
     options = {}
     for run in split(function.options):
         if len(run) < 3 or run[0].text not in ("chip", "pe") or run[1].text != "=":
@@ -104,15 +110,17 @@ def _kernel(crate: Crate, function: DeviceFunction, target: Target | None) -> Ke
     declared = reader.bodies.kept(node["parameters"], item.scope)
     if not declared or reader.type(declared[0].get("type"), item.scope) != CONTEXT:
         raise node.error("a device function's first parameter is its `&mut Context` or `&mut Device`")
-    signature, arguments_of = read_parameters(reader, item, declared[1:])
+    signature, arguments_of = read_parameters(reader, item, declared[1:], scope)
     location = node["name"].location
 
     def body(ctx: Context, tensors: list[Any]) -> object:
         with _bounded(location):
             _check_assertions(crate)
+            if instance.given:
+                hold("a device function cannot be generic; that needs SDK 0.7", until(V0_6), node["name"])
             values = [ctx, *arguments_of(tensors)]
             try:
-                return result_of(Evaluator().invoke(Function(item, item.scope), values, env, None, node))
+                return result_of(Evaluator().invoke(instance, values, env, None, node))
             except RoundsDiffer as error:  # no loop can be read a round at a time to cure it
                 raise error.refusal() from None
 

@@ -64,6 +64,9 @@ class Dependency(NamedTuple):
     is_optional: bool
     features: list[str]
     has_default: bool
+    entry: dict[str, Any]
+    """As it is written, in this manifest or in the one that it is inherited from."""
+    is_inherited: bool
 
 
 class Manifest(NamedTuple):
@@ -81,10 +84,13 @@ class Manifest(NamedTuple):
         except (tomli.TOMLDecodeError, RecursionError) as error:
             raise ToolError(f"{path} is not valid TOML: {error}") from None
 
-    def error(self, message: str, word: str) -> RustError:
-        """At the first line that has the word."""
+    def line_of(self, word: str) -> Location:
+        """The first that has the word outside a comment."""
         lines = enumerate(read(path := self.folder / NAME).splitlines(), 1)
-        return RustError(message, Location(str(path), next((at for at, line in lines if word in line), 1)))
+        return Location(str(path), next((at for at, line in lines if word in line.partition("#")[0]), 1))
+
+    def error(self, message: str, word: str) -> RustError:
+        return RustError(message, self.line_of(word))
 
     def workspace(self) -> Manifest:
         """The root of its workspace, which may be itself."""
@@ -112,11 +118,11 @@ class Manifest(NamedTuple):
         for target, tables in [(None, self.content), *table(self.content, "target").items()]:
             for name, kind in _TABLES.items():
                 for key, written in table(tables, name).items():
-                    own = table(written)
-                    shared = (
-                        table(root.content, "workspace", "dependencies", key) if own.get("workspace") else {}
-                    )
-                    source, folder = (shared, root.folder) if own.get("workspace") else (own, self.folder)
+                    own = _entry(written)
+                    is_inherited = bool(own.get("workspace"))
+                    listed = table(root.content, "workspace", "dependencies")
+                    shared = _entry(listed.get(key)) if is_inherited else {}
+                    source, folder = (shared, root.folder) if is_inherited else (own, self.folder)
                     # A member can turn default features on where its workspace has them off, but not off.
                     has_default = _has_default(source) is not False or _has_default(own) is True
                     yield Dependency(
@@ -128,7 +134,13 @@ class Manifest(NamedTuple):
                         bool(own.get("optional")),
                         [*texts(shared.get("features")), *texts(own.get("features"))],
                         has_default,
+                        source,
+                        is_inherited,
                     )
+
+
+def _entry(written: object) -> dict[str, Any]:
+    return {"version": written} if isinstance(written, str) else table(written)
 
 
 def _has_default(entry: dict[str, Any]) -> object:

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple, Protocol
 
 from rngd_jit.errors import located
 from rngd_jit.mapping import Mapping, Padding, as_mapping, m, pad, resize
-from rngd_jit.rust.names import Scope
-from rngd_jit.rust.syntax import Node, Token, split
-from rngd_jit.rust.values import Type, Unfinished, constant_of, known
+from rngd_jit.rust.names import Item, Scope
+from rngd_jit.rust.releases import hold
+from rngd_jit.rust.syntax import Node, Token, flatten, split
+from rngd_jit.rust.values import Type, Unfinished, Variable, constant_of, known
+from rngd_jit.sdk.versions import V0_7, V0_8, since, until
 
 _PADDINGS = {"*": Padding.Top, "!": Padding.Bottom, "0": Padding.Zero}
 _SIGNS = {"/": "Stride", "%": "Modulo", "=": "Resize", "#": "Padding"}
@@ -27,6 +29,28 @@ CONSTRUCTORS: dict[str, tuple[tuple[type, ...], Callable[..., Any]]] = {
     "Padding": ((Mapping, int, Padding), pad),
 }
 """The SDK's mapping types: what each takes, and what it makes of that."""
+
+
+def written(name: str, given: Sequence[Type], node: Node) -> Type:
+    """A type such as `Stride<A, Broadcast<4>>`, whose factor is a number before SDK 0.8."""
+    if name not in _SIGNS.values() or len(given) < 2:
+        return constructed(name, given, node)
+    factor = given[1]
+    if isinstance(factor, Unfinished) or isinstance(known(factor), Mapping):
+        hold(f"`{name}` takes a number as its factor; a mapping there needs SDK 0.8", until(V0_7), node)
+        factor = _size(factor)
+    elif known(factor) is not None:
+        hold(f"`{name}` takes a mapping as its factor: write `Broadcast<N>` for `N`", since(V0_8), node)
+    return constructed(name, [given[0], factor, *given[2:]], node)
+
+
+def _size(factor: Type) -> Type:
+    """A size says nothing of which axis has it, so only a broadcast's can be inferred."""
+    if isinstance(mapping := known(factor), Mapping):
+        return mapping.size
+    if isinstance(factor, Unfinished) and not factor.sign:
+        return factor.operands[0]
+    return Unfinished("size", (factor,), _size)
 
 
 def constructed(name: str, given: Sequence[Type], node: Node) -> Type:
@@ -79,24 +103,44 @@ class Notation(NamedTuple):
         )
 
     def _term(self, tokens: list[Token]) -> Type:
-        head, *rest = tokens
-        if head.text in ("(", "["):
-            term = self.mapping(head.inside)
-        elif head.text[0].isdigit():
-            term = constructed("Broadcast", [self._count(head)], self.call)
-        else:
-            named = self.reader.parsed(head.inside if head.text == "{" else [head], "ty", self.call)
-            term = constructed("Symbol", [self.reader.type(named, self.scope)], self.call)
+        term, rest = self._atom(tokens[0]), tokens[1:]
         while rest:
             sign, fill = rest.pop(0).text, list[Padding | None]()
             if sign == "#" and len(rest) > 1 and rest[1].text not in _SIGNS:
                 fill = [_PADDINGS.get("".join(token.text for token in rest.pop(0).inside))]
             if sign not in _SIGNS or None in fill or not rest:
                 raise self.call.error(
-                    f"cannot read `{self.call.brief}`: a term goes on with / % = or #, and a number"
+                    f"cannot read `{self.call.brief}`: a term goes on with / % = or #, and a factor"
                 )
-            term = constructed(_SIGNS[sign], [term, self._count(rest.pop(0)), *fill], self.call)
+            term = constructed(_SIGNS[sign], [term, self._factor(rest.pop(0)), *fill], self.call)
         return term
+
+    def _atom(self, token: Token) -> Type:
+        if token.text in ("(", "["):
+            return self.mapping(token.inside)
+        if token.text[0].isdigit():
+            return constructed("Broadcast", [self._count(token)], self.call)
+        named = self.reader.parsed(token.inside if token.text == "{" else [token], "ty", self.call)
+        return constructed("Symbol", [self.reader.type(named, self.scope)], self.call)
+
+    def _factor(self, token: Token) -> Type:
+        if token.text == "{" or token.text[0].isdigit() or not self._is_mapping(token):
+            return self._count(token)
+        hold(
+            "a factor in `m!` is a number or a `{ constant }`, such as `{ B::SIZE }`; an axis or a mapping "
+            "there needs SDK 0.8",
+            until(V0_7),
+            self.call,
+        )
+        return _size(self._atom(token))
+
+    def _is_mapping(self, token: Token) -> bool:
+        """And no constant expression, which is also read without its braces."""
+        words = [each.text for each in flatten([token]) if each.text not in "()[]"]
+        if {"#", ",", "="}.intersection(words):
+            return True
+        found = self.scope.find("type", words[0]) if words and words[1:2] != ["::"] else None
+        return isinstance(found, Item) or (isinstance(found, Variable) and found.kind is None)
 
     def _count(self, token: Token) -> Type:
         if token.text.isdecimal() and len(token.text) < 20:

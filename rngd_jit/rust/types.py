@@ -173,7 +173,7 @@ class Types(abc.ABC):
             if name in ("Option", "HbmScalar"):
                 return Compound(HbmScalar if name == "HbmScalar" else name, dict(enumerate(given)))
             if name in mappings.CONSTRUCTORS:
-                return mappings.constructed(name, given, node)
+                return mappings.written(name, given, node)
             if name in ("Context", "Device"):
                 api.check_spelling(name, node)
                 return CONTEXT

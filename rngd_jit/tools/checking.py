@@ -47,6 +47,17 @@ class Verdict:
     error: str | None
     warnings: Sequence[str] = ()
     band: tuple[int, int] | None = None
+    skipped: str | None = None
+    """Why it was not checked."""
+
+    @classmethod
+    def of_generic(cls, name: str, generics: Sequence[str]) -> Verdict:
+        flags = " ".join(f"--set {each}=VALUE" for each in generics)
+        return cls(name, None, None, skipped=f"it is generic; check it by name, with {flags}")
+
+    @property
+    def word(self) -> str:
+        return "skipped" if self.skipped else "refused" if self.error else "passed"
 
     @classmethod
     def of(cls, name: str, run: Callable[[], Result], strict: bool) -> Verdict:
@@ -62,12 +73,10 @@ def as_json(verdicts: Sequence[Verdict], model: str) -> dict[str, Any]:
 
 
 def as_text(verdicts: Sequence[Verdict], model: str) -> str:
-    rows = [
-        (v.name, "refused" if v.error else "passed", v.cycles or "", band_cell(v.band) if v.band else "")
-        for v in verdicts
-    ]
-    passed = sum(not verdict.error for verdict in verdicts)
+    rows = [(v.name, v.word, v.cycles or "", band_cell(v.band) if v.band else "") for v in verdicts]
+    passed = sum(verdict.word == "passed" for verdict in verdicts)
+    skipped = "".join(f"Skipped {v.name}: {v.skipped}.\n" for v in verdicts if v.skipped)
     return (
-        f"{table(('function', 'check', 'cycles', 'band'), '<<>>', rows)}\n\n"
+        f"{table(('function', 'check', 'cycles', 'band'), '<<>>', rows)}\n\n{skipped}"
         f"{passed} of {len(verdicts)} device functions passed. Cycles are the {model} model's.\n{BAND}"
     )

@@ -20,30 +20,35 @@ from pathlib import Path
 from types import ModuleType
 
 from rngd_jit import dtypes
-from rngd_jit.errors import KernelError, Location, ToolError, UsageError, is_ours
+from rngd_jit.errors import KernelError, Location, ToolError, UsageError, is_ours, located
 from rngd_jit.runtime import Kernel
+from rngd_jit.sdk.versions import Target, sdk_named
 from rngd_jit.tools import crates
 
 _DTYPES = {name: value for name, value in vars(dtypes).items() if isinstance(value, dtypes.DType)}
 _LIBRARIES = ("<", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
 _FORM = "file.py:name, file.rs:name or package.module:name"
+_VERSIONS = re.compile(r"(\s*v?[0-9]+\.[0-9][\w.+-]*\s*(,|$))+")
 
 
-def load_kernel(spec: str, settings: Sequence[str] = (), features: Sequence[str] = ()) -> Kernel:
+def load_kernel(
+    spec: str, settings: Sequence[str] = (), features: Sequence[str] = (), *, sdk: str | None = None
+) -> Kernel:
     """The kernel that `spec` names, already traced, so that every static rule has been checked.
 
     `spec` is `file.py:name` or `package.module:name`, of a kernel or of a function that returns one.
     `settings`, such as `["k=256", "dtype=bf16"]`, are that function's arguments.
-    `file.rs:name` is a Rust device function, read with the Cargo `features`.
+    `file.rs:name` is a Rust device function, read with the Cargo `features`; its settings are its generic
+    arguments. `sdk` holds either kind to that release, as `@device(sdk=...)` does.
     """
-    values = parse_settings(settings)
-    return build(find(spec, features=features), values)
+    values = parse_settings(settings, spec)
+    return build(find(spec, features=features), values, sdk)
 
 
-def parse_settings(settings: Sequence[str]) -> dict[str, object]:
+def parse_settings(settings: Sequence[str], spec: str = "") -> dict[str, object]:
     """`NAME=VALUE` texts as arguments. A value is a Python literal, a dtype's name or a bare word."""
     values = {}
-    for name, choices in parse_grid(settings).items():
+    for name, choices in parse_grid(settings, spec).items():
         if len(choices) > 1:
             raise UsageError(
                 f"--set {name} has {len(choices)} values, and only sweep takes more than one. "
@@ -53,8 +58,8 @@ def parse_settings(settings: Sequence[str]) -> dict[str, object]:
     return values
 
 
-def parse_grid(settings: Sequence[str]) -> dict[str, list[object]]:
-    """`NAME=VALUE,VALUE,...` texts as the values of each name."""
+def parse_grid(settings: Sequence[str], spec: str = "") -> dict[str, list[object]]:
+    """`NAME=VALUE,VALUE,...` texts as the values of each name. Those of Rust's generics stay text."""
     if isinstance(settings, str):
         raise UsageError(f"settings are a list of texts: write [{settings!r}]")
     grid: dict[str, list[object]] = {}
@@ -64,17 +69,24 @@ def parse_grid(settings: Sequence[str]) -> dict[str, list[object]]:
             raise UsageError(f"--set takes NAME=VALUE, such as k=256, not {setting!r}")
         if name in grid:
             raise UsageError(f"--set {name} is given twice")
-        try:
-            listed = ast.parse(f"[{text}]", mode="eval").body
-            grid[name] = [_value(node) for node in listed.elts] if isinstance(listed, ast.List) else []
-        except (SyntaxError, ValueError, TypeError):
-            grid[name] = []
+        is_generic = crates.split(spec) and name not in crates.SETTINGS
+        is_version = name == "sdk" and _VERSIONS.fullmatch(text)  # as a number, 0.10 would be 0.1
+        grid[name] = [*crates.listed_values(text)] if is_generic or is_version else _values(text)
         if not grid[name]:
             raise UsageError(
                 f"the setting {setting}: a value is a Python literal (256, 0.5, True, (2, 4), 'some text'), "
                 "a dtype (i8, bf16) or a single word"
             )
     return grid
+
+
+def _values(text: str) -> list[object]:
+    """Empty, if they cannot be read."""
+    try:
+        listed = ast.parse(f"[{text}]", mode="eval").body
+        return [_value(node) for node in listed.elts] if isinstance(listed, ast.List) else []
+    except (SyntaxError, ValueError, TypeError):
+        return []
 
 
 def _value(node: ast.expr) -> object:
@@ -127,7 +139,7 @@ def find(
     """
     if rust := crates.split(spec):
         path, name = rust
-        return crates.maker(folder / path if folder and folder != Path.cwd() else path, name, features)
+        return crates.Maker(folder / path if folder and folder != Path.cwd() else path, name, features)
     if features:
         raise UsageError(f"--features is for a Rust kernel, and {spec} is Python; --set passes it arguments")
     source, name = _split(spec)
@@ -152,7 +164,11 @@ def find(
 
 def check_names(maker: Callable[..., object], names: Sequence[str]) -> None:
     """Refuses settings that `maker` does not take, and the lack of any that it needs."""
+    if isinstance(maker, crates.Maker):
+        maker.check_names(names)
+        return
     title = getattr(maker, "__name__", repr(maker))
+    names = [name for name in names if name != "sdk" or _takes_sdk(maker)]
     if isinstance(maker, Kernel):
         if names:
             raise UsageError(f"{title} is a kernel; --set is for a function that returns one")
@@ -177,9 +193,32 @@ def check_names(maker: Callable[..., object], names: Sequence[str]) -> None:
         raise UsageError(f"{title} needs {' '.join(missing)}")
 
 
-def build(maker: Callable[..., object], values: Mapping[str, object]) -> Kernel:
-    """The traced kernel that `maker` is, or that it returns for these arguments."""
-    check_names(maker, list(values))
+def _takes_sdk(maker: Callable[..., object]) -> bool:
+    try:
+        return not isinstance(maker, Kernel) and "sdk" in inspect.signature(maker).parameters
+    except ValueError:
+        return False
+
+
+def target_named(sdk: object) -> Target:
+    with located(Location("--sdk", 0)):  # a newer release is warned of, and no line of source named it
+        return Target(sdk_named(sdk), is_strict=True)
+
+
+def build(maker: Callable[..., object], values: Mapping[str, object], sdk: object = None) -> Kernel:
+    """The traced kernel that `maker` is, or that it returns for these arguments.
+
+    It is held to the release of the setting `sdk`, or else to `sdk`. A function with a parameter of that
+    name is given it.
+    """
+    values, is_rust = dict(values), isinstance(maker, crates.Maker)
+    if is_rust or sdk is not None or not _takes_sdk(maker):
+        sdk = values.pop("sdk", sdk)
+    target = None if sdk is None else target_named(sdk)
+    if target and _takes_sdk(maker):
+        values.setdefault("sdk", str(target.sdk))
+    if not is_rust:  # the reader checks its own
+        check_names(maker, list(values))
     with users_code():
         kernel = maker if isinstance(maker, Kernel) else maker(**values)
         if not isinstance(kernel, Kernel):
@@ -187,6 +226,7 @@ def build(maker: Callable[..., object], values: Mapping[str, object]) -> Kernel:
                 f"{getattr(maker, '__name__', maker)} returned {type(kernel).__name__}, not a kernel. "
                 "It should return a function marked with @device(chip=1)"
             )
+        kernel = kernel._held_to(target) if target else kernel
         kernel.trace()
     return kernel
 

@@ -18,6 +18,7 @@ from rngd_jit.analysis.figures import figures_of
 from rngd_jit.errors import KernelError, KernelWarning, ToolError, UsageError
 from rngd_jit.reports.sweep import ORDERS, Point, Sweep
 from rngd_jit.rust import feature_names
+from rngd_jit.sdk.versions import Sdk
 from rngd_jit.timing import MODELS, Model, model_named
 from rngd_jit.tools import loading, workers
 from rngd_jit.tools.inputs import scalars_for
@@ -47,13 +48,14 @@ def _evaluate(
     maker: _Named | Callable[..., object],
     model: str | Model,
     scalars: Mapping[str, int] | None,
+    sdk: Sdk | None,
     settings: dict[str, Any],
 ) -> Point:
     function = _resolve(maker) if isinstance(maker, _Named) else maker
     with _ONE_AT_A_TIME, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", KernelWarning)
         try:
-            kernel = loading.build(function, settings)
+            kernel = loading.build(function, settings, sdk)
             figures = figures_of(kernel, model, scalars_for([kernel], scalars)[0])
         except KernelError as error:
             place = (
@@ -78,6 +80,7 @@ def sweep(
     jobs: int | None = None,
     scheduler: str | None = None,
     features: Sequence[str] = (),
+    sdk: str | None = None,
     on_point: Callable[[Point], object] | None = None,
 ) -> Sweep:
     """Estimates `factory(**settings)` at each point of `grid`, such as `{"k": [64, 256]}`, and ranks them.
@@ -88,7 +91,9 @@ def sweep(
         by: `cycles`, `mac_per_ns` or `dm`. By default MAC/ns, or cycles unless every point multiplies.
         jobs: The processes to use, by default one for each core. With 1 everything runs in this one.
         scheduler: The address of a Dask scheduler, to use instead of this computer.
-        features: Cargo features that are on at every point of `file.rs:name`, whose setting is `features`.
+        features: Cargo features that are on at every point of `file.rs:name`, whose settings are
+            `features` and its generic parameters.
+        sdk: The release that every point is held to. The setting `sdk` varies it, for any kernel.
         on_point: Hears of each point as it finishes.
     """
     for what, value, known in (("model", model, list(MODELS)), ("by", by, [None, *ORDERS])):
@@ -100,9 +105,10 @@ def sweep(
         raise UsageError("--jobs is for this computer and --scheduler for a cluster; give one of them")
     combinations = _combinations(grid)
     maker, function = _portable(factory, features)
-    loading.check_names(function, list(grid))
+    loading.check_names(function, [*grid, "sdk"] if sdk else list(grid))
 
-    evaluate = partial(_evaluate, maker, model, scalars)
+    release = None if sdk is None else loading.target_named(sdk).sdk
+    evaluate = partial(_evaluate, maker, model, scalars, release)
     answers = (
         workers.on_cores(evaluate, combinations, jobs)
         if scheduler is None

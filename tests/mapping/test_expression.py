@@ -114,3 +114,17 @@ def test_the_docs_run():
     blocks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     assert blocks
     exec("\n".join(blocks), {})
+
+
+def test_a_mapping_is_a_factor_by_its_size():
+    Wide, Tile = axes(Wide=96, Tile=8)
+    for made, text, plain in [
+        (Wide / Tile, "Wide / Tile", "Wide / 8"),
+        (Wide % (Wide / 2), "Wide % (Wide / 2)", "Wide % 48"),
+        (pad(Tile, Wide, Padding.Zero), "Tile #{0} Wide", "Tile #{0} 96"),
+        (resize(Wide, m[Tile, 3]), "Wide = (Tile, 3)", "Wide = 24"),
+    ]:
+        assert str(made) == str(Mapping.parse(text, Wide, Tile)) == plain
+        assert len(made.axes) == 1
+    with pytest.raises(MappingError, match="`Tile / 96`: 96 does not divide"):
+        Tile / Wide

@@ -128,7 +128,7 @@ def test_a_missing_module_is_named(tmp_path):
     refused(crate(tmp_path, adding("other::N", "mod other;")), "other")
 
 
-def test_a_generic_device_function_is_refused(tmp_path):
+def test_a_generic_device_function_needs_its_arguments(tmp_path):
     refused(crate(tmp_path, adding("1").replace("fn shift(", "fn shift<A: AxisName>(")), "generic")
 
 

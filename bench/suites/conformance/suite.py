@@ -152,7 +152,7 @@ class Suite:
     def at(cls, checkout: Path, features: Sequence[str] = ()) -> Suite:
         for crate in (checkout / CRATE, checkout):
             if (root := crate / "src" / "lib.rs").is_file():
-                return cls(root, features, crates.functions(root, features))
+                return cls(root, features, [*crates.functions(root, features)])
         raise UsageError(
             f"{checkout} has no {CRATE}/src/lib.rs. Give a checkout of github.com/furiosa-ai/furiosa-opt "
             "at v0.6.0"
@@ -175,7 +175,7 @@ class Suite:
     def _try(self, name: str, threads: int | None) -> tuple[Outcome, Kernel | None]:
         try:
             start = time.perf_counter()
-            kernel = crates.maker(self.root, name, self.features)()
+            kernel = crates.Maker(self.root, name, self.features)()
             cycles = kernel.estimate("compiler").cycles
             seconds = time.perf_counter() - start
             _run_on_zeros(kernel, threads)
