@@ -14,7 +14,7 @@ from rngd_jit.errors import (
 from rngd_jit.isa.program import Program
 from rngd_jit.language import *  # noqa: F403
 from rngd_jit.mapping import Axis, Mapping, Padding, axes, m, pad, resize
-from rngd_jit.runtime import Device, DeviceArray, Kernel, Run, device
+from rngd_jit.runtime import Device, DeviceArray, DmArray, Kernel, Run, device
 from rngd_jit.rust import load_rust
 from rngd_jit.timing import Span, Timing
 
@@ -26,6 +26,7 @@ __all__ = [
     "DType",
     "Device",
     "DeviceArray",
+    "DmArray",
     "Kernel",
     "KernelError",
     "KernelWarning",

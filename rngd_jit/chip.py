@@ -23,6 +23,7 @@ DMA_PACKET_BYTES = 1024  # the largest that the vendor's compiler chooses
 
 DM_BYTES = 512 << 10
 DM_ADDRESSES = 4 << 20  # of a slice; pages of 32 KiB map them onto its bytes
+RESIDENT_ALIGNMENT = 256  # of a tensor that stays in DM between launches; from the vendor's runtime
 DM_BANKS = 16
 DM_WORD_BYTES = 8  # one bank's width: the unit of every write to DM, and of everything that Sub moves
 BANK_STARVATION_ACCESSES = 64  # so many in a row to one bank would lock DMA out until it times out

@@ -278,7 +278,14 @@ class KernelAnalysis(Analysis):
                         first, last, users = begin, end, []
                     users.append(user)
                 lives[buffer] = min(first, begin), max(last, end), users
-        yield from ((buffer, first, last) for buffer, (first, last, _) in lives.items())
+        found = {buffer: (first, last) for buffer, (first, last, _) in lives.items()} | self._resident
+        yield from ((buffer, *life) for buffer, life in found.items())
+
+    @property
+    def _resident(self) -> dict[Buffer, tuple[int, int]]:
+        """The arguments that stay in DM, and so live throughout."""
+        given = (parameter.view.buffer for parameter in self.program.trace.parameters)
+        return {buffer: (0, self.timing.cycles) for buffer in given if buffer.memory in ON_CHIP}
 
     def lifetimes(self, clusters: Iterable[int]) -> dict[Buffer, tuple[int, int]]:
         """The cycles from each on-chip buffer's first use in these clusters to the end of its last."""
@@ -290,4 +297,4 @@ class KernelAnalysis(Analysis):
                 for buffer in (b for b in step.buffers if b.memory in ON_CHIP):
                     first, last = lives.get(buffer, (begin, end))
                     lives[buffer] = min(first, begin), max(last, end)
-        return lives
+        return lives | self._resident

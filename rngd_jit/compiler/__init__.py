@@ -3,6 +3,6 @@
 from __future__ import annotations
 
 from rngd_jit.compiler.lowering import lower
-from rngd_jit.compiler.placing import compile_trace, hbm_bytes
+from rngd_jit.compiler.placing import compile_trace, dm_bytes, hbm_bytes, least_dm_bytes
 
-__all__ = ["compile_trace", "hbm_bytes", "lower"]
+__all__ = ["compile_trace", "dm_bytes", "hbm_bytes", "least_dm_bytes", "lower"]

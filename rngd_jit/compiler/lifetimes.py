@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from rngd_jit.isa.instructions import Instruction
-from rngd_jit.isa.memory import Buffer
+from rngd_jit.isa.memory import Buffer, Memory
 from rngd_jit.isa.trace import Trace
 
 
@@ -23,10 +23,12 @@ class Lifetime(NamedTuple):
 
 def lifetimes(trace: Trace, order: Sequence[Instruction]) -> list[Lifetime]:
     """From first use to last, sorted by first use. Arguments live throughout, and results to the end.
+    One in DM starts at -1, since no instruction takes that memory.
 
     A probe is no use: the machine copies each write as it happens, so probing changes no address or cycle.
     """
-    firsts = {parameter.view.buffer: 0 for parameter in trace.parameters}
+    given = (parameter.view.buffer for parameter in trace.parameters)
+    firsts = {buffer: 0 if buffer.memory is Memory.HBM else -1 for buffer in given}
     lasts: dict[Buffer, int] = {}
     for position, instruction in enumerate(order):
         for buffer in instruction.buffers:

@@ -6,14 +6,16 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from rngd_jit.chip import DM_WORD_BYTES
 from rngd_jit.compiler.allocation import allocate, allocate_quickly, check_hbm, excess
 from rngd_jit.compiler.baseline import Order, candidates
 from rngd_jit.compiler.dependencies import Graph, dependencies
-from rngd_jit.compiler.lifetimes import Lifetime, lifetimes
+from rngd_jit.compiler.lifetimes import Lifetime, lifetimes, peak
 from rngd_jit.compiler.scheduler import schedule
 from rngd_jit.compiler.tiles import tile_dependencies
 from rngd_jit.compiler.waits import waits
 from rngd_jit.errors import CapacityError
+from rngd_jit.isa.memory import Memory
 from rngd_jit.isa.program import Program
 from rngd_jit.isa.trace import Trace
 from rngd_jit.timing.costs import costs
@@ -82,3 +84,18 @@ def _placed(trace: Trace, baseline: _Baseline) -> Program:
 def hbm_bytes(program: Program) -> int:
     """The most HBM that a program holds at once on each chip, its arguments and results included."""
     return check_hbm(lifetimes(program.trace, program.instructions), program.instructions)
+
+
+def dm_bytes(program: Program) -> int:
+    """The most DM that a program's own tensors hold at once in each slice. Its arguments do not count."""
+    return _own_dm(lifetimes(program.trace, program.instructions))
+
+
+def least_dm_bytes(program: Program) -> int:
+    """`dm_bytes`, in the leanest order that is known."""
+    return min(dm_bytes(program), *(_own_dm(each.lives) for each in _baselines(program.trace, reorder=True)))
+
+
+def _own_dm(lives: list[Lifetime]) -> int:
+    own = [life for life in lives if life.buffer.memory is Memory.DM and life.first >= 0]
+    return peak(own, DM_WORD_BYTES)[0]

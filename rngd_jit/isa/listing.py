@@ -155,7 +155,8 @@ class Listing:
 
     def buffer(self, buffer: Buffer, offset: Int = 0) -> str:
         moved = _plus(offset)
-        if self.addresses is None or buffer.memory not in ON_CHIP:
+        # It is the host that places an argument.
+        if self.addresses is None or buffer.memory not in ON_CHIP or buffer in self.names:
             name = buffer.memory.prefix if self.addresses is None else buffer.name
             return name + (f"({self.names[buffer]})" if buffer in self.names else "") + moved
         first = self.addresses[buffer]

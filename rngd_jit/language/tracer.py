@@ -7,37 +7,46 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from rngd_jit.chip import Topology
+import attrs
+
+from rngd_jit.chip import RESIDENT_ALIGNMENT, Topology
 from rngd_jit.dtypes import DType
-from rngd_jit.errors import ConstraintError, KernelError, Location, warn
+from rngd_jit.errors import ConstraintError, KernelError, Location, located, warn
 from rngd_jit.isa.memory import View
 from rngd_jit.isa.trace import Parameter
+from rngd_jit.language.checks import round_up
 from rngd_jit.language.context import Context
 from rngd_jit.language.hbm_scalar import HbmScalar
 from rngd_jit.language.leftovers import warn_of_leftovers
-from rngd_jit.language.recorder import Operand, Recorder, active
+from rngd_jit.language.recorder import Operand, Recorder, active, forbid
+from rngd_jit.language.space import space
 from rngd_jit.language.stored import readable
-from rngd_jit.language.tensors import HbmTensor, new_hbm
+from rngd_jit.language.tensors import DmTensor, HbmTensor, new_dm, new_hbm
 from rngd_jit.mapping import Mapping, m
-from rngd_jit.sdk.versions import Target
+from rngd_jit.sdk.versions import V0_8, Target, until
 from rngd_jit.source.program import Source, Value
+
+_BEFORE = until(V0_8)
+"""The releases whose kernels take only tensors in HBM."""
 
 
 class Declared(NamedTuple):
     """A kernel's parameter. With no `chip` mapping it lies on the first chip; with no `element` it is a
-    scalar."""
+    scalar; with `cluster` and `slice` it stays in DM."""
 
     name: str
     dtype: DType
     chip: Mapping | None
     element: Mapping | None
+    cluster: Mapping | None = None
+    slice: Mapping | None = None
 
 
 def trace(
     name: str,
     topology: Topology,
     parameters: Sequence[Declared],
-    body: Callable[[Context, list[HbmTensor | HbmScalar]], Sequence[HbmTensor]],
+    body: Callable[[Context, list[HbmTensor | DmTensor | HbmScalar]], Sequence[HbmTensor]],
     location: Location,
     target: Target | None = None,
 ) -> Source:
@@ -82,14 +91,34 @@ def _is_traced(argument: object) -> bool:
     )
 
 
-def _argument(recorder: Recorder, declared: Declared, location: Location) -> HbmTensor | HbmScalar:
-    name, dtype, chip, element = declared
+def _argument(recorder: Recorder, declared: Declared, location: Location) -> HbmTensor | DmTensor | HbmScalar:
+    name, dtype, chip, element, cluster, slice = declared
     try:
-        if element is not None:
-            return new_hbm(recorder, dtype, chip, element, name, location)
-        return HbmScalar(name, new_hbm(recorder, dtype, recorder.topology.chips, m[1], name, location)._view)
+        with located(location):
+            if element is None:
+                forbid("a kernel takes no HbmScalar, which SDK 0.9 adds; make the number a constant", _BEFORE)
+                held = new_hbm(recorder, dtype, recorder.topology.chips, m[1], name, location)
+                return HbmScalar(name, held._view)
+            if cluster is None or slice is None:
+                return new_hbm(recorder, dtype, chip, element, name, location)
+            forbid("a kernel takes no DmTensor, which SDK 0.9 adds; pass an HbmTensor, and load it", _BEFORE)
+            return _resident(
+                new_dm(recorder, dtype, space(recorder.topology, chip, cluster, slice), element), name
+            )
     except KernelError as error:
         raise type(error)(f"parameter {name}: {error.message}", location) from None
+
+
+def _resident(tensor: DmTensor, name: str) -> DmTensor:
+    buffer = attrs.evolve(
+        tensor._view.buffer, nbytes=resident_bytes(tensor.dtype, tensor.element), label=name
+    )
+    return attrs.evolve(tensor, view=attrs.evolve(tensor._view, buffer=buffer))
+
+
+def resident_bytes(dtype: DType, element: Mapping) -> int:
+    """What a tensor that stays in DM takes of each slice."""
+    return round_up(dtype.nbytes(element.size), RESIDENT_ALIGNMENT)
 
 
 def _result(recorder: Recorder, result: HbmTensor, location: Location) -> tuple[View, Value]:

@@ -52,7 +52,7 @@ class Executable:
         self._born: defaultdict[int, list[Buffer]] = defaultdict(list)
         self._freed: defaultdict[int, list[Buffer]] = defaultdict(list)
         arguments = {parameter.view.buffer for parameter in trace.parameters}
-        for buffer in (buffer for buffer in self._plan.hbm if buffer not in arguments):
+        for buffer in (buffer for buffer in self._plan.apart if buffer not in arguments):
             self._born[first.get(buffer, -1)].append(buffer)
             if buffer not in self._results:
                 self._freed[last[buffer]].append(buffer)
@@ -74,7 +74,7 @@ class Executable:
         plan, code = self._plan, self._code
         sizes = code.encoder.sizes | plan.shared_bytes
         crew = Crew(
-            records.FIRST_HBM + len(plan.hbm) + len(code.probes), sizes.pop(records.OWN), threads, code
+            records.FIRST_HBM + len(plan.apart) + len(code.probes), sizes.pop(records.OWN), threads, code
         )
         for space, nbytes in sizes.items():
             if nbytes:
@@ -84,7 +84,10 @@ class Executable:
         for buffer, memory in arguments.items():
             crew.attach(plan.places[buffer].space, memory)
         for probe, place in code.probes.items():
-            crew.attach(place.space, poisoned(allocate(place.nbytes), poison(probe.view.buffer)))
+            seen = poisoned(allocate(place.nbytes), poison(probe.view.buffer))
+            if (given := arguments.get(probe.view.buffer)) is not None:
+                seen[: given.size] = given
+            crew.attach(place.space, seen)
         self._allocate(crew, -1, poison)
         for number, phase in enumerate(self.phases):
             self._allocate(crew, number, poison)

@@ -93,7 +93,7 @@ class Encoded:
         self._watching = _watchers(trace.probes, plan.work)
         for number, probe in enumerate(trace.probes):
             pitch = probe.view.buffer.nbytes * stored_bits(probe.view.dtype) // probe.view.dtype.bits
-            space = records.FIRST_HBM + len(plan.hbm) + number
+            space = records.FIRST_HBM + len(plan.apart) + number
             self.probes[probe] = Place(space, 0, pitch * trace.topology.slices, pitch)
         for stretch in plan.stretches:
             self._encode_stretch(stretch)

@@ -118,8 +118,9 @@ class Plan:
                 if zeroed(instruction):
                     self.units[view.buffer] |= live_mask(zero_box(view.space.terms)) << view.shift
         self.stretches = self._cut(fuse)
-        hbm = [buffer for buffer in self.units if buffer.memory is Memory.HBM]
-        self.hbm = list(dict.fromkeys(hbm + [view.buffer for view in program.trace.results]))
+        apart = [buffer for buffer in self.units if buffer.memory is Memory.HBM or buffer in self.arguments]
+        self.apart = list(dict.fromkeys(apart + [view.buffer for view in program.trace.results]))
+        """The buffers that each have a space to themselves: those in HBM, and arguments that stay in DM."""
         self.own_bytes = records.HEADER_BYTES
         self.shared_bytes: dict[int, int] = {}
         self.places: dict[Buffer, Place] = {}
@@ -162,13 +163,16 @@ class Plan:
         )
 
     def _place(self) -> None:
-        chips = self.program.trace.topology.chips
-        for number, buffer in enumerate(self.hbm):
-            self.places[buffer] = Place(records.FIRST_HBM + number, 0, chips * buffer.nbytes, buffer.nbytes)
+        topology = self.program.trace.topology
+        for number, buffer in enumerate(self.apart):
+            units = topology.chips if buffer.memory is Memory.HBM else topology.slices
+            self.places[buffer] = Place(records.FIRST_HBM + number, 0, units * buffer.nbytes, buffer.nbytes)
         shared = self._shared()
         for memory, space in _SPACES.items():
             width = _WIDTHS[memory]
-            buffers = [buffer for buffer in self.units if buffer.memory is memory]
+            buffers = [
+                buffer for buffer in self.units if buffer.memory is memory and buffer not in self.places
+            ]
             lines = _on_cache_lines({self.program.addresses[buffer] * width for buffer in buffers})
             starts = {buffer: lines[self.program.addresses[buffer] * width] for buffer in buffers}
             ends = {buffer: starts[buffer] + buffer.nbytes * width for buffer in buffers}

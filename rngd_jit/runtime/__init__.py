@@ -3,5 +3,6 @@
 from rngd_jit.runtime.arrays import DeviceArray
 from rngd_jit.runtime.card import Device, Run
 from rngd_jit.runtime.kernel import Kernel, device
+from rngd_jit.runtime.resident import DmArray
 
-__all__ = ["Device", "DeviceArray", "Kernel", "Run", "device"]
+__all__ = ["Device", "DeviceArray", "DmArray", "Kernel", "Run", "device"]

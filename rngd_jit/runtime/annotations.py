@@ -14,13 +14,14 @@ import numpy as np
 
 from rngd_jit.dtypes import SCALAR_TYPES, DType
 from rngd_jit.errors import ConstraintError, KernelError, Location
-from rngd_jit.language import HbmScalar, HbmTensor
+from rngd_jit.language import DmTensor, HbmScalar, HbmTensor
 from rngd_jit.language.tracer import Declared
 from rngd_jit.mapping import Axis, as_mapping
 from rngd_jit.runtime.scope import forget_annotations
 from rngd_jit.runtime.signature import Bundle, Signature, Structure
 
 _FORMS = "Annotated[HbmTensor, dtype, Element] or Annotated[HbmTensor, dtype, Chip, Element]"
+_DM_FORMS = "Annotated[DmTensor, dtype, Cluster, Slice, Element], with Chip before Cluster on several chips"
 _SCALAR_FORMS = (
     'Annotated[HbmScalar, i32], or in place of i32: bool, np.uint32, np.int64, np.uint64 or "usize"'
 )
@@ -40,7 +41,7 @@ class _Reader:
         for parameter in parameters:
             if parameter.kind not in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD):
                 raise self._refusal(parameter.name, f"is {parameter.kind.description}; make it a plain one")
-        if not parameters or re.search("HbmTensor|HbmScalar", str(parameters[0].annotation)):
+        if not parameters or re.search("HbmTensor|DmTensor|HbmScalar", str(parameters[0].annotation)):
             raise ConstraintError(
                 f"a kernel's first parameter is its context: def {self._name}(ctx: Context, ...)",
                 self._location,
@@ -60,8 +61,8 @@ class _Reader:
     ) -> Structure[Declared]:
         annotation = self._evaluate(name, annotation, names)
         origin, args = typing.get_origin(annotation), typing.get_args(annotation)
-        if origin is Annotated and args[0] is HbmTensor:
-            return self._tensor(name, args[1:])
+        if origin is Annotated and args[0] in (HbmTensor, DmTensor):
+            return self._tensor(name, args[0], args[1:])
         if annotation is HbmScalar or (origin is Annotated and args[0] is HbmScalar):
             if len(args) != 2 or not (dtype := _scalar_type(args[1])):
                 raise self._refusal(name, f"is declared {annotation!r}; write {_SCALAR_FORMS}")
@@ -83,6 +84,7 @@ class _Reader:
         raise self._refusal(
             name,
             f"{found}. A parameter is {_FORMS}, or a dataclass or fixed-length tuple of these. "
+            f"One that stays in DM is {_DM_FORMS}. "
             "Numbers come from a function that makes the kernel, or at each launch as "
             "Annotated[HbmScalar, i32]",
         )
@@ -106,17 +108,19 @@ class _Reader:
                 ) from error
         return getattr(annotation, "__value__", annotation)  # the alias of a `type` statement
 
-    def _tensor(self, name: str, details: tuple[Any, ...]) -> Declared:
-        if len(details) not in (2, 3) or not isinstance(details[0], DType):
+    def _tensor(self, name: str, kind: type, details: tuple[Any, ...]) -> Declared:
+        forms, needed = (_DM_FORMS, 3) if kind is DmTensor else (_FORMS, 1)
+        if len(details) - 1 not in (needed, needed + 1) or not isinstance(details[0], DType):
             written = ", ".join(map(repr, details))
             raise self._refusal(
-                name, f"is Annotated[HbmTensor, {written}]; write {_FORMS}, with a dtype such as i8"
+                name, f"is Annotated[{kind.__name__}, {written}]; write {forms}, with a dtype such as i8"
             )
         try:
-            *chip, element = map(as_mapping, details[1:])
+            *outer, element = map(as_mapping, details[1:])
         except KernelError as error:
             raise type(error)(f"parameter `{name}`: {error.message}", self._location) from None
-        return Declared(name, details[0], chip[0] if chip else None, element)
+        chip = outer.pop(0) if len(outer) == needed else None
+        return Declared(name, details[0], chip, element, *outer)
 
 
 def _fields(kind: Any) -> dict[str, Any] | None:
@@ -159,4 +163,6 @@ def _annotation(node: Structure[Declared]) -> Any:
     forget_annotations()
     if node.element is None:
         return Annotated[HbmScalar, node.dtype]
+    if node.slice is not None:
+        return Annotated[DmTensor, node.dtype, node.chip, node.cluster, node.slice, node.element]
     return Annotated[HbmTensor, node.dtype, node.chip, node.element]

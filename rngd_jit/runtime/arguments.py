@@ -1,24 +1,25 @@
-"""Checks a caller's values against a kernel's parameters, and gives each its bytes in HBM."""
+"""Checks a caller's values against a kernel's parameters, and gives each its bytes on the device."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import combinations
 
 import attrs
 import numpy as np
 
-from rngd_jit.errors import ArgumentError
-from rngd_jit.isa.memory import View
+from rngd_jit.errors import ArgumentError, warn
+from rngd_jit.isa.memory import Memory, View
 from rngd_jit.isa.overlap import overlaps
 from rngd_jit.isa.trace import Parameter
 from rngd_jit.language.views import opened
 from rngd_jit.mapping import Mapping, Padding
 from rngd_jit.mapping.terms import rekind, resized, same_cells, unpadded
-from rngd_jit.runtime.arrays import DeviceArray, Hbm
+from rngd_jit.runtime.arrays import DeviceArray, Held
 from rngd_jit.runtime.compiled import Compiled, Scalars, scalar_value
 from rngd_jit.runtime.layout import layout_of, start_of
 from rngd_jit.runtime.values import Array, Bytes, as_array, check_kind, check_updatable, convert
+from rngd_jit.sdk.versions import V0_10, Target
 
 OVERLAP_WORK = 1 << 20
 """NumPy's exact test can take exponential time. Past this many candidates we assume an overlap."""
@@ -29,35 +30,31 @@ class Argument:
     """A value that fits its parameter."""
 
     parameter: Parameter
-    value: Array | DeviceArray
+    value: Array | Held
     written: bool
     returned: bool
 
     def to_device(self) -> Bytes:
         """The bytes that the machine runs on. Those of a host array are its own only if nothing can tell."""
         view, value = self.parameter.view, self.value
-        if isinstance(value, DeviceArray):
+        if isinstance(value, Held):
             return value._storage.data[self._first_byte :]
         borrow = not (self.written or self.returned)
         return device_bytes(value, view, _describe(self.parameter), borrow)
 
     @property
     def _first_byte(self) -> int:
-        return (
-            start_of(self.value._view) * self.value.dtype.bits // 8
-            if isinstance(self.value, DeviceArray)
-            else 0
-        )
+        return start_of(self.value._view) * self.value.dtype.bits // 8 if isinstance(self.value, Held) else 0
 
     @property
     def undefined(self) -> Bytes | None:
         """What its storage knows of the bits of `to_device`, if it is on a device in check mode."""
-        known = self.value._storage.undefined if isinstance(self.value, DeviceArray) else None
+        known = self.value._storage.undefined if isinstance(self.value, Held) else None
         return None if known is None else known[self._first_byte :]
 
     def write_back(self, data: Bytes) -> None:
         """Updates the caller's host array, if the kernel wrote it."""
-        if self.written and not isinstance(self.value, DeviceArray):
+        if self.written and not isinstance(self.value, Held):
             result = layout_of(self.parameter.view).to_host(data, copy=False)
             np.copyto(self.value, result.reshape(self.value.shape))
 
@@ -66,20 +63,21 @@ def _describe(parameter: Parameter) -> str:
     return f"argument `{parameter.name}`"
 
 
-def bind(compiled: Compiled, values: Sequence[object], hbm: Hbm) -> list[Argument]:
-    """One `Argument` for each parameter, or an `ArgumentError`. `hbm` is the launching device's."""
+def bind(compiled: Compiled, values: Sequence[object], memories: Collection[object]) -> list[Argument]:
+    """One `Argument` for each parameter, or an `ArgumentError`. `memories` are the launching device's."""
     trace = compiled.program.trace
     results = {view.buffer for view in trace.results}
     arguments = []
     for parameter, value in zip(trace.parameters, values, strict=True):
         view, what = parameter.view, _describe(parameter)
         written = view.buffer in compiled.written
-        checked: Array | DeviceArray
+        checked: Array | Held
         if parameter.is_scalar:
             number = value[()] if isinstance(value, np.ndarray) and not value.shape else value
             checked = np.array(scalar_value(parameter, number), view.dtype.numpy)
-        elif isinstance(value, DeviceArray):
-            _check_resident(value, view, written, hbm, what)
+        elif isinstance(value, Held):
+            _check_held(value, view, written, memories, what)
+            _check_whole_chips(value, compiled.target, what)
             checked = value
         else:
             checked = host_array(value, view, what, compiled.signature.sees_unit_axis)
@@ -120,24 +118,44 @@ def device_bytes(array: Array, view: View, what: str, borrow: bool) -> Bytes:
 
 
 def _notation(view: View) -> str:
-    return repr(view.element) + (f" on chips {view.space!r}" if view.space.size > 1 else "")
+    units = "on chips" if view.buffer.memory is Memory.HBM else "in slices"
+    return repr(view.element) + (f" {units} {view.space!r}" if view.space.size > 1 else "")
 
 
-def _check_resident(array: DeviceArray, view: View, written: bool, hbm: Hbm, what: str) -> None:
-    held = array._view
-    if array._storage.hbm is not hbm:
+def _check_whole_chips(array: Held, target: Target | None, what: str) -> None:
+    if isinstance(array, DeviceArray) and array._is_chip_tile and target and target.sdk >= V0_10:
+        message = (
+            f"with SDK {target.sdk}, a launch takes no chip_tile, and {what} is one; pass the whole array, "
+            "and take the chip_tile inside the kernel"
+        )
+        if target.is_strict:
+            raise ArgumentError(message)
+        warn(message)
+
+
+def _check_held(array: Held, view: View, written: bool, memories: Collection[object], what: str) -> None:
+    held, kind, memory = array._view, type(array).__name__, view.buffer.memory
+    if array._storage.owner not in memories:
         raise ArgumentError(
-            f"{what} is a DeviceArray of another device. Launch on that device, or pass its .numpy()"
+            f"{what} is a {kind} of another device. Launch on that device, or pass its .numpy()"
+        )
+    if held.buffer.memory is not memory:
+        raise ArgumentError(
+            f"{what} is a {kind}, in {held.buffer.memory.name}, but the parameter is in {memory.name}. "
+            "Move it with a kernel that takes one of each, or pass its .numpy()"
         )
     pairs = ((held.space, view.space), (held.element, view.element))
-    if held.dtype != view.dtype or not all(_serves(given, wanted, written) for given, wanted in pairs):
-        advice = "Upload it with the parameter's type and mapping"
-        if held.dtype == view.dtype and all(_serves(given, wanted, False) for given, wanted in pairs):
+    is_alike = held.dtype == view.dtype and (memory is Memory.HBM or held.element.size == view.element.size)
+    if not is_alike or not all(_serves(given, wanted, written) for given, wanted in pairs):
+        advice = (
+            f"{'Upload' if memory is Memory.HBM else 'Allocate'} it with the parameter's type and mapping"
+        )
+        if is_alike and all(_serves(given, wanted, False) for given, wanted in pairs):
             advice = (
                 "The kernel writes it, so declare the same kinds of padding: Padding.Bottom around a tile"
             )
         raise ArgumentError(
-            f"{what} is a DeviceArray of {held.dtype}, {_notation(held)}, but the parameter is "
+            f"{what} is a {kind} of {held.dtype}, {_notation(held)}, but the parameter is "
             f"{view.dtype}, {_notation(view)}. {advice}"
         )
     if start_of(held) * view.dtype.bits % 8:
@@ -172,10 +190,10 @@ def _check_apart(arguments: list[Argument]) -> None:
             )
 
 
-def _share(one: Array | DeviceArray, other: Array | DeviceArray) -> bool:
-    if isinstance(one, DeviceArray) and isinstance(other, DeviceArray):
+def _share(one: Array | Held, other: Array | Held) -> bool:
+    if isinstance(one, Held) and isinstance(other, Held):
         return one._storage is other._storage and overlaps(one._view, other._view)
-    if isinstance(one, DeviceArray) or isinstance(other, DeviceArray):
+    if isinstance(one, Held) or isinstance(other, Held):
         return False
     try:
         return np.shares_memory(one, other, max_work=OVERLAP_WORK)  # type: ignore[arg-type]

@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pickle import PicklingError
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 import attrs
 import numpy as np
@@ -25,9 +25,10 @@ from rngd_jit.runtime.values import Array, Bytes
 
 @attrs.frozen(eq=False)
 class Storage:
-    """The bytes of one buffer, chip after chip. Its room in HBM is free once nothing refers to it."""
+    """The bytes of one buffer, by chip or by slice. Its room is free once nothing refers to it."""
 
-    hbm: Hbm
+    owner: object
+    """The device's account of that memory."""
     buffer: Buffer
     data: Bytes
     undefined: Bytes | None = None
@@ -79,19 +80,17 @@ def _host_memory(nbytes: int, what: str, location: Location) -> Iterator[None]:
         raise CapacityError(message, location) from error
 
 
-class DeviceArray:
-    """A tensor in a device's HBM, from `Device.upload`, `zeros`, `upload_bytes` or `Run.outputs`."""
+class Held:
+    """A tensor that a device keeps between launches."""
 
-    def __init__(self, storage: Storage, view: View) -> None:
-        self._storage, self._view = storage, view
+    _storage: Storage
+    _view: View
+    _UNDEFINED: ClassVar[str]
+    """Why live cells may be undefined."""
 
     @property
     def dtype(self) -> DType:
         return self._view.dtype
-
-    @property
-    def chip(self) -> Mapping:
-        return self._view.space
 
     @property
     def element(self) -> Mapping:
@@ -106,8 +105,37 @@ class DeviceArray:
         """A copy on the host, with one dimension per axis and no padding."""
         layout, start, undefined = layout_of(self._view), start_of(self._view), self._storage.undefined
         if undefined is not None and (cells := layout.marked(undefined, start)).any():
-            warn(f"{cells.sum():,} cells of this array are undefined: a reshape has made its padding live")
+            warn(f"{cells.sum():,} cells of this array are undefined: {self._UNDEFINED}")
         return layout.to_host(self._storage.data, start)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError(f"a {type(self).__name__} reaches the host only as a copy")
+        return self.numpy() if dtype is None else self.numpy().astype(dtype)
+
+    def __reduce__(self) -> NoReturn:
+        raise PicklingError(
+            f"a {type(self).__name__} stays on its device; send its .numpy(), and upload that"
+        )
+
+
+class DeviceArray(Held):
+    """A tensor in a device's HBM, from `Device.upload`, `zeros`, `upload_bytes` or `Run.outputs`."""
+
+    _UNDEFINED = "a reshape has made its padding live"
+    _is_chip_tile = False
+
+    def __init__(self, storage: Storage, view: View) -> None:
+        self._storage, self._view = storage, view
+
+    @property
+    def chip(self) -> Mapping:
+        return self._view.space
+
+    def _seen_as(self, view: View, is_chip_tile: bool = False) -> DeviceArray:
+        array = DeviceArray(self._storage, view)
+        array._is_chip_tile = is_chip_tile or self._is_chip_tile
+        return array
 
     def tobytes(self) -> bytes:
         """A copy in the device's layout, chip after chip, with its padding: what `upload_bytes` takes."""
@@ -126,13 +154,13 @@ class DeviceArray:
 
         A parameter that takes it declares the other positions as padding: `Padding.Bottom`, if it is written.
         """
-        return DeviceArray(self._storage, views.tile(self._view, start, index, length, element))
+        return self._seen_as(views.tile(self._view, start, index, length, element))
 
     def chip_tile(
         self, start: int, index: MappingLike, length: int, chip: MappingLike | None = None
     ) -> DeviceArray:
         """`tile` along the Chip mapping."""
-        return DeviceArray(self._storage, views.chip_tile(self._view, start, index, length, chip))
+        return self._seen_as(views.chip_tile(self._view, start, index, length, chip), is_chip_tile=True)
 
     def reshape(self, element: MappingLike, *, chip: MappingLike | None = None) -> DeviceArray:
         """The same bytes under mappings of the same sizes. Padding that becomes `Padding.Zero` is zeroed."""
@@ -140,7 +168,7 @@ class DeviceArray:
         view = views.reshape(self._view, space, element)
         if has_padding(view.terms, Padding.Zero):
             self._zero(view)
-        return DeviceArray(self._storage, view)
+        return self._seen_as(view)
 
     def _zero(self, view: View) -> None:
         first = start_of(view) * view.dtype.bits // 8
@@ -156,11 +184,6 @@ class DeviceArray:
                 "values, and a kernel will take them for zeros; upload the part that is wanted instead"
             )
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        if copy is False:
-            raise ValueError("a DeviceArray reaches the host only as a copy")
-        return self.numpy() if dtype is None else self.numpy().astype(dtype)
-
     def __dlpack__(self, **options: Any) -> Any:
         """A copy, as `numpy()` gives."""
         if options.get("copy") is False:
@@ -173,10 +196,7 @@ class DeviceArray:
         return np.empty(0).__dlpack_device__()
 
     def __copy__(self) -> DeviceArray:
-        return DeviceArray(self._storage, self._view)
-
-    def __reduce__(self) -> NoReturn:
-        raise PicklingError("a DeviceArray stays on its device; send its .numpy(), and upload that")
+        return self._seen_as(self._view)
 
     def __repr__(self) -> str:
         chip = f", chip={self.chip!r}" if self.chip.size > 1 else ""

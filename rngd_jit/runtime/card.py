@@ -14,15 +14,17 @@ from rngd_jit.chip import Topology
 from rngd_jit.dtypes import DType
 from rngd_jit.errors import ArgumentError, MappingError, here
 from rngd_jit.isa.memory import Buffer, Memory, View
-from rngd_jit.language.tracer import check_not_nested
-from rngd_jit.mapping import MappingLike, Padding, as_mapping, m, pad
+from rngd_jit.language.space import space
+from rngd_jit.language.tracer import check_not_nested, resident_bytes
+from rngd_jit.mapping import Mapping, MappingLike, Padding, as_mapping, m, pad
 from rngd_jit.mapping.digits import repeated
 from rngd_jit.mapping.notation import notation
 from rngd_jit.runtime.arguments import Argument, bind, device_bytes, host_array, scalars_of
-from rngd_jit.runtime.arrays import DeviceArray, Hbm, Storage, blocks
+from rngd_jit.runtime.arrays import DeviceArray, Hbm, Held, Storage, blocks
 from rngd_jit.runtime.check import Memories, check_defined, remember
 from rngd_jit.runtime.compiled import Compiled, Scalars, Traceable
 from rngd_jit.runtime.layout import layout_of, start_of
+from rngd_jit.runtime.resident import Dm, DmArray
 from rngd_jit.runtime.values import Array, Bytes
 from rngd_jit.timing.models import SILICON
 
@@ -59,7 +61,7 @@ class Device:
         self._check = check
         self._topology = Topology(chip, pe)
         self._threads = _thread_count(threads)
-        self._hbm = Hbm()
+        self._hbm, self._dm = Hbm(), Dm()
         self._on_chip: dict[int, Bytes] = {}
 
     @property
@@ -111,10 +113,26 @@ class Device:
             )
         return self._keep(view, given)
 
-    def launch(self, kernel: Traceable, /, *args: object, **kwargs: object) -> Run:
-        """Runs a kernel on host arrays or `DeviceArray`s. Those that it writes are updated in place.
+    def alloc_dm(
+        self,
+        dtype: DType,
+        cluster: MappingLike,
+        slice: MappingLike,
+        element: MappingLike,
+        *,
+        chip: MappingLike | None = None,
+    ) -> DmArray:
+        """A tensor that stays in DM, for `DmTensor` parameters. Its cells are undefined until a kernel
+        writes them. Every kernel that is launched here has that much less DM, until it is freed."""
+        where, element = space(self._topology, chip, cluster, slice), as_mapping(element)
+        _check_declared(dtype, Memory.DM, where.mapping, element)
+        buffer = Buffer(0, Memory.DM, resident_bytes(dtype, element), f"{dtype} {element!r}", here())
+        return DmArray(self._dm, View(buffer, dtype, where.mapping, element), where, self._check)
 
-        A launch that fails leaves host arrays as they were; a `DeviceArray` may be partly written.
+    def launch(self, kernel: Traceable, /, *args: object, **kwargs: object) -> Run:
+        """Runs a kernel on host arrays or this device's own. Those that it writes are updated in place.
+
+        A launch that fails leaves host arrays as they were; one on the device may be partly written.
         """
         if not isinstance(kernel, Traceable):
             raise ArgumentError(
@@ -127,7 +145,9 @@ class Device:
                 f"launch it on Device({kernel._topology})"
             )
         compiled = kernel._compiled
-        arguments = bind(compiled, compiled.signature.unpack(args, kwargs), self._hbm)
+        arguments = bind(compiled, compiled.signature.unpack(args, kwargs), (self._hbm, self._dm))
+        staged = (a.parameter.view.buffer for a in arguments if not isinstance(a.value, Held))
+        self._dm.admit(compiled, [buffer for buffer in staged if buffer.memory is Memory.DM])
         resident = sum(blocks(a.parameter.view.buffer) for a in arguments if isinstance(a.value, DeviceArray))
         with self._hbm.room_for(compiled.hbm_bytes - resident, kernel.__name__), _ieee_floats():
             executable = compiled.executable_for(scalars_of(arguments))
@@ -169,19 +189,14 @@ class Device:
         return tuple(outputs)
 
     def _declare(self, dtype: DType, mapping: MappingLike, chip: MappingLike | None) -> View:
-        if not isinstance(dtype, DType):
-            raise ArgumentError(f"expected one of rngd_jit's types, such as i8 or bf16, but got {dtype!r}")
-        if dtype.in_stream_only:
-            raise ArgumentError(f"{dtype} exists only inside streams and has no place in HBM")
-        space, element = pad(1, self.chip) if chip is None else as_mapping(chip), as_mapping(mapping)
-        if space.size != self.chip:
+        chips, element = pad(1, self.chip) if chip is None else as_mapping(chip), as_mapping(mapping)
+        if chips.size != self.chip:
             raise MappingError(
-                f"the chip mapping {space!r} has {space.size} positions, but this device has chip={self.chip}"
+                f"the chip mapping {chips!r} has {chips.size} positions, but this device has chip={self.chip}"
             )
-        if twice := repeated(space.terms + element.terms):
-            raise MappingError(f"{m[space, element]!r} holds {notation(twice)} twice; a tensor holds it once")
+        _check_declared(dtype, Memory.HBM, chips, element)
         buffer = Buffer(0, Memory.HBM, dtype.nbytes(element.size), f"{dtype}, {element!r}", here())
-        return View(buffer, dtype, space, element)
+        return View(buffer, dtype, chips, element)
 
     def _keep(self, view: View, data: Bytes, *undefined: Padding) -> DeviceArray:
         marks = layout_of(view).padding(*undefined) if self._check else None
@@ -189,6 +204,15 @@ class Device:
 
     def __repr__(self) -> str:
         return f"Device({self._topology}, threads={self._threads})"
+
+
+def _check_declared(dtype: object, memory: Memory, where: Mapping, element: Mapping) -> None:
+    if not isinstance(dtype, DType):
+        raise ArgumentError(f"expected one of rngd_jit's types, such as i8 or bf16, but got {dtype!r}")
+    if dtype.in_stream_only:
+        raise ArgumentError(f"{dtype} exists only inside streams and has no place in {memory.name}")
+    if twice := repeated(where.terms + element.terms):
+        raise MappingError(f"{m[where, element]!r} holds {notation(twice)} twice; a tensor holds it once")
 
 
 def _ieee_floats() -> AbstractContextManager[None]:

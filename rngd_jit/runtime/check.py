@@ -18,6 +18,7 @@ from rngd_jit.mapping import Padding
 from rngd_jit.runtime.arguments import Argument, scalars_of
 from rngd_jit.runtime.compiled import Compiled
 from rngd_jit.runtime.layout import layout_of, start_of
+from rngd_jit.runtime.resident import DmArray
 from rngd_jit.runtime.values import Array, Bytes
 
 Poison = Callable[[Buffer], int]
@@ -96,13 +97,15 @@ def _cells(view: View, bits: Memories) -> Array:
 def check_defined(compiled: Compiled, arguments: Sequence[Argument], threads: int) -> Memories:
     """Raises `UndefinedValueError` if any live cell of a result or a written argument is undefined.
 
-    Otherwise it gives the undefined bits of their buffers, which are all in padding.
+    Otherwise it gives the undefined bits of their buffers, which are all in padding or in a `DmArray`. That
+    may be filled over several launches, so only what reads its undefined cells is at fault.
     """
     trial = _Trial(compiled, arguments, threads)
     found: Memories = {}
+    resident = {each.parameter.view.buffer for each in arguments if isinstance(each.value, DmArray)}
     for poison, found in trial.changes():
         for name, view in trial.outputs.items():
-            if (differs := _cells(view, found)).any():
+            if view.buffer not in resident and (differs := _cells(view, found)).any():
                 at = tuple(map(int, np.unravel_index(np.argmax(differs), differs.shape)))
                 culprit = _bisect(trial, poison, view, at)
                 raise _error(trial.executable.program, culprit, name, view, at, differs)

@@ -14,7 +14,7 @@ import numpy as np
 
 from rngd_jit import timing
 from rngd_jit.chip import Topology
-from rngd_jit.compiler import compile_trace, hbm_bytes, lower
+from rngd_jit.compiler import compile_trace, dm_bytes, hbm_bytes, least_dm_bytes, lower
 from rngd_jit.compiler.overlapping import unrolling_advice
 from rngd_jit.errors import ArgumentError, CapacityError, Location, warn
 from rngd_jit.forking import Lock, at_fork, lazy
@@ -108,6 +108,7 @@ class Compiled:
     @_uncollected()
     def __init__(self, kernel: Traceable, definition: Definition) -> None:
         self.signature = signature = definition.signature
+        self.target = kernel._target
         self.results: Structure[int] | None = None
         """How what it returns is grouped. A leaf is a position in `source.results`."""
 
@@ -163,6 +164,14 @@ class Compiled:
     @lazy
     def hbm_bytes(self) -> int:
         return hbm_bytes(self.program)
+
+    @lazy
+    def dm_bytes(self) -> int:
+        return dm_bytes(self.program)
+
+    @lazy
+    def least_dm_bytes(self) -> int:
+        return least_dm_bytes(self.program)
 
 
 def scalar_value(parameter: Parameter, value: object) -> int:

@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
 
 from rngd_jit.dtypes import SCALAR_TYPES
-from rngd_jit.language import HbmScalar, HbmTensor
+from rngd_jit.language import DmTensor, HbmScalar, HbmTensor
 from rngd_jit.language.tracer import Declared
 from rngd_jit.runtime.signature import Bundle, Signature, Structure, path_to
 from rngd_jit.rust import api
 from rngd_jit.rust.expressions import Evaluator
-from rngd_jit.rust.names import Item, Scope
+from rngd_jit.rust.names import Builtin, Item, Scope
 from rngd_jit.rust.syntax import Node
 from rngd_jit.rust.values import Compound, Record, Type, argument, check_length, describe, known, plain
 
@@ -34,12 +34,27 @@ def read_parameters(
             reader, name, reader.type(each["type"], scope or item.scope), each
         )
         builders.append(build)
+        if _is_dm_by_value(reader, each["type"], scope or item.scope):
+            raise each.error(
+                f"a device function can only borrow a whole tensor in DM; declare `{name}` as "
+                "`&DmTensor<...>` or `&mut DmTensor<...>`"
+            )
 
     def arguments_of(tensors: list[Any]) -> list[Any]:
         remaining = iter(tensors)
         return [build(remaining) for build in builders]
 
     return Signature(item.name, parameters), arguments_of
+
+
+def _is_dm_by_value(reader: Evaluator, written: Node, scope: Scope) -> bool:
+    """Types keep no references, so this goes by what is written, through any aliases."""
+    if written.kind not in ("generic_type", "type_identifier", "scoped_type_identifier"):
+        return False
+    found = reader.lookup(written.get("type") or written, scope, "type")
+    if isinstance(found, Item) and found.kind == "type_item":
+        return _is_dm_by_value(reader, found.node["type"], found.scope)
+    return isinstance(found, Builtin) and found.path[-1].startswith("DmTensor")
 
 
 def _python_name(name: str, position: int) -> str:
@@ -55,7 +70,7 @@ def _keys(fields: Sequence[str]) -> list[str]:
 def _parameter(reader: Evaluator, name: str, kind: Type, node: Node) -> tuple[Structure[Declared], _Build]:
     kind = known(kind)
     head = kind.head if isinstance(kind, Compound) else None
-    if head in (HbmTensor, HbmScalar):
+    if head in (HbmTensor, DmTensor, HbmScalar):
         return _leaf(name, kind, node), next
     form: Literal["tuple", "array", "struct"]
     if head in ("tuple", "array") and isinstance(length := argument(kind, "length"), int):
@@ -66,8 +81,8 @@ def _parameter(reader: Evaluator, name: str, kind: Type, node: Node) -> tuple[St
         form, kinds = "struct", {field: reader.type(each, scope) for field, each in fields.items()}
     else:
         raise node.unsupported(
-            f"the parameter `{node.brief}`, which is not an HBM tensor, an `HbmScalar`, or a tuple, array or "
-            "struct of them,"
+            f"the parameter `{node.brief}`, which is not an HBM tensor, a `&DmTensor`, an `HbmScalar`, or a "
+            "tuple, array or struct of them,"
         )
     with reader.nested(node):
         members = {

@@ -8,6 +8,7 @@ from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 from rngd_jit.analysis.measurement import Case, Measurement
+from rngd_jit.isa.memory import Memory
 from rngd_jit.runtime import Device, DeviceArray, Kernel
 
 ENTRY_POINT_GROUP = "rngd_jit.bench"
@@ -24,10 +25,10 @@ def installed_suites() -> dict[str, EntryPoint]:
 
 
 def upload(dev: Device, kernel: Kernel, arrays: Iterable[Any]) -> list[DeviceArray | int]:
-    """A kernel's arguments, resident in HBM as its parameters lay them out. A scalar stays a number."""
+    """A kernel's arguments, resident in HBM as its parameters lay them out. The others stay as they are."""
     return [
         value
-        if each.is_scalar
+        if each.is_scalar or each.view.buffer.memory is not Memory.HBM
         else dev.upload(value, each.view.dtype, each.view.element, chip=each.view.space)
         for value, each in zip(arrays, kernel.trace().trace.parameters, strict=True)
     ]

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from rngd_jit import ArgumentError, KernelError, load_rust
+from rngd_jit import ArgumentError, Device, KernelError, KernelWarning, axes, i32, load_rust, m
 from rngd_jit.runtime.signature import Bundle, mapped
 from tests.rust.writing import HERE, crate, line_of
 
@@ -147,3 +147,36 @@ def test_arithmetic_that_would_panic_refuses_the_launch(tmp_path, kind, start, g
     assert copied(kernel, good) == [2]
     with pytest.raises(ArgumentError, match=r"overflows|divides by zero"):
         copied(kernel, bad)
+
+
+RESIDENT = f"""{PRELUDE}
+type Lent<'a> = &'a Held;
+#[device(chip = 1, pe = 1)]
+pub fn keep(device: &mut Device, x: &Pages, page: &HbmScalar<usize>, held: &mut Held) {{
+    let p = page.to_spm(&mut device.tdma);
+    x.view().tile::<m![P], 1, m![1 # 4, S, W]>(p).to_dm_view(&mut device.tdma, held.view_mut());
+}}
+#[device(chip = 1, pe = 1)]
+pub fn fetch(device: &mut Device, held: Lent) -> HbmTensor<i32, m![1], m![S, W]> {{
+    held.to_hbm(&mut device.tdma)
+}}
+#[device(chip = 1, pe = 1)]
+pub fn take(device: &mut Device, held: Held) {{}}
+"""
+
+
+def test_a_tensor_in_dm_is_borrowed_from_launch_to_launch(tmp_path):
+    lib, dev = crate(tmp_path, RESIDENT), Device(pe=1, check=True)
+    keep, fetch = (load_rust(lib, name, sdk="0.9") for name in ("keep", "fetch"))
+    held = dev.alloc_dm(i32, m[1], *axes(S=64, W=8))
+    dev.launch(keep, X, 2, held)
+    np.testing.assert_array_equal(dev.launch(fetch, held).outputs[0], X[2])
+    with pytest.raises(KernelError, match="declare `held` as `&DmTensor"):
+        load_rust(lib, "take")
+
+
+def test_an_older_pin_warns_of_a_tensor_in_dm(tmp_path):
+    lib = crate(tmp_path, RESIDENT, '[dependencies]\nfuriosa-opt-std = "0.8"\n')
+    with pytest.warns(KernelWarning, match="a kernel takes no DmTensor") as caught:
+        np.testing.assert_array_equal(load_rust(lib, "fetch")(X[1]), X[1])
+    assert caught[0].lineno == line_of(lib, "pub fn fetch")

@@ -13,7 +13,6 @@ from rngd_bench.conformance.answers import Answer, Case, Source, Tolerance
 from rngd_jit.errors import KernelError, ToolError
 from rngd_jit.runtime import Device, Kernel
 from rngd_jit.runtime.arguments import bind
-from rngd_jit.runtime.arrays import Hbm
 from rngd_jit.runtime.check import undefined_cells
 from rngd_jit.runtime.layout import layout_of
 from rngd_jit.runtime.values import Array
@@ -46,7 +45,7 @@ def first_match(table: Mapping[str, T], name: str) -> T | None:
 def observe(kernel: Kernel, inputs: Mapping[str, Array], threads: int | None) -> list[Any]:
     """The outputs of an ordinary launch, masked where check mode finds them undefined."""
     outputs = running.run(kernel, inputs, threads=threads).outputs.values()
-    arguments = bind(kernel._compiled, list(inputs.values()), Hbm())
+    arguments = bind(kernel._compiled, list(inputs.values()), ())
     masks = undefined_cells(kernel._compiled, arguments, Device(threads=threads).threads)
     return [np.ma.masked_array(output, mask) for output, mask in zip(outputs, masks, strict=True)]
 
