@@ -15,6 +15,8 @@ from typing import NamedTuple
 
 from rngd_jit.errors import Location, is_ours
 
+RETURNED = "return"
+
 
 class Site(NamedTuple):
     """A call on `line`, in a chain of calls that runs from line `first` to line `last`."""
@@ -23,6 +25,8 @@ class Site(NamedTuple):
     line: int
     first: int
     last: int
+    variable: str = ""
+    """That the call's result is assigned to, or `RETURNED`."""
 
     @property
     def location(self) -> Location:
@@ -84,14 +88,19 @@ class Stacks:
 def _site(frame: FrameType) -> Site:
     file, line = frame.f_code.co_filename, frame.f_lineno
     _, last, _, column = next(islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
-    chains = _chains("".join(linecache.getlines(file, frame.f_globals)))
-    return Site(file, line, *chains.get((last, column), (line, last or line)))
+    chains, variables = _calls("".join(linecache.getlines(file, frame.f_globals)))
+    lines = chains.get((last, column), (line, last or line))
+    return Site(file, line, *lines, variables.get((last, column), ""))
+
+
+_End = tuple[int | None, int | None]
 
 
 @lru_cache(maxsize=64)
-def _chains(source: str) -> dict[tuple[int | None, int | None], tuple[int, int]]:
-    """For the line and column at which each call ends, the lines of the chain `a.b().c()` that it is in."""
-    chains: dict[tuple[int | None, int | None], tuple[int, int]] = {}
+def _calls(source: str) -> tuple[dict[_End, tuple[int, int]], dict[_End, str]]:
+    """By the line and column at which a call ends: the lines of its chain `a.b().c()`, and its variable."""
+    chains: dict[_End, tuple[int, int]] = {}
+    variables: dict[_End, str] = {}
     with contextlib.suppress(SyntaxError, ValueError):  # a notebook's magic, or a file edited since
         for node in ast.walk(ast.parse(source)):  # outer nodes come first
             if isinstance(node, ast.Call):
@@ -99,4 +108,34 @@ def _chains(source: str) -> dict[tuple[int | None, int | None], tuple[int, int]]
                 lines = chains.setdefault(end, (node.lineno, node.end_lineno or node.lineno))
                 if isinstance(node.func, ast.Attribute) and isinstance(link := node.func.value, ast.Call):
                     chains[link.end_lineno, link.end_col_offset] = lines
-    return chains
+            elif isinstance(node, ast.Assign | ast.AnnAssign | ast.NamedExpr):
+                variables.update(
+                    _assigned(node.targets[0] if isinstance(node, ast.Assign) else node.target, node.value)
+                )
+            elif isinstance(node, ast.Return | ast.Lambda):
+                variables.update(
+                    _assigned(ast.Name(RETURNED), node.value if isinstance(node, ast.Return) else node.body)
+                )
+    return chains, variables
+
+
+def _assigned(target: ast.expr, value: ast.expr | None) -> Iterator[tuple[_End, str]]:
+    if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
+        for pair in zip(target.elts, value.elts, strict=False):
+            yield from _assigned(*pair)
+    elif isinstance(value, ast.IfExp):
+        yield from (*_assigned(target, value.body), *_assigned(target, value.orelse))
+    elif isinstance(value, ast.ListComp | ast.GeneratorExp):
+        yield from _assigned(target, value.elt)
+    elif isinstance(target, ast.Subscript):
+        yield from _assigned(target.value, value)
+    elif isinstance(target, ast.Name | ast.Attribute) and isinstance(value, ast.Call):
+        yield (
+            (value.end_lineno, value.end_col_offset),
+            target.id if isinstance(target, ast.Name) else target.attr,
+        )
+
+
+def variable_of(stack: Stack) -> str:
+    """The variable that takes a step's result, perhaps through the returns of helpers."""
+    return next((site.variable for site in stack if site.variable != RETURNED), "")

@@ -31,7 +31,7 @@ class Traced(Steps, Result):
 
     def _adopt(self, recorder: Recorder) -> Value:
         if getattr(self, "_made", UNMADE) is UNMADE:  # a step that changes nothing gives its receiver back
-            value = Value(recorder.values, type(self).__name__, *self._type())
+            value = Value(recorder.values, type(self).__name__, *self._type(), getattr(self, "_view", None))
             object.__setattr__(self, "_made", (recorder, recorder.levels[-1], value))
             recorder.values += 1
         return self._made[2]

@@ -14,7 +14,7 @@ import tree_sitter
 import tree_sitter_rust
 
 from rngd_jit.errors import KernelError, Location
-from rngd_jit.origin import Site
+from rngd_jit.origin import RETURNED, Site
 
 MAX_NESTING = 128
 """Of brackets, modules, and expressions or types that are being evaluated."""
@@ -111,7 +111,18 @@ class Node:
         ends = (chain._raw.start_byte, chain._raw.end_byte - 1) if chain.kind in _LINKS else ()
         # A macro may have put the chain together from several places.
         lines = [line, *(end.line for end, *_ in map(self._origin, ends) if end.file == file)]
-        return Site(file, line, min(lines), max(lines))
+        return Site(file, line, min(lines), max(lines), self._taker())
+
+    def _taker(self) -> str:
+        """The variable that takes the result of the call which this names."""
+        node = self
+        while node.kind != "call_expression" and node.parent and node.parent.kind in _LINKS:
+            node = node.parent
+        while (outer := node.parent) and outer.kind in ("block", "unsafe_block"):
+            node = outer
+        if outer and outer.kind == "let_declaration" and outer["pattern"].kind == "identifier":
+            return outer["pattern"].text
+        return RETURNED if outer and outer.kind in ("function_item", "return_expression") else ""
 
     @_once
     def mark(self) -> Mark | None:

@@ -28,6 +28,8 @@ class Value(NamedTuple):
     dtype: DType
     mappings: dict[str, Mapping]
     """By the names of that class's properties, whether the author wrote them or they were derived."""
+    cells: View | None = None
+    """Of a tensor."""
 
 
 class Step(NamedTuple):

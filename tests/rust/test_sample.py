@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rngd_jit import Kernel, load_rust
+from rngd_jit import Kernel, KernelWarning, load_rust
 from rngd_jit.rust import device_functions
 from rngd_jit.tools import run
 from tests.rust.writing import LIB, SAMPLE, X, line_of
@@ -68,7 +68,8 @@ def test_a_contraction():
 
 
 def test_addresses_are_ignored():
-    np.testing.assert_array_equal(load_rust(LIB, "squared_at")(X), X * X)
+    with pytest.warns(KernelWarning, match="belongs to SDK 0.4 to 0.5"):
+        np.testing.assert_array_equal(load_rust(LIB, "squared_at")(X), X * X)
 
 
 def test_spans_name_rust_lines():
