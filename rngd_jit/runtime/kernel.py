@@ -129,8 +129,9 @@ def device(
     """Makes a function a `Kernel` for `chip` chips of `pe` PEs each; both are 1, 2, 4 or 8.
 
     The function takes a `Context`, and then tensors declared as `Annotated[HbmTensor, dtype, Element]` or
-    `Annotated[HbmTensor, dtype, Chip, Element]`, scalars declared as
-    `Annotated[HbmScalar, i32]`, or tuples or dataclasses of these. It runs when the kernel is first traced.
+    `Annotated[HbmTensor, dtype, Chip, Element]`, scalars declared as `Annotated[HbmScalar, i32]`, tensors
+    that stay in DM declared as `Annotated[DmTensor, dtype, Cluster, Slice, Element]`, or tuples or
+    dataclasses of these. It runs when the kernel is first traced.
 
     `macs` is the useful work of a kernel that also multiplies padding which it has reshaped into live cells.
     Estimates then count that many, shared among the contractions.
