@@ -121,14 +121,15 @@ class _Export:
         if buffer.memory is Memory.TRF:
             first, last = first - first % _TRF_HALF, last + -last % _TRF_HALF
         view = self.views.get(buffer)
+        holders = schedule.SLICES // (chip.SLICES_PER_PE if buffer.memory is Memory.SPM else 1)
         return Tensor(
             at,
             self.names.get(buffer) or buffer.name,
             schedule.BUFFER_TYPES[buffer.memory.name],
             begin,
             end,
-            first * schedule.SLICES,
-            (last - first) * schedule.SLICES,
+            first * holders,
+            (last - first) * holders,
             _shape(view, self.program.trace.topology) if view else "",
         )
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from rngd_jit.compiler.lifetimes import lifetimes, peak
-from rngd_jit.isa.memory import ON_CHIP
+from rngd_jit.isa.memory import IN_A_SLICE, ON_CHIP
 from rngd_jit.isa.program import Program
 
 
 def peaks(program: Program) -> dict[str, dict[str, int]]:
-    """For DM, TRF and VRF: the most bytes of a slice that are live at once, the end of the highest
-    buffer, and the size."""
+    """For DM, TRF, VRF and, if it is used, SPM: the most bytes of a slice or a PE that are live at once,
+    the end of the highest buffer, and the size."""
     lives = lifetimes(program.trace, program.instructions)
     return {
         memory.name: {
@@ -20,4 +20,5 @@ def peaks(program: Program) -> dict[str, dict[str, int]]:
             "size": memory.capacity,
         }
         for memory in ON_CHIP
+        if memory in IN_A_SLICE or any(buffer.memory is memory for buffer in program.addresses)
     }

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import accumulate
-from math import prod
 from typing import NamedTuple, Self
 
 from rngd_jit import chip
@@ -15,8 +14,9 @@ from rngd_jit.analysis.memory import peaks
 from rngd_jit.errors import ArgumentError, CapacityError, Location
 from rngd_jit.isa.control import For, Round, blocks
 from rngd_jit.isa.instructions import Instruction, Pass, Transfer
-from rngd_jit.isa.memory import ON_CHIP, Buffer, Memory
+from rngd_jit.isa.memory import IN_A_SLICE, ON_CHIP, Buffer, Memory
 from rngd_jit.isa.program import Program
+from rngd_jit.isa.rounds import Rounds
 from rngd_jit.isa.stages import Contract
 from rngd_jit.runtime import Kernel
 from rngd_jit.timing import MODELS, Model, Span, Timing, model_named
@@ -81,7 +81,7 @@ def hbm_traffic(step: Instruction) -> int:
     if not isinstance(step, Transfer):
         return 0
     sides = sum(view.buffer.memory is Memory.HBM for view in (step.source, step.target))
-    return sides * step.source.dtype.nbytes(prod(loop.trips for loop in step.nest.loops))
+    return sides * max(1, len(step.parts)) * step.source.dtype.nbytes(step.issued.size)
 
 
 class Analysis(ABC):
@@ -173,10 +173,11 @@ class Analysis(ABC):
         return [span.queues for span in self.spans]
 
     def memory(self, cluster: int) -> dict[str, list[tuple[int, int]]]:
-        """For DM, TRF and VRF: each cycle at which the use changes, and the bytes a slice from then on."""
-        changes = {memory.name: Counter({0: 0, self.timing.cycles: 0}) for memory in ON_CHIP}
+        """For DM, TRF, VRF and any SPM: each cycle at which the use changes, and the bytes from then on."""
+        unused = Counter({0: 0, self.timing.cycles: 0})
+        changes = {memory.name: unused.copy() for memory in IN_A_SLICE}
         for name, cycle, nbytes in self._claims(cluster):
-            changes[name][cycle] += nbytes
+            changes.setdefault(name, unused.copy())[cycle] += nbytes
         return {
             name: list(zip(sorted(moves), accumulate(moves[time] for time in sorted(moves)), strict=True))
             for name, moves in changes.items()
@@ -217,13 +218,24 @@ class KernelAnalysis(Analysis):
                 found[stock.name] = type(self)(self._kernel, stock, self._scalars)
         return found | {own.name: self}
 
+    def _sparse_traffic(self, position: int) -> int:
+        """Of all rounds of a gather whose prefix may differ in each."""
+        step = self.program.instructions[position]
+        block = next(each for each in blocks(self.program.instructions) if position <= each.last)
+        skipped = Rounds(self._scalars or {}, if_unknown=True).within(block.scope).values(*step.counts)
+
+        def traffic(count: int) -> int:
+            return hbm_traffic(step.counted(lambda _: count))
+
+        return sum(times * traffic(count) for count, times in Counter(skipped.tolist()).items())
+
     @cached_property
     def roofline(self) -> Roofline:
         topology, model = self.program.trace.topology, self._model
         moved, ideal_cycles = 0, 0.0
         for span, times, _ in self.issues.values():
             step = self.program.instructions[span.position]
-            moved += times * hbm_traffic(step)
+            moved += self._sparse_traffic(span.position) if step.counts else times * hbm_traffic(step)
             if isinstance(step, Pass) and (contract := step.stage(Contract)):
                 width = contract.weights.dtype.elements(2 * chip.FLIT_BYTES)
                 ideal_cycles += times * span.macs / (topology.slices * chip.LANES * width)

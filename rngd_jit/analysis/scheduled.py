@@ -13,7 +13,7 @@ from rngd_jit.analysis.dataflow import Work, work_of
 from rngd_jit.analysis.profile import Analysis, Roofline
 from rngd_jit.analysis.waiting import critical_path
 from rngd_jit.errors import Location
-from rngd_jit.isa.memory import ON_CHIP
+from rngd_jit.isa.memory import IN_A_SLICE
 from rngd_jit.sdk.schedule import BUFFER_TYPES, PEAK_HBM_BYTES_PER_CYCLE, Schedule, Tensor
 from rngd_jit.text import printable
 from rngd_jit.timing import ClusterCounter, Span, Timing
@@ -126,8 +126,8 @@ class ScheduleAnalysis(Analysis):
         return Roofline(0, cycles * PEAK_HBM_BYTES_PER_CYCLE, 0.0, PEAK_HBM_BYTES_PER_CYCLE)
 
     def _claims(self, cluster: int) -> Iterator[tuple[str, int, int]]:
-        for memory, kind in BUFFER_TYPES.items():
-            held = 0
+        for memory in (each.name for each in IN_A_SLICE):
+            held, kind = 0, BUFFER_TYPES[memory]
             for cycle, covered in _coverage([t for t in self.contents.tensors if t.buffer_type == kind]):
                 yield memory, cycle, covered // self.contents.slices - held
                 held = covered // self.contents.slices
@@ -135,7 +135,7 @@ class ScheduleAnalysis(Analysis):
     @cached_property
     def peaks(self) -> dict[str, dict[str, int]]:
         uses, found = self.memory(0), {}
-        for memory in ON_CHIP:
+        for memory in IN_A_SLICE:
             kind = BUFFER_TYPES[memory.name]
             top = max((t.address + t.size for t in self.contents.tensors if t.buffer_type == kind), default=0)
             found[memory.name] = {

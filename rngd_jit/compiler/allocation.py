@@ -1,4 +1,4 @@
-"""Places buffers in DM, TRF and VRF, and checks that HBM holds the rest."""
+"""Places buffers in DM, TRF, VRF and SPM, and checks that HBM holds the rest."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ ALIGNMENTS = {
     # In halves, one can be loaded while the other is read.
     Memory.TRF: (chip.TRF_BYTES // 2, TRF_ROW_BYTES),
     Memory.VRF: (chip.FLIT_BYTES,),
+    Memory.SPM: (chip.DM_WORD_BYTES,),
     # Each holds one configuration at a time.
     Memory.TABLE: (chip.TABLE_BYTES,),
     Memory.BITMAP: (chip.BITMAP_BYTES,),

@@ -10,7 +10,7 @@ from rngd_jit.isa.memory import Memory
 from rngd_jit.isa.trace import Trace
 
 Order = tuple[Instruction, ...]
-_FILLS_A_REGISTER = ("to_trf", "to_vrf", "setup")
+_FILLS_A_REGISTER = ("to_trf", "to_vrf", "to_spm", "setup")
 
 
 def candidates(trace: Trace, graph: Graph) -> Iterator[Order]:

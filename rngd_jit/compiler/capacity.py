@@ -26,7 +26,7 @@ def capacity_error(
         sizes.append(total - sum(sizes))
         rows.append(f"  {sizes[-1]:>9,} B  in {len(rest):,} more")
     needed = " + ".join(f"{size:,}" for size in sizes) + (f" = {total:,}" if len(sizes) > 1 else "")
-    room = f"{memory.capacity:,} B a {'chip' if memory is Memory.HBM else 'slice'}"
+    room = f"{memory.capacity:,} B a {memory.holder}"
     if total > memory.capacity:
         problem = f"{memory.name} is too small: {needed} B are live here, against {room}"
         over = total - memory.capacity

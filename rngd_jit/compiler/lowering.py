@@ -102,7 +102,7 @@ class _Lowering:
 
     def _effect(self, effect: effects.Effect, step: Step) -> None:
         match effect:
-            case effects.Move(engine, source, target, route, picks, table):
+            case effects.Move(engine, source, target, route, picks, table, parts):
                 self._issue(
                     Transfer(
                         **self._at(step),
@@ -116,6 +116,7 @@ class _Lowering:
                         index=picks,
                         table=table,
                         pcie=engine == "pdma",
+                        parts=parts,
                     )
                 )
             case effects.Flow(queue, sources, stages, target):
@@ -131,12 +132,12 @@ class _Lowering:
                 self.probes.append(Probe(name, view, len(self.instructions), repeats=self._loops > 0))
 
     def _issue(self, instruction: Instruction) -> None:
-        """A tile whose start is a runtime scalar waits for that scalar."""
+        """A tile's start or a gather's prefix that is a runtime scalar waits for that scalar."""
         if self._scalars:
             places = (
                 at for view in instruction.reads + instruction.writes for at in (view.start, view.first_unit)
             )
-            if names := sorted(set().union(*map(index.scalars_in, places))):
+            if names := sorted(set().union(*map(index.scalars_in, (*places, *instruction.counts)))):
                 needs = (*instruction.needs, *(self._scalars[name] for name in names))
                 instruction = attrs.evolve(instruction, needs=needs)
         self.instructions.append(instruction)

@@ -9,14 +9,17 @@ from typing import Any, Literal, Self, TypeVar
 import attrs
 
 from rngd_jit.errors import Location
-from rngd_jit.isa.memory import Buffer, Memory, View
+from rngd_jit.isa.index import Expr, Int
+from rngd_jit.isa.memory import NETWORKED, Buffer, Memory, View
 from rngd_jit.isa.stages import Contract, Stage, Switch
 from rngd_jit.isa.vector import Apply, InterSliceReduce, Number, Slot, StashWrite, operands_of
-from rngd_jit.mapping import Nest
+from rngd_jit.mapping import Bound, Nest
 from rngd_jit.origin import Stack
 
 Queue = Literal["main", "sub", "dma", "core"]
 Rebind = Callable[[View], View]
+Parts = tuple[tuple[View, View], ...]
+"""A source and a target for each chip or cluster. They differ only in where they start."""
 S = TypeVar("S")
 
 _set = object.__setattr__
@@ -71,6 +74,21 @@ class Instruction:
         return {}
 
     @property
+    def counts(self) -> tuple[Int, ...]:
+        """Its numbers that a loop's index or a runtime scalar may decide, beyond where its views start."""
+        return ()
+
+    def counted(self, value: Callable[[Int], Int]) -> Self:
+        """With each of `counts` replaced by its value."""
+        return self
+
+    @property
+    def varies(self) -> bool:
+        """Whether it depends on a loop's index or a runtime scalar."""
+        views = self.reads + self.writes
+        return any(view.moves for view in views) or any(isinstance(each, Expr) for each in self.counts)
+
+    @property
     def file(self) -> str:
         return self.location.file
 
@@ -83,7 +101,7 @@ class Instruction:
         """A bit for each slice that takes part. None does in a move from HBM to HBM."""
         mask = 0
         for view in self.reads + self.writes:
-            if view.buffer.memory is Memory.DM:
+            if view.buffer.memory in NETWORKED:
                 mask |= view.units
         return mask
 
@@ -96,6 +114,8 @@ class Index:
     rows: int
     stride: int
     scale: int
+    skipped: Int = 0
+    """How many entries at the end of each chip's list a `sparse_prefix` leaves out."""
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -119,15 +139,57 @@ class Transfer(Instruction):
     table: View | None = None
     """All rows of the indexed side."""
     pcie: bool = False
+    parts: Parts = ()
+    """If it has any, these are what moves, each along `nest`."""
+
+    def pieces(self) -> list[Transfer]:
+        """A plain transfer for each part."""
+        return [
+            attrs.evolve(self, source=read, target=written, parts=()) for read, written in self.parts
+        ] or [self]
+
+    @property
+    def prefix(self) -> Bound | None:
+        """What keeps `nest` to the entries that a `sparse_prefix` asks for, once their number is known."""
+        if not self.index or not self.index.skipped or isinstance(self.index.skipped, Expr):
+            return None
+        listed = self.index.view
+        weights = tuple(loop.strides[1] % listed.pitch for loop in self.nest.loops)
+        return Bound(weights, listed.element.size - self.index.skipped)
+
+    @property
+    def issued(self) -> Nest:
+        """What the engines go through: whole loops, each cut to the steps that reach into the prefix."""
+        if not (prefix := self.prefix):
+            return self.nest
+        loops = (
+            loop._replace(trips=max(1, min(loop.trips, -(-prefix.limit // weight)))) if weight else loop
+            for loop, weight in zip(self.nest.loops, prefix.weights, strict=True)
+        )
+        return self.nest._replace(loops=tuple(loops))
+
+    @property
+    def counts(self) -> tuple[Int, ...]:
+        return (self.index.skipped,) if self.index and self.index.skipped != 0 else ()
+
+    def counted(self, value: Callable[[Int], Int]) -> Self:
+        if not self.index or not self.counts:
+            return self
+        return attrs.evolve(self, index=attrs.evolve(self.index, skipped=value(self.index.skipped)))
 
     @property
     def kind(self) -> str:
         from_hbm, to_hbm = (view.buffer.memory is Memory.HBM for view in (self.source, self.target))
         if self.index:
             return "gather" if from_hbm else "scatter"
+        if self.target.buffer.memory is Memory.SPM:
+            return "to_spm"
         return "copy" if from_hbm == to_hbm else "load" if from_hbm else "store"
 
     def _touches(self) -> tuple[tuple[View, ...], tuple[View, ...], tuple[Buffer, ...]]:
+        if self.parts:
+            reads, writes = zip(*self.parts, strict=True)
+            return reads, (self.target, *writes), ()
         if not self.index or not self.table:
             return (self.source,), (self.target,), ()
         if self.source_drives:
@@ -136,14 +198,14 @@ class Transfer(Instruction):
 
     @property
     def form(self) -> tuple[object, ...]:
-        return *super().form, self.nest, self.run, self.pcie
+        return *super().form, self.nest, self.run, self.pcie, *self.counts
 
     def _rebound(self, rebind: Rebind) -> dict[str, Any]:
         views = {"source": rebind(self.source), "target": rebind(self.target)}
         if self.index and self.table:
             index = attrs.evolve(self.index, view=rebind(self.index.view))
             return {**views, "index": index, "table": rebind(self.table)}
-        return views
+        return {**views, "parts": tuple((rebind(read), rebind(written)) for read, written in self.parts)}
 
 
 @attrs.frozen(eq=False, kw_only=True)

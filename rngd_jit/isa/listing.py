@@ -4,6 +4,7 @@
 
 A view is `buffer@address+offset type[space][element]`. A loop nest is `[trips:stride, ...]`, outermost
 first. Addresses are in bytes, offsets and strides in elements; in a stride, `2s` is two slices.
+A transfer in parts lists each as `first slice+offset -> first slice`; in HBM these are chips.
 A loop's body is indented between its `for` and its `end`, and `i0` is the outermost loop's index.
 """
 
@@ -152,6 +153,13 @@ class Listing:
         )
         if index := transfer.index:
             yield f"index {self.view(index.view)} rows={index.rows} stride={index.stride} scale={index.scale}"
+            if transfer.counts:
+                yield f"prefix {index.view.element.size - index.skipped}"
+        if transfer.parts:
+            yield "parts " + ", ".join(
+                f"{read.first_unit}{_plus(read.start)} -> {written.first_unit}"
+                for read, written in transfer.parts
+            )
 
     def buffer(self, buffer: Buffer, offset: Int = 0) -> str:
         moved = _plus(offset)

@@ -19,12 +19,14 @@ so a stride's quotient counts slices and its remainder elements."""
 
 
 class Memory(enum.Enum):
-    """A kind of memory. Its `capacity` is in bytes: per chip for HBM, per slice for the others."""
+    """A kind of memory. Its `capacity` is in bytes: for each `holder`."""
 
     HBM = "hbm", chip.HBM_BYTES
     DM = "dm", chip.DM_BYTES
     TRF = "trf", chip.TRF_BYTES
     VRF = "vrf", chip.VRF_BYTES
+    SPM = "spm", chip.SPM_INDEX_BYTES
+    """A PE's scratchpad. A view has it at the PE's first slice."""
     TABLE = "table", chip.TABLE_BYTES
     """The fetch adapter's."""
     BITMAP = "bitmap", chip.BITMAP_BYTES
@@ -39,9 +41,17 @@ class Memory(enum.Enum):
 
     __hash__ = object.__hash__  # Enum's own runs in Python
 
+    @property
+    def holder(self) -> str:
+        """What has one of them."""
+        return {"hbm": "chip", "spm": "PE"}.get(self.prefix, "slice")
 
-ON_CHIP = (Memory.DM, Memory.TRF, Memory.VRF)
+
+IN_A_SLICE = (Memory.DM, Memory.TRF, Memory.VRF)
 """The memories in which a slice keeps tensors."""
+ON_CHIP = (*IN_A_SLICE, Memory.SPM)
+NETWORKED = (Memory.DM, Memory.SPM)
+"""Those that DMA reaches, from any slice."""
 
 
 @attrs.define(eq=False, on_setattr=attrs.setters.frozen)

@@ -9,7 +9,7 @@ from itertools import count
 import attrs
 
 from rngd_jit.isa.control import End, For, If, Sync, blocks
-from rngd_jit.isa.index import Expr, decided, substituted
+from rngd_jit.isa.index import Expr, Int, decided, substituted
 from rngd_jit.isa.instructions import Instruction
 from rngd_jit.isa.memory import Buffer, View
 from rngd_jit.isa.trace import Probe, Trace
@@ -69,7 +69,7 @@ class Unrolled:
             block = self.blocks[at]
             moved = len(self.instructions) - block.first
             self.instructions += [
-                each.rebound(self._rebind, each.number + moved)
+                each.rebound(self._rebind, each.number + moved).counted(self._value)
                 for each in self._old[block.first : block.last]
             ]
             self.probes += [
@@ -84,10 +84,13 @@ class Unrolled:
                 at = self._closers[barrier]
             at += 1
 
+    def _value(self, number: Int) -> Int:
+        return substituted(number, self._known)
+
     def _rebind(self, view: View) -> View:
         if not view.moves and view.buffer not in self._renamed:
             return view
-        start, unit = substituted(view.start, self._known), substituted(view.first_unit, self._known)
+        start, unit = self._value(view.start), self._value(view.first_unit)
         return View(
             self._renamed.get(view.buffer, view.buffer), view.dtype, view.space, view.element, start, unit
         )

@@ -7,12 +7,17 @@ from collections.abc import Callable
 from rngd_jit.chip import HBM_BLOCK_BYTES
 from rngd_jit.isa.instructions import Transfer
 from rngd_jit.isa.memory import Memory, View
-from rngd_jit.machine.encoder import Encoder, Grid
+from rngd_jit.machine.encoder import Encoder, Grid, grid_of
 from rngd_jit.machine.places import Stored
 from rngd_jit.mapping import Bound, Nest
 
 
 def encode_transfer(encoder: Encoder, transfer: Transfer, locate: Callable[[View], Stored]) -> None:
+    for piece in transfer.pieces():
+        _encode_piece(encoder, piece, locate)
+
+
+def _encode_piece(encoder: Encoder, transfer: Transfer, locate: Callable[[View], Stored]) -> None:
     def remote(view: View) -> Stored:
         return locate(view)._replace(unit=view.pitch)
 
@@ -23,6 +28,13 @@ def encode_transfer(encoder: Encoder, transfer: Transfer, locate: Callable[[View
     if near.buffer.memory is Memory.HBM:
         nest, grid = _shared_out(nest, encoder.slices)
     index = (transfer.index, remote(transfer.index.view)) if transfer.index else None
+    if prefix := transfer.prefix:
+        # A card may read on past the prefix, so every entry is tried, by a move of one cell to nowhere.
+        entries = nest.select([at for at, loop in enumerate(nest.loops) if not loop.level or loop.strides[1]])
+        tried = entries._replace(loops=tuple(loop._replace(step=0) for loop in entries.loops))
+        nowhere = Stored(encoder.scratch(8), remote(near).bits, (), 0, ())
+        encoder.move(tried, nowhere, remote(far), True, index, grid_of(nest, remote(near)))
+        nest = nest._replace(bounds=(*nest.bounds, prefix))
     encoder.move(nest, remote(near), remote(far), not transfer.source_drives, index, grid)
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from rngd_jit.isa.instructions import Instruction, Memset, Pass, Transfer
-from rngd_jit.isa.memory import Buffer, Memory, View
+from rngd_jit.isa.memory import NETWORKED, Buffer, Memory, View
 from rngd_jit.isa.overlap import overlaps
 from rngd_jit.isa.program import Program
 from rngd_jit.isa.stages import Switch
@@ -22,18 +22,20 @@ from rngd_jit.mapping.terms import Padding, has_padding
 MAX_TILES = 16
 """Tiles of one HBM tensor that a stretch compares with each other before it gives up and ends."""
 
-_SPACES = {Memory.DM: records.DM, Memory.TRF: records.TRF, Memory.VRF: records.VRF}
-_WIDTHS = {Memory.HBM: 1, Memory.DM: 1, Memory.TRF: 2, Memory.VRF: 1}  # the TRF has room for i5 and i9
+_SPACES = {Memory.DM: records.DM, Memory.TRF: records.TRF, Memory.VRF: records.VRF, Memory.SPM: records.SPM}
+_WIDTHS = dict.fromkeys(Memory, 1) | {Memory.TRF: 2}  # the TRF has room for i5 and i9
 
 
 def remote_reads(instruction: Instruction) -> list[Buffer]:
-    """The DM buffers that it reads across slices."""
+    """The on-chip buffers that it reads across slices."""
     views: tuple[View, ...] = ()
-    if isinstance(instruction, Transfer) and instruction.kind in ("copy", "gather"):
+    if isinstance(instruction, Transfer) and instruction.kind in ("copy", "gather", "to_spm"):
         views = instruction.reads
+    elif isinstance(instruction, Transfer) and instruction.index:
+        views = (instruction.index.view,)
     elif isinstance(instruction, Pass) and instruction.stage(Switch) is not None:
         views = instruction.sources
-    return [view.buffer for view in views if view.buffer.memory is Memory.DM]
+    return [view.buffer for view in views if view.buffer.memory in NETWORKED]
 
 
 def zeroed(instruction: Instruction) -> bool:
@@ -65,7 +67,7 @@ class _Stretch:
         if not self.changed.isdisjoint(remote) or len(self.read_remotely) > MAX_TILES:
             return False
         # Even a buffer that it only reads may be new, and so be poisoned here.
-        touched = [b for b in instruction.buffers if b.memory is Memory.DM and b not in remote]
+        touched = [b for b in instruction.buffers if b.memory in NETWORKED and b not in remote]
         touched += [view.buffer for view in instruction.writes if view.buffer in remote]
         if any(self._share_bytes(a, b) for a in touched for b in self.read_remotely):
             return False
@@ -90,7 +92,7 @@ class _Stretch:
 
     def _share_bytes(self, a: Buffer, b: Buffer) -> bool:
         at = self.program.addresses
-        return at[a] < at[b] + b.nbytes and at[b] < at[a] + a.nbytes
+        return a.memory is b.memory and at[a] < at[b] + b.nbytes and at[b] < at[a] + a.nbytes
 
 
 class Plan:
@@ -205,8 +207,9 @@ class Plan:
         # The host can read every chip's part of a result, whether the kernel uses that chip or not.
         in_hbm = buffer.memory is Memory.HBM
         units = (1 << self.program.trace.topology.chips) - 1 if in_hbm else self.units[buffer]
+        is_partial = instruction.kind == "scatter" or bool(instruction.counts)
         for view in instruction.writes:
-            if view.buffer is buffer and instruction.kind != "scatter" and view.units == units:
+            if view.buffer is buffer and not is_partial and view.units == units:
                 cells = view.units.bit_count() * view.dtype.elements(buffer.nbytes)
                 if live_count(view.terms) == cells:
                     return 0

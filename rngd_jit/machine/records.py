@@ -17,7 +17,7 @@ def _record(*integers: str, **nested: np.dtype[Any]) -> np.dtype[Any]:
 SPACE = _record("base", "nbytes")
 """One stretch of host memory. Each thread has a table of these, its frame."""
 
-CONSTANTS, OWN, POISONS, DM, TRF, VRF, RING_IN, RING_OUT, FIRST_HBM = range(9)
+CONSTANTS, OWN, POISONS, DM, TRF, VRF, SPM, RING_IN, RING_OUT, FIRST_HBM = range(10)
 """The frame's entries. CONSTANTS starts at address 0. OWN is the thread's scratch and its own slice's worth
 of DM, TRF and VRF. POISONS has each buffer's poison. The RING spaces carry an inter-slice reduce."""
 

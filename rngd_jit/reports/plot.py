@@ -113,14 +113,15 @@ def _timeline(axes: Axes, tracks: list[tuple[str, Bars]], profile: Analysis) -> 
 def _memory(axes: Axes, profile: Analysis) -> None:
     uses = [profile.memory(at) for at in range(len(profile.timing.clusters))]
     cluster = max(range(len(uses)), key=lambda at: max(held for _, held in uses[at]["DM"]))
-    for memory, style in zip(ON_CHIP, ("-", "--", ":"), strict=True):
+    used = [memory for memory in ON_CHIP if memory.name in uses[cluster]]
+    for memory, style in zip(used, ("-", "--", ":", "-."), strict=False):
         times, held = zip(*uses[cluster][memory.name], strict=True)
         axes.step(times, [n / memory.capacity for n in held], style, where="post", label=memory.name)
     axes.set(ylim=(-0.04, 1.08), ylabel=f"memory in use,\n{profile.cluster_names[cluster]}")
     axes.set_xlabel("cycles of 1 ns (a tick is half a cycle)")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    axes.legend(ncols=len(ON_CHIP), loc="lower left", bbox_to_anchor=(0, 1), frameon=False, borderpad=0)
+    axes.legend(ncols=len(used), loc="lower left", bbox_to_anchor=(0, 1), frameon=False, borderpad=0)
 
 
 def _roofline(axes: Axes, profile: Analysis) -> None:

@@ -20,7 +20,7 @@ CONTEXTS = {
     "core": "PeCore",
 }
 """By our name for each queue."""
-BUFFER_TYPES = {"DM": "Sram", "TRF": "Trf", "VRF": "Vrf"}
+BUFFER_TYPES = {"DM": "Sram", "TRF": "Trf", "VRF": "Vrf", "SPM": "Spm"}
 """By our name for each memory."""
 NOWHERE = Location("<compiler>", 0)
 """The place of an instruction that names no source."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-from rngd_jit.isa.instructions import Index
+from rngd_jit.isa.instructions import Index, Parts
 from rngd_jit.isa.memory import View
 from rngd_jit.isa.stages import Stage
 from rngd_jit.isa.vector import Number
@@ -28,6 +28,7 @@ class Move(NamedTuple):
     route: Route
     picks: Index | None = None
     table: View | None = None
+    parts: Parts = ()
 
 
 class Fill(NamedTuple):

@@ -45,7 +45,7 @@ def _remembered(instruction: Instruction, key: tuple[object, ...], model: Model,
     if (found := _known.get(key)) is None:
         if len(_known) >= _REMEMBERED:
             _known.clear()
-        fixed = instruction.rebound(_at_the_start, instruction.number)
+        fixed = instruction.rebound(_at_the_start, instruction.number).counted(_or_zero)
         live = tuple(live_counts(fixed.slices, topology.slices_per_cluster))
         found = _known[key] = attrs.evolve(_cost(fixed, model, topology), live=live)
     return found
@@ -62,11 +62,15 @@ def cases(instruction: Instruction) -> Iterator[Expr]:
     """The numbers that can make its cost differ from one round to another."""
     for view in instruction.reads + instruction.writes:
         yield from (each for each in (_phase(view), view.first_unit) if isinstance(each, Expr))
+    yield from (each for each in instruction.counts if isinstance(each, Expr))
+
+
+def _or_zero(number: Int) -> int:
+    return 0 if isinstance(number, Expr) else number
 
 
 def _at_the_start(view: View) -> View:
-    start, unit = (0 if isinstance(each, Expr) else each for each in (view.start, view.first_unit))
-    return attrs.evolve(view, start=start, first_unit=unit)
+    return attrs.evolve(view, start=_or_zero(view.start), first_unit=_or_zero(view.first_unit))
 
 
 def _side(view: View) -> tuple[object, ...]:
@@ -89,6 +93,8 @@ def _shape(instruction: Instruction) -> tuple[object, ...]:
             index,
             _side(instruction.source),
             _side(instruction.target),
+            *instruction.counts,
+            *(_side(view) for part in instruction.parts for view in part),
         )
     return (End, type(instruction.opened)) if isinstance(instruction, End) else instruction.form
 

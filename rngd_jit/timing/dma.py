@@ -6,8 +6,9 @@ A command takes a start-up, and then the slowest of HBM, the engine, DM and the 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from functools import lru_cache
+from functools import lru_cache, reduce
 from math import ceil, log2, prod
+from operator import or_
 from typing import NamedTuple
 
 from rngd_jit import chip
@@ -167,7 +168,7 @@ def transfer_cost(transfer: Transfer, model: Model, topology: Topology) -> Cost:
     if transfer.queue != "dma":
         return _parallel_copy_cost(transfer, model, topology)
     flow, start = traffic(transfer, topology), _start_cycles(transfer, model)
-    sources = 0 if flow.ports else transfer.source.units
+    sources = 0 if flow.ports else reduce(or_, (piece.source.units for piece in transfer.pieces()))
     busy, bounds = _cycles(flow, start, sources, 1 if transfer.pcie else flow.off_chip, model, topology)
     # A cluster that only supplies the data, or an index, takes part without issuing requests.
     clusters = in_lockstep(start, transfer.slices, topology) | busy

@@ -11,6 +11,7 @@ from rngd_jit import chip
 from rngd_jit.chip import Topology
 from rngd_jit.isa.control import Barrier
 from rngd_jit.isa.instructions import Instruction, Pass, Preparation, Setup, Transfer
+from rngd_jit.isa.memory import Memory
 from rngd_jit.isa.stages import Contract, Switch, Transpose
 from rngd_jit.timing.traffic import traffic
 
@@ -99,6 +100,8 @@ def _of_a_transfer(transfer: Transfer, topology: Topology) -> Mechanism:
     flow = traffic(transfer, topology)
     if transfer.pcie or flow.off_chip:
         return Mechanism.Link
+    if transfer.counts or Memory.SPM in (transfer.source.buffer.memory, transfer.target.buffer.memory):
+        return Mechanism.Other
     if transfer.index or not flow.ports:
         return Mechanism.Indexed if transfer.index else Mechanism.CopyOnChip
     sizes = {command.packet_bytes for command in flow.commands}

@@ -77,7 +77,8 @@ class Move(NamedTuple):
 def move_of(transfer: Transfer, topology: Topology) -> Move:
     views = transfer.source, transfer.target
     driver, other = views if transfer.source_drives else views[::-1]
-    loops, row_stride = transfer.nest.loops, transfer.index.stride if transfer.index else 0
+    nest = transfer.issued
+    loops, row_stride = nest.loops, transfer.index.stride if transfer.index else 0
     # An index's values are not known, so each of its cells is taken to pick another row.
     strides, rows = [loop.stride % other.pitch for loop in loops], 1
     for at in reversed(range(len(loops))):
@@ -85,7 +86,7 @@ def move_of(transfer: Transfer, topology: Topology) -> Move:
             strides[at] += rows * row_stride
             rows *= loops[at].trips
     sides = _side(driver, [loop.step for loop in loops]), _side(other, strides)
-    shape = transfer.nest, transfer.run, transfer.run_loops, transfer.source.dtype.bits
+    shape = nest, transfer.run, transfer.run_loops, transfer.source.dtype.bits
     return Move(*shape, *sides, transfer.source_drives, row_stride, topology)
 
 

@@ -13,6 +13,7 @@ import attrs
 import numpy as np
 
 from rngd_jit.isa.control import Block, End, For, Round, Sync, blocks
+from rngd_jit.isa.index import Int
 from rngd_jit.isa.instructions import Instruction, Pass
 from rngd_jit.isa.memory import Memory, View
 from rngd_jit.isa.program import Program
@@ -70,7 +71,7 @@ class Replay:
     def _cases(self, block: Block, rounds: Rounds) -> Integers:
         """Times each case of a block, and gives the stretch of each round."""
         instructions = self.program.instructions[block.first : block.last + 1]
-        moving = [each for each in instructions if any(view.moves for view in each.reads + each.writes)]
+        moving = [each for each in instructions if each.varies]
         which, examples = np.zeros(rounds.count, np.int64), [0][: rounds.count]
         for number in dict.fromkeys(each for step in moving for each in cases(step)):
             values = rounds.values(number).astype(np.int64)
@@ -143,14 +144,13 @@ def _distinct(keys: Integers) -> tuple[Integers, list[int]]:
 
 
 def _in_round(instructions: Sequence[Instruction], only: Rounds) -> list[Instruction]:
-    def fixed(view: View) -> View:
-        start, unit = (int(only.values(each)[0]) for each in (view.start, view.first_unit))
-        return attrs.evolve(view, start=start, first_unit=unit)
+    def value(number: Int) -> int:
+        return int(only.values(number)[0])
 
-    return [
-        each.rebound(fixed, each.number) if any(view.moves for view in each.reads + each.writes) else each
-        for each in instructions
-    ]
+    def fixed(view: View) -> View:
+        return attrs.evolve(view, start=value(view.start), first_unit=value(view.first_unit))
+
+    return [each.rebound(fixed, each.number).counted(value) if each.varies else each for each in instructions]
 
 
 def _turns(instructions: Sequence[Instruction], found: Sequence[Block]) -> list[tuple[int, list[int]]]:

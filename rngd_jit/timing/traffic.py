@@ -84,7 +84,14 @@ class Traffic(NamedTuple):
 
 
 def traffic(transfer: Transfer, topology: Topology) -> Traffic:
-    return _traffic(move_of(transfer, topology))
+    """The parts of a transfer have engines of their own, and run side by side."""
+    flows = [_traffic(move_of(piece, topology)) for piece in transfer.pieces()]
+    return Traffic(
+        commands=tuple(command for flow in flows for command in flow.commands),
+        ports=flows[0].ports,
+        crosses_clusters=any(flow.crosses_clusters for flow in flows),
+        off_chip=max(flow.off_chip for flow in flows),
+    )
 
 
 @lru_cache(maxsize=4096)
