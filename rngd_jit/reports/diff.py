@@ -115,6 +115,7 @@ def _records(changes: Sequence[Change]) -> list[dict[str, Any]]:
 
 
 def _totals(old: dict[str, int], new: dict[str, int]) -> str:
+    old, new = (dict.fromkeys(old | new, 0) | each for each in (old, new))  # only one may use the scratchpad
     rows = [
         (name, old[name], new[name], *(("", "") if name in _BAND else _moved(old[name], new[name])))
         for name in old
