@@ -40,6 +40,8 @@ class Declared(NamedTuple):
     element: Mapping | None
     cluster: Mapping | None = None
     slice: Mapping | None = None
+    is_plain: bool = False
+    """Whether a scalar is a plain number of Rust's, and no `HbmScalar`."""
 
 
 def trace(
@@ -92,11 +94,14 @@ def _is_traced(argument: object) -> bool:
 
 
 def _argument(recorder: Recorder, declared: Declared, location: Location) -> HbmTensor | DmTensor | HbmScalar:
-    name, dtype, chip, element, cluster, slice = declared
+    name, dtype, chip, element, cluster, slice, is_plain = declared
     try:
         with located(location):
             if element is None:
-                forbid("a kernel takes no HbmScalar, which SDK 0.9 adds; make the number a constant", _BEFORE)
+                if not is_plain:
+                    forbid(
+                        "a kernel takes no HbmScalar, which SDK 0.9 adds; make the number a constant", _BEFORE
+                    )
                 held = new_hbm(recorder, dtype, recorder.topology.chips, m[1], name, location)
                 return HbmScalar(name, held._view)
             if cluster is None or slice is None:

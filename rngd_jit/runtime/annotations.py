@@ -120,7 +120,8 @@ class _Reader:
         except KernelError as error:
             raise type(error)(f"parameter `{name}`: {error.message}", self._location) from None
         chip = outer.pop(0) if len(outer) == needed else None
-        return Declared(name, details[0], chip, element, *outer)
+        cluster, slice = outer or (None, None)
+        return Declared(name, details[0], chip, element, cluster, slice)
 
 
 def _fields(kind: Any) -> dict[str, Any] | None:

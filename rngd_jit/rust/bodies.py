@@ -33,6 +33,8 @@ class Bodies:
     def __init__(self) -> None:
         self.unrolled: set[Node] = set()
         """The statements met so far that have `#[unroll]`."""
+        self.bounded: set[Node] = set()
+        """Those that have `#[bound]`."""
         self._fragments: dict[Any, Node] = {}
         self._kept: dict[Node, list[Node]] = {}
         self._blocks: dict[Node, tuple[list[Node], _Items]] = {}
@@ -134,6 +136,8 @@ class Bodies:
                 inner = node.children[0] if node.kind == "expression_statement" else node
                 if "unroll" in attributes:
                     self.unrolled.add(inner)
+                if "bound" in attributes:
+                    self.bounded.add(inner)
                 is_axes = inner.kind == "macro_invocation" and inner["macro"].text.endswith("axes")
                 if node.kind == "macro_definition":  # it holds from here on, and in the block's functions
                     statements.append(node)

@@ -13,6 +13,7 @@ from rngd_jit.rust import api, closures, counters, library, numeric, patterns
 from rngd_jit.rust.members import declared_fields
 from rngd_jit.rust.names import Item, Scope
 from rngd_jit.rust.places import Places
+from rngd_jit.rust.releases import hold, refuse_absent
 from rngd_jit.rust.scalars import Scalar, Unsettled
 from rngd_jit.rust.statements import Jump, coerced
 from rngd_jit.rust.syntax import Node
@@ -37,6 +38,7 @@ from rngd_jit.rust.values import (
     unify,
 )
 from rngd_jit.rust.variables import Env
+from rngd_jit.sdk.versions import V0_9, until
 
 _ALIASING = (
     "this address was given to an earlier tensor, but addresses are ignored: `from_addr` makes a new tensor "
@@ -68,6 +70,7 @@ class Calls(Places):
             owner, name = self.holder(callee, env.scope), callee["name"].text
             is_tensor = isinstance(owner, Compound) and owner.head in SLOTS
             if is_tensor and not self.member(owner, name, callee, env.scope):
+                refuse_absent([owner.head.__name__, name], callee)
                 made = api.tensor_function(owner, name, expected, callee)
                 if operands and self.is_placed_again(made, self.value(operands[-1], env), node):
                     with located(node.location):
@@ -88,7 +91,12 @@ class Calls(Places):
         if name == "size_of" and len(given) == 1:
             return numeric.size_of(None if "&" in node.text else known(given[0]), node)
         hints = [argument(expected, 0) if name == "Some" else None] * len(operands)
+        if isinstance(function, Provided) and function.owner == "ManuallyDrop":
+            hints = [expected] * len(operands)
         if isinstance(function, Closure):
+            hold(
+                "a device function cannot call a closure; make it a `fn`, or use SDK 0.10", until(V0_9), node
+            )
             hints = [*self.closure_types(function), *hints]
         values = [self.evaluate(each, env, hint) for each, hint in zip(operands, hints, strict=False)]
         return self.apply(holder, values, env, callee, expected)

@@ -6,6 +6,7 @@ anything else raises, and the loop is then read a round at a time.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any, NamedTuple, NoReturn
 
@@ -50,8 +51,8 @@ class RoundsDiffer(Exception):
             )
         return RustError(
             f"this depends on {cause} in a way that is not supported. A runtime scalar takes arithmetic, "
-            "comparisons and `as`, and serves as a tile's start or in an `if` that neither jumps nor assigns "
-            "to an outer variable",
+            "comparisons and `as`. It serves as a tile's start, as an index into an array of HBM tensors, "
+            "and in an `if` that does not jump and that yields or assigns only integers, bools and tensors",
             self.location,
         )
 
@@ -82,16 +83,10 @@ def constant(value: Any, what: str, node: Node, is_bound: bool = False) -> Any:
     return value
 
 
-def open_level() -> recorder.Level | None:
-    """The kernel's body, or the rolled loop or runtime branch that is being read."""
-    active = recorder.active()
-    return active.levels[-1] if active else None
-
-
-def check_unchanged_since(level: recorder.Level | None) -> None:
-    """Comes before a change to something made in `level`. A loop or branch inside that cannot make one."""
-    if (inner := open_level()) and inner is not level and inner.scope:
-        raise RoundsDiffer(inner.scope[-1])
+def check_straight() -> None:
+    """Comes before a change that cannot be undone, so that no rolled loop and no branch can make it."""
+    if (active := recorder.active()) and (scope := active.levels[-1].scope):
+        raise RoundsDiffer(scope[-1])
 
 
 def as_start(value: Any) -> Any:
@@ -184,11 +179,23 @@ def binary(sign: str, left: Any, right: Any, node: Node) -> Any:
 
 
 def method(name: str, value: Scalar, arguments: list[Any], node: Node) -> Any:
-    if name not in ("min", "max") or len(arguments) != 1 or not _causes(value, *arguments):
+    if not _causes(value, *arguments):
         return numeric.method(name, value, arguments, node)
-    a, b = _integers(value, *arguments)
-    chosen = index.select(index.compare("<" if name == "min" else ">", a, b), a, b)
-    return _integer(chosen, value.kind or arguments[0].kind, node)
+    is_unsigned = str(value.kind).startswith("u")
+    match name, _integers(value, *arguments):
+        case "min" | "max", [a, b]:
+            number = index.select(index.compare("<" if name == "min" else ">", a, b), a, b)
+        case "clamp", [a, low, high]:
+            _require(low <= high, "has a least value above its greatest", node)
+            number = index.select(a < low, low, index.select(a > high, high, a))
+        case "saturating_sub", [a, b] if is_unsigned:
+            number = index.select(a > b, a - b, 0)
+        case "div_ceil", [a, b] if is_unsigned:
+            _require(b > 0, "divides by zero", node)
+            number = index.arithmetic("//", a, b) + index.select(index.arithmetic("%", a, b) > 0, 1, 0)
+        case _:
+            raise RoundsDiffer(*_causes(value, *arguments))
+    return _integer(number, value.kind or arguments[0].kind, node)
 
 
 def unary(sign: str, value: Any, node: Node) -> Any:
@@ -216,18 +223,22 @@ def typed(value: Scalar, kind: str, node: Node) -> Scalar:
     return cast(value, kind, node) if isinstance(value, Varying) else scalars.typed(value, kind, node)
 
 
-def merged(condition: Varying, then: Any, otherwise: Any, node: Node) -> Any:
-    """The value of an `if` that the device decides."""
-    holds = condition.expression
-    if then is otherwise:
-        return then
-    if type(then) is type(otherwise) is tuple and len(then) == len(otherwise):
-        return (*(merged(condition, *pair, node) for pair in zip(then, otherwise, strict=True)),)
-    if truths := _truths(then, otherwise):
-        first, second = truths
-        return _truth(holds | second if first is True else holds & first | index.negated(holds) & second)
-    try:
-        chosen = index.select(holds, *_integers(then, otherwise))
-    except RoundsDiffer:
-        raise RoundsDiffer(holds) from None
-    return _integer(chosen, then.kind or otherwise.kind, node)
+def require_within(at: Varying, length: int, node: Node) -> None:
+    (number,) = _integers(at)
+    _require((number >= 0) & (number < length), f"is out of bounds: the length is {length}", node)
+
+
+def merged(arms: Sequence[tuple[Truth, Any]], node: Node) -> Any:
+    """The number or truth that the device chooses. The last condition is that no other holds."""
+    value = arms[-1][1]
+    for holds, then in reversed(arms[:-1]):
+        if truths := _truths(then, value):
+            first, second = truths
+            value = _truth(holds | second if first is True else holds & first | index.negated(holds) & second)
+            continue
+        try:
+            chosen = index.select(holds, *_integers(then, value))
+        except RoundsDiffer:
+            raise RoundsDiffer(holds) from None
+        value = _integer(chosen, then.kind or value.kind, node)
+    return value

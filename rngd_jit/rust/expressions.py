@@ -11,7 +11,7 @@ from rngd_jit.rust.inference import Inference, held, peeked
 from rngd_jit.rust.methods import Methods
 from rngd_jit.rust.names import Builtin, Item, Scope
 from rngd_jit.rust.scalars import Scalar
-from rngd_jit.rust.statements import Unassigned, branched
+from rngd_jit.rust.statements import branched
 from rngd_jit.rust.syntax import LimitError, Node, NotInferredError, PanicError, flatten
 from rngd_jit.rust.values import (
     Compound,
@@ -21,6 +21,7 @@ from rngd_jit.rust.values import (
     Record,
     Type,
     TypeTooLarge,
+    Unassigned,
     Variable,
     argument,
     cell,

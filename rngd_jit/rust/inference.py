@@ -11,13 +11,13 @@ from rngd_jit.rust import api
 from rngd_jit.rust.calls import Calls
 from rngd_jit.rust.members import generic_parameters
 from rngd_jit.rust.names import Builtin, Item, segments
-from rngd_jit.rust.statements import Unassigned
 from rngd_jit.rust.syntax import LimitError, Node
 from rngd_jit.rust.values import (
     Closure,
     Compound,
     Record,
     Type,
+    Unassigned,
     argument,
     filled,
     is_whole,

@@ -14,6 +14,7 @@ from rngd_jit.language import Context
 from rngd_jit.runtime import Kernel
 from rngd_jit.runtime.compiled import Definition
 from rngd_jit.rust import generics
+from rngd_jit.rust.choices import settled
 from rngd_jit.rust.counters import RoundsDiffer
 from rngd_jit.rust.crate import Crate, DeviceFunction, crate_of
 from rngd_jit.rust.expressions import Evaluator
@@ -120,7 +121,7 @@ def _kernel(crate: Crate, function: DeviceFunction, target: Target | None, given
                 hold("a device function cannot be generic; that needs SDK 0.7", until(V0_6), node["name"])
             values = [ctx, *arguments_of(tensors)]
             try:
-                return result_of(Evaluator().invoke(instance, values, env, None, node))
+                return result_of(settled(Evaluator().invoke(instance, values, env, None, node), node))
             except RoundsDiffer as error:  # no loop can be read a round at a time to cure it
                 raise error.refusal() from None
 

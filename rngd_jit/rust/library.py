@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
+from rngd_jit import chip
 from rngd_jit.rust import counters, numeric, patterns, scalars
 from rngd_jit.rust.scalars import Scalar
 from rngd_jit.rust.syntax import Node
@@ -46,11 +47,13 @@ _FUNCTIONS = {
     "mem": ("drop", "forget", "swap", "replace", "size_of"),
     "cmp": ("min", "max"),
     "array": ("from_fn",),
+    "ManuallyDrop": ("new", "into_inner"),
 }
 _PRELUDE = {
     "Some": Provided("Option", "Some"),
     "None": option(),
     "PhantomData": (),
+    "SLICES_PER_PE": Scalar(chip.SLICES_PER_PE, "usize"),
     "drop": Provided("mem", "drop"),
     "size_of": Provided("mem", "size_of"),
 }
@@ -77,6 +80,8 @@ def function(called: Provided, values: list[Any], node: Node) -> Any:
     match name, values if owner in ("mem", "Option") else list(map(plain, values)):
         case "Some", [value]:
             return option(value)
+        case "new" | "into_inner", [value] if owner == "ManuallyDrop":
+            return value
         case "drop" | "forget", [_]:
             return ()
         case "swap", [Place() as one, Place() as other]:

@@ -11,6 +11,7 @@ import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -19,14 +20,16 @@ from rngd_jit.isa.index import Counter
 from rngd_jit.language import control
 from rngd_jit.language.recorder import Recorder, active
 from rngd_jit.origin import Stack
-from rngd_jit.rust import counters, patterns
+from rngd_jit.rust import counters, frames, loop_rules, patterns
 from rngd_jit.rust.budget import MAX_STEPS
+from rngd_jit.rust.choices import stack_at
 from rngd_jit.rust.counters import Need, RoundsDiffer
 from rngd_jit.rust.differences import Copies, changing_constant
-from rngd_jit.rust.statements import Jump, Statements, stack_at
+from rngd_jit.rust.statements import Jump, Statements
 from rngd_jit.rust.syntax import LimitError, Node
 from rngd_jit.rust.values import MAX_ROUNDS, Progression, Type, check_length
 from rngd_jit.rust.variables import Env
+from rngd_jit.sdk.spellings import unreleased
 from rngd_jit.source.program import Block, For, Rounds, Statement, has_effects
 
 _Round = Callable[[int], AbstractContextManager[None]]
@@ -44,8 +47,6 @@ class Loops(Statements):
     """Of the `for` loops that are being read a round at a time, multiplied."""
     _certain = 1
     """The rounds of the loops with no branch that are around the code being read, multiplied."""
-    _wasted = 0
-    """The steps of attempts that were thrown away. They have a limit of their own."""
     _failed: dict[tuple[Node, Stack], Need | None] | None = None
     """The loops inside the outermost rolled one that are not tried again, or a nest would take ages."""
 
@@ -54,8 +55,13 @@ class Loops(Statements):
         self._copies: Copies = {}
 
     def _for_expression(self, node: Node, env: Env, expected: Type) -> Any:
+        if node in self.bodies.bounded:
+            raise node.error(f"{unreleased('#[bound]')}; {loop_rules.GUARD}")
         items, recorder = self.evaluate(node["value"], env), active()
-        if recorder is None or node in self.bodies.unrolled:
+        if recorder is None:
+            return self._each(node, env, items, self._copy)
+        loop_rules.check_range(node, items, node in self.bodies.unrolled, recorder)
+        if node in self.bodies.unrolled:
             return self._each(node, env, items, self._copy)
         around = self._failed
         self._failed = failed = {} if around is None else around
@@ -115,10 +121,11 @@ class Loops(Statements):
         with located(node.location):
             level = recorder.open(counter)
         try:
-            inner = env.inner()
-            self.bind(node["pattern"], counters.progression(items.numbers, items.kind, counter), inner)
-            if jump := self._round(node, inner):
-                raise jump
+            with frames.inside(frames.Loop(node, counter)):
+                inner = env.inner()
+                self.bind(node["pattern"], counters.progression(items.numbers, items.kind, counter), inner)
+                if jump := self._round(node, inner):
+                    raise jump
         finally:
             recorder.abandon(level)
         return tuple(level.statements)
@@ -142,12 +149,7 @@ class Loops(Statements):
             rolled = prod(each.trips for each in recorder.levels[-1].scope if isinstance(each, Counter))
             _check_rounds(rolled * self._rounds * len(bodies), node)
             if need := need or changing_constant(loop, self._copies):
-                warn(
-                    f"{need.what} must be a constant, but it changes with the rounds of the loop at "
-                    f"{node.location}, so the vendor's compiler would refuse this kernel. It runs here, "
-                    f"timed as rolled; {_remedy(need, items)}",
-                    need.location,
-                )
+                loop_rules.refuse_changing(need, node, items, recorder)
         if isinstance(result, Jump):
             raise result
         return result
@@ -158,7 +160,8 @@ class Loops(Statements):
         self._rounds *= len(rounds) if isinstance(rounds, list) else 1
         try:
             _check_rounds(self._rounds, node)  # better than to find out a step at a time
-            return self._loop(node, env, rounds, around)
+            with frames.inside(frame := frames.Loop(node, is_unrolled=node in self.bodies.unrolled)):
+                return self._loop(node, env, rounds, partial(_entered, frame, around))
         finally:
             self._rounds = outer
 
@@ -225,12 +228,9 @@ class Loops(Statements):
         return None
 
 
-def _remedy(need: Need, items: Any) -> str:
-    if need.is_bound:
-        return "loop over a constant range, and guard the work with `if`"
-    if isinstance(items, Progression) and (items.numbers.start, items.numbers.step) == (0, 1):
-        return "add #[unroll] to that loop"
-    return "make that a loop over `0..N`, and add #[unroll] to it"
+def _entered(frame: frames.Loop, around: _Round, count: int) -> AbstractContextManager[None]:
+    frame.visits.clear()
+    return around(count)
 
 
 def _too_long(need: Need | None, node: Node) -> LimitError:

@@ -10,7 +10,7 @@ from rngd_jit.errors import located
 from rngd_jit.mapping import Mapping, Padding, as_mapping, m, pad, resize
 from rngd_jit.rust.names import Item, Scope
 from rngd_jit.rust.releases import hold
-from rngd_jit.rust.syntax import Node, Token, flatten, split
+from rngd_jit.rust.syntax import Node, Token, split
 from rngd_jit.rust.values import Type, Unfinished, Variable, constant_of, known
 from rngd_jit.sdk.versions import V0_7, V0_8, since, until
 
@@ -136,10 +136,12 @@ class Notation(NamedTuple):
 
     def _is_mapping(self, token: Token) -> bool:
         """And no constant expression, which is also read without its braces."""
-        words = [each.text for each in flatten([token]) if each.text not in "()[]"]
-        if {"#", ",", "="}.intersection(words):
+        first, *rest = token.inside or [token]
+        if token.text == "[" or first.text == "{" or any(each.text in ("#", ",", "=") for each in rest):
             return True
-        found = self.scope.find("type", words[0]) if words and words[1:2] != ["::"] else None
+        if first.inside:
+            return self._is_mapping(first)
+        found = None if rest and rest[0].text == "::" else self.scope.find("type", first.text)
         return isinstance(found, Item) or (isinstance(found, Variable) and found.kind is None)
 
     def _count(self, token: Token) -> Type:

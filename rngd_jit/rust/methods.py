@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from rngd_jit.rust import api, counters, library, numeric, patterns, scalars, signatures
+from rngd_jit.rust import api, choices, counters, library, numeric, patterns, scalars, signatures
 from rngd_jit.rust.calls import Calls
 from rngd_jit.rust.names import Item
 from rngd_jit.rust.scalars import Scalar
 from rngd_jit.rust.syntax import Node
 from rngd_jit.rust.types import is_generic, receiver_form
 from rngd_jit.rust.values import (
+    Chosen,
     Closure,
     Compound,
     Function,
@@ -46,10 +47,9 @@ class Methods(Calls):
         is_chained = source.kind == "call_expression"
         place = cell(self.evaluate(source, env, hint)) if is_chained else self.place(source, env, hint)
         receiver = plain(place)
-        is_step = api.has_steps(receiver)
-        if not (is_step and hasattr(type(receiver), node.text)) and (
-            member := self._own(receiver, node, env)
-        ):
+        sample = receiver.sample if isinstance(receiver, Chosen) else receiver
+        is_step = api.has_steps(sample)
+        if not (is_step and hasattr(type(sample), node.text)) and (member := self._own(receiver, node, env)):
             is_borrowed = receiver_form(member.node) == "&mut"
             first = patterns.innermost(place) if is_borrowed else receiver
             return self.invoke(
@@ -74,7 +74,7 @@ class Methods(Calls):
         if not isinstance(member, Item) or member.kind != "function_item" or not receiver_form(member.node):
             return None
         is_crates = isinstance(receiver, Record) and isinstance(receiver.type.head, Item)
-        if is_crates or is_generic(node) or api.has_steps(receiver):
+        if is_crates or is_generic(node) or api.has_steps(receiver) or isinstance(receiver, Chosen):
             return member
         if isinstance(receiver, Scalar):
             if not numeric.is_rusts(node.text, str(receiver.kind)):
@@ -104,10 +104,14 @@ class Methods(Calls):
         self.spend(_STEP_COST, node)
         hint = argument(type_of(receiver), "dtype") if node.text == "memset" else None
         values = [self.evaluate(each, env, hint) for each in operands]
-        result = api.step(receiver, node, given, values, expected)
+
+        def step(taken: list[Any]) -> Any:
+            return counters.from_step(api.step(taken[0], node, given, taken[1:], expected))
+
+        result = choices.stepped(step, [receiver, *values], node)
         if node.text.endswith("_at") and values:
             self.is_placed_again(result, values[-1], node)
-        return counters.from_step(result)
+        return result
 
     def _provided_method(
         self, place: Place, node: Node, operands: list[Node], env: Env, expected: Type

@@ -124,7 +124,7 @@ _OWN = {"mod_item": "inner_attribute_item"} | dict.fromkeys(
     ("match_arm", "field_initializer", "shorthand_field_initializer"), "attribute_item"
 )
 """The attributes that the grammar puts inside the node that they are for."""
-_READ = {"cfg", "path", "device", "unroll", "repr", "macro_use", "macro_export"}
+_READ = {"cfg", "path", "device", "unroll", "bound", "repr", "macro_use", "macro_export"}
 
 
 def _matters(attributes: list[list[Token]]) -> bool:

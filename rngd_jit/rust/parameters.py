@@ -9,23 +9,27 @@ from typing import Any, Literal
 
 from rngd_jit.dtypes import SCALAR_TYPES
 from rngd_jit.language import DmTensor, HbmScalar, HbmTensor
+from rngd_jit.language.recorder import Issuer, current
 from rngd_jit.language.tracer import Declared
 from rngd_jit.runtime.signature import Bundle, Signature, Structure, path_to
-from rngd_jit.rust import api
+from rngd_jit.rust import api, counters
 from rngd_jit.rust.expressions import Evaluator
 from rngd_jit.rust.names import Builtin, Item, Scope
+from rngd_jit.rust.releases import applies, hold
 from rngd_jit.rust.syntax import Node
 from rngd_jit.rust.values import Compound, Record, Type, argument, check_length, describe, known, plain
+from rngd_jit.sdk.versions import EVERY, V0_7, V0_8, V0_9, since, until
 
 _Build = Callable[[Iterator[Any]], Any]
 """Makes Rust's value out of the next traced tensors and scalars."""
+_NOTHING: Bundle[Declared] = Bundle("tuple", {})
 
 
 def read_parameters(
     reader: Evaluator, item: Item, declared: Sequence[Node], scope: Scope | None = None
 ) -> tuple[Signature, Callable[[list[Any]], list[Any]]]:
     """The signature, and what makes Rust's arguments out of its leaves. `scope` holds any generics."""
-    parameters, builders = {}, []
+    parameters, builders, borrowed = {}, [], list[Node]()
     for at, each in enumerate(declared):
         name = _python_name(each["pattern"].text, at)
         if name in parameters:
@@ -34,6 +38,8 @@ def read_parameters(
             reader, name, reader.type(each["type"], scope or item.scope), each
         )
         builders.append(build)
+        is_struct = isinstance(whole := parameters[name], Bundle) and whole.form == "struct"
+        borrowed += [each] * (is_struct and each["type"].kind == "reference_type")
         if _is_dm_by_value(reader, each["type"], scope or item.scope):
             raise each.error(
                 f"a device function can only borrow a whole tensor in DM; declare `{name}` as "
@@ -41,6 +47,15 @@ def read_parameters(
             )
 
     def arguments_of(tensors: list[Any]) -> list[Any]:
+        for each in borrowed:
+            hold("a struct is passed by value; to borrow one needs SDK 0.8", until(V0_7), each)
+        for each in declared:
+            if any(part.text == "SomeChips" for part in each["type"].walk()):
+                hold(
+                    "a launch binds every chip; pass the whole view, and take its `chip_tile` here",
+                    EVERY,
+                    each,
+                )
         remaining = iter(tensors)
         return [build(remaining) for build in builders]
 
@@ -72,6 +87,8 @@ def _parameter(reader: Evaluator, name: str, kind: Type, node: Node) -> tuple[St
     head = kind.head if isinstance(kind, Compound) else None
     if head in (HbmTensor, DmTensor, HbmScalar):
         return _leaf(name, kind, node), next
+    if isinstance(kind, str):
+        return _number(name, kind, node)
     form: Literal["tuple", "array", "struct"]
     if head in ("tuple", "array") and isinstance(length := argument(kind, "length"), int):
         form, positions = head, range(check_length(length, node))
@@ -89,15 +106,42 @@ def _parameter(reader: Evaluator, name: str, kind: Type, node: Node) -> tuple[St
             key: _parameter(reader, path_to(name, key), each, node)
             for key, each in zip(_keys([*kinds]), kinds.values(), strict=True)
         }
+    # A field such as a `PhantomData` holds nothing for the host to give.
+    given = {key: member for key, (member, _) in members.items() if key.isdigit() or member != _NOTHING}
     class_name = head.name if isinstance(head, Item) else ""
 
     def build(tensors: Iterator[Any]) -> Any:
+        if form == "array":
+            hold("an array as a parameter needs SDK 0.8; pass a tuple", until(V0_7), node)
         values = [inner(tensors) for _, inner in members.values()]
         if form == "struct":
             return Record(kind, class_name, dict(zip(kinds, values, strict=True)))
         return values if form == "array" else tuple(values)
 
-    return Bundle(form, {key: member for key, (member, _) in members.items()}, class_name), build
+    return Bundle(form, given, class_name), build
+
+
+def _number(name: str, kind: str, node: Node) -> tuple[Declared, _Build]:
+    """A plain number, as SDK 0.7 and earlier take one. It is a runtime scalar that is loaded at the start."""
+    if kind not in SCALAR_TYPES:
+        raise node.error(
+            f"a number that the host gives is one of {', '.join(SCALAR_TYPES)}, not {kind}; pass `{name}` in "
+            "an HBM tensor"
+        )
+
+    def build(tensors: Iterator[Any]) -> Any:
+        recorder = current("a parameter")
+        remedy = f"`&HbmScalar<{kind}>`" if applies(since(V0_9)) else "an HBM tensor"
+        hold(f"a plain number is no parameter; use {remedy}, or a const generic", since(V0_8), node)
+        target, recorder.target = recorder.target, None  # the load is ours, so no release need spell it
+        try:
+            return counters.from_step(
+                api.call(HbmScalar.to_spm, [next(tensors), Issuer(recorder, "tdma")], {}, node)
+            )
+        finally:
+            recorder.target = target
+
+    return Declared(name, SCALAR_TYPES[kind], None, None, is_plain=True), build
 
 
 def _leaf(name: str, kind: Compound, node: Node) -> Declared:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from math import prod
@@ -56,7 +57,7 @@ def elements(value: Any, node: Node) -> Iterable[Any]:
     if isinstance(held, Run) and isinstance(value, Place):  # what is taken from it is gone
         innermost(value).set(held := iter(held))
     if isinstance(held, Iterator):  # it changes as it is used, and nothing says where it was made
-        counters.check_unchanged_since(None)
+        counters.check_straight()
     if isinstance(held, Iterator | Run):
         return held
     if not isinstance(held, list):
@@ -117,18 +118,34 @@ class Matcher(NamedTuple):
                 fits = isinstance(held, Context) or _is_named(pattern, held, self.env)
                 return _together(fields, pattern) if fits else []
             case "range_pattern" if isinstance(held, Scalar):
-                last = "<" if pattern.first("..") else "<="
-                ends = [
-                    (sign, end)
-                    for sign, role in ((">=", "left"), (last, "right"))
-                    if (end := pattern.get(role))
-                ]
                 return [[]] * all(
-                    scalars.binary(sign, held, self._constant(end), pattern) for sign, end in ends
+                    scalars.binary(sign, held, self._constant(end), pattern) for sign, end in _ends(pattern)
                 )
             case kind if kind.endswith(("identifier", "literal")):
                 return [[]] * self.equals(held, self._constant(pattern), pattern)
         raise pattern.unsupported(f"the pattern `{pattern.brief}` for this value")
+
+    def truth(self, pattern: Node, value: counters.Varying) -> Any:
+        """Whether a number or a `bool` that only the device knows fits a pattern. It binds its variables."""
+
+        def compared(sign: str, end: Node) -> Any:
+            return counters.binary(sign, value, self._constant(end), pattern)
+
+        if pattern.kind in ("or_pattern", "captured_pattern"):
+            sign = "|" if pattern.kind == "or_pattern" else "&"
+            truths = [self.truth(each, value) for each in pattern.children]
+        elif pattern.kind == "range_pattern":
+            sign, truths = "&", [compared(*each) for each in _ends(pattern)]
+        elif pattern.kind == "_" or (
+            pattern.kind == "identifier" and not is_constant(pattern.text, self.env)
+        ):
+            bind(self.ways(pattern, value)[0], self.env)
+            return True
+        elif pattern.kind.endswith(("identifier", "literal")):
+            return compared("==", pattern)
+        else:
+            raise pattern.unsupported(f"the pattern `{pattern.brief}` for this value")
+        return functools.reduce(lambda one, other: counters.binary(sign, one, other, pattern), truths)
 
     def _constant(self, node: Node) -> Any:
         return self.evaluate(node, Env.of(self.env.scope))
@@ -159,6 +176,12 @@ class Matcher(NamedTuple):
             return []
         pairs = zip(patterns, indices, strict=True)
         return _together((self.ways(each, _member(value, at, each)) for each, at in pairs), whole)
+
+
+def _ends(pattern: Node) -> list[tuple[str, Node]]:
+    """Of a range, each with how a number inside it compares with that end."""
+    signs = {"left": ">=", "right": "<" if pattern.first("..") else "<="}
+    return [(sign, end) for role, sign in signs.items() if (end := pattern.get(role))]
 
 
 def _member(holder: Any, key: str | int, pattern: Node) -> Any:

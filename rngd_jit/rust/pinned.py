@@ -12,7 +12,7 @@ import tomli
 from rngd_jit.errors import Location, ToolError
 from rngd_jit.rust.manifests import Dependency, Manifest, read, table, texts
 from rngd_jit.rust.package import Package
-from rngd_jit.sdk.versions import RELEASES, Sdk
+from rngd_jit.sdk.versions import NEWEST, RELEASES, Sdk
 
 _SDK = "furiosa-opt-std"
 _REFERENCES = ("tag", "branch", "rev")
@@ -59,6 +59,8 @@ def _resolved(package: Package, asked: Dependency) -> _Version | None:
     allowed = [each for each in RELEASES if low[:2] <= each and (*each, 0) < high]
     if "git" in asked.entry or asked.folder:  # there is only one version to be had, whichever it is
         return low if len(allowed) < 2 and "version" in asked.entry else None
+    if len(allowed) > 1 and allowed[-1] == NEWEST:  # it hangs on the day on which Cargo is run
+        return None
     return allowed[-1] if allowed else low if low != _FIRST else high
 
 

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from rngd_jit.language import HbmTensor
-from rngd_jit.rust import api, counters, patterns, scalars
+from rngd_jit.isa.index import Select, nodes, scalars_in
+from rngd_jit.language import HbmScalar, HbmTensor
+from rngd_jit.rust import api, choices, counters, patterns, scalars
 from rngd_jit.rust.loops import Loops
+from rngd_jit.rust.releases import applies
 from rngd_jit.rust.scalars import Scalar
 from rngd_jit.rust.syntax import Node
-from rngd_jit.rust.values import Place, Record, Type, cell, plain
+from rngd_jit.rust.values import Chosen, Place, Record, Type, cell, plain
 from rngd_jit.rust.variables import Env
+from rngd_jit.sdk.versions import V0_7, V0_9, until
 
 
 class Places(Loops):
@@ -37,13 +40,25 @@ class Places(Loops):
                     and getattr(key, "kind", "") != "range_expression"
                 ):
                     if isinstance(key, Node):
-                        what = None if _is_in_hbm(holder) else "an index into this array"
-                        found: Place = patterns.part(holder, self.integer(key, env, what), node)
-                    else:
-                        found = patterns.part(holder, key, node)
+                        return self._element(holder, node, env)
+                    found: Place = patterns.part(holder, key, node)
                     return found
                 return self._select(holder, node, env)
         return cell(self.evaluate(node, env, expected))
+
+    def _element(self, holder: Place, node: Node, env: Env) -> Place:
+        key = node.children[1]
+        if isinstance(at := self.value(key, env), counters.Varying):
+            if not _is_in_hbm(holder) or applies(until(V0_7)):
+                counters.constant(at, "an index into this array", key)
+            if applies(until(V0_9)) and any(isinstance(each, Select) for each in nodes(at.expression)):
+                counters.constant(at, "before SDK 0.10, an array's index that an `if` chooses", key)
+            if scalars_in(at.expression):
+                return choices.unassignable(choices.element(plain(holder), at, node), at.expression)
+        if not isinstance(at, Scalar) or not isinstance(at.number, int):
+            raise key.error(f"`{key.brief}` must be an integer")
+        found: Place = patterns.part(holder, at.number, node)
+        return found
 
     def _select(self, place: Place, node: Node, env: Env) -> Place:
         """A queue of the context, or a run of an array's elements."""
@@ -80,4 +95,4 @@ def _is_in_hbm(value: Any) -> bool:
     """Whether it could be a kernel's parameter. The vendor lets a rolled loop index an array of those."""
     while isinstance(value := plain(value), Record | list | tuple):
         value = next(iter(value.fields.values() if isinstance(value, Record) else value), None)
-    return isinstance(value, HbmTensor)
+    return isinstance(value.sample if isinstance(value, Chosen) else value, HbmTensor | HbmScalar)

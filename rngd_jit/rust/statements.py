@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from rngd_jit.errors import located
-from rngd_jit.isa.index import Truth, negated
-from rngd_jit.language.recorder import Recorder, current
-from rngd_jit.origin import Stack, calling
-from rngd_jit.rust import counters, patterns
+from rngd_jit.errors import CapacityError, ConstraintError, KernelError, MappingError
+from rngd_jit.isa.index import Truth, negated, scalars_in
+from rngd_jit.rust import choices, patterns
+from rngd_jit.rust.budget import MAX_STEPS
 from rngd_jit.rust.counters import Need, RoundsDiffer, Varying
 from rngd_jit.rust.derives import Derives
+from rngd_jit.rust.releases import applies, hold
 from rngd_jit.rust.scalars import Scalar
 from rngd_jit.rust.syntax import Node, PanicError
 from rngd_jit.rust.types import is_generic
-from rngd_jit.rust.values import Place, Type, cell, conform
+from rngd_jit.rust.values import Place, Type, Unassigned, cell, conform
 from rngd_jit.rust.variables import Env
-from rngd_jit.source.program import If
+from rngd_jit.sdk.versions import V0_9, until
 
 
 class Jump(Exception):
@@ -28,15 +29,12 @@ class Jump(Exception):
         self.node, self.label, self.value = node, label, value
 
 
-class Unassigned:
-    """What a variable holds between `let x;` and its first assignment."""
-
-    def __init__(self, kind: Type) -> None:
-        self.kind = kind
-
-
 class Statements(Derives):
     """The part of the evaluator that directs the flow."""
+
+    _wasted = 0
+    """The steps of what was read and then thrown away. They have a limit of their own."""
+    _is_rehearsing = False
 
     @abc.abstractmethod
     def evaluate(self, node: Node, env: Env, expected: Type = None) -> Any:
@@ -110,6 +108,8 @@ class Statements(Derives):
 
     def _if_expression(self, node: Node, env: Env, expected: Type) -> Any:
         truth, otherwise = self.truth(node["condition"], inner := env.inner()), node.get("alternative")
+        if isinstance(truth, bool) and (skipped := otherwise if truth else node["consequence"]):
+            self._check_skipped(skipped, node, env, expected)
         if truth is True:  # called from here, since Python's stack must hold the deepest nest
             return self.evaluate(node["consequence"], inner, expected)
         if truth is False:
@@ -121,9 +121,37 @@ class Statements(Derives):
             node,
         )
 
+    def _check_skipped(self, arm: Node, node: Node, env: Env, expected: Type) -> None:
+        """Before SDK 0.10, the arm that a constant `if` does not take is compiled too."""
+        if not applies(until(V0_9)) or self._is_rehearsing or self._wasted > MAX_STEPS:
+            return
+        if any(env.find(each) or each.kind == "let_condition" for each in node["condition"].walk()):
+            return  # a variable may be a constant only here, as the counter of a loop is
+        steps, refusal, self._is_rehearsing = self.budget.steps, None, True
+        try:
+            with choices.rehearsal(False, node):
+                self.evaluate(arm, env, expected)
+        except (MappingError, ConstraintError, CapacityError) as error:
+            refusal = error
+        except (KernelError, Jump, RoundsDiffer, RecursionError):
+            pass  # the reader cannot say what the vendor's compiler makes of it
+        finally:
+            self._wasted, self.budget.steps = self._wasted + self.budget.steps - steps, steps
+            self._is_rehearsing = False
+        if refusal:
+            hold(
+                "both arms of a constant `if` are compiled; remove the one that is not taken, or use SDK "
+                f"0.10. It is refused at {refusal.location}: {refusal.message}",
+                until(V0_9),
+                node,
+            )
+
     def _match_expression(self, node: Node, env: Env, expected: Type) -> Any:
         value = self.evaluate(node["value"], env)
-        for arm in self.bodies.kept(node["body"], env.scope):
+        arms = self.bodies.kept(node["body"], env.scope)
+        if isinstance(value, Varying) and scalars_in(value.expression):
+            return self._decided(value, arms, env, expected)
+        for arm in arms:
             guard = arm["pattern"].get("condition")
             matcher = patterns.Matcher(env, self.value, self.equals, guard is not None)
             for way in matcher.ways(arm["pattern"].children[0], value):
@@ -131,6 +159,22 @@ class Statements(Derives):
                 if guard is None or self.truth(guard, inner):
                     return self.evaluate(arm["value"], inner, expected)
         raise node.error("no arm of this `match` fits the value")
+
+    def _decided(self, value: Varying, arms: list[Node], env: Env, expected: Type) -> Any:
+        """A `match` that the device decides, as a chain of `if`s. Rust has seen to it that some arm fits."""
+        (arm, *rest), inner = arms, env.inner()
+        fits = patterns.Matcher(inner, self.value, self.equals).truth(arm["pattern"].children[0], value)
+        if guard := arm["pattern"].get("condition"):
+            holds = partial(self.truth, guard, inner)
+            fits = (
+                branched(fits, holds, lambda: False, arm) if isinstance(fits, Varying) else fits and holds()
+            )
+        taken = partial(self.evaluate, arm["value"], inner, expected)
+        if not rest or fits is True:
+            return taken()
+        others = partial(self._decided, value, rest, env, expected)
+        with self.nested(arm):
+            return others() if fits is False else branched(fits, taken, others, arm)
 
     def _break_expression(self, node: Node, env: Env, expected: Type) -> Any:
         label, given = node.first("label"), [each for each in node.children if each.kind != "label"]
@@ -151,31 +195,23 @@ def coerced(value: Any, written: Node | None) -> Any:
     return value if may_be_reference else patterns.innermost(value)
 
 
-def stack_at(node: Node, recorder: Recorder) -> Stack:
-    with calling(node.site):
-        return recorder.stack()
-
-
 def branched(truth: Varying, then: Callable[[], Any], otherwise: Callable[[], Any], node: Node) -> Any:
     """Records both arms of a choice that the device makes, and gives its value."""
-    arms = _arm(truth.expression, then, node), _arm(negated(truth.expression), otherwise, node)
-    return counters.merged(truth, *arms, node)
+    arms = (truth.expression, then), (negated(truth.expression), otherwise)
+    return choices.chosen([(when, partial(_without_jumps, when, run, node)) for when, run in arms], node)
 
 
-def _arm(condition: Truth, run: Callable[[], Any], node: Node) -> Any:
-    recorder = current("a loop's counter")
-    with located(node.location):
-        level = recorder.open(condition)
+def _without_jumps(condition: Truth, run: Callable[[], Any], node: Node) -> Any:
     try:
-        value = run()
+        return run()
     except Jump as jump:
         is_break = jump.node.kind == "break_expression"
+        if not is_break and scalars_in(condition):
+            raise jump.node.error(
+                f"a `{jump.node.parts[0].text}` cannot depend on a runtime scalar; put the work that it "
+                "skips under an `if` with the opposite condition"
+            ) from None
         need = Need("the condition of a `break`", node.location, is_bound=True)
         raise RoundsDiffer(condition, need=need if is_break else None) from None
     except PanicError:
         raise RoundsDiffer(condition, need=Need("the condition of a panic", node.location)) from None
-    finally:
-        recorder.abandon(level)
-    if level.statements:
-        recorder.append(If(condition, tuple(level.statements), stack_at(node, recorder), recorder.regions))
-    return value

@@ -9,13 +9,14 @@ from typing import Any
 from rngd_jit.errors import located
 from rngd_jit.language import HbmScalar
 from rngd_jit.mapping import Axis, Mapping
-from rngd_jit.rust import api, counters, library, mappings, scalars
+from rngd_jit.rust import api, library, mappings, scalars
 from rngd_jit.rust.bodies import Bodies
 from rngd_jit.rust.budget import Budget
 from rngd_jit.rust.literals import Literals
 from rngd_jit.rust.mappings import Notation
 from rngd_jit.rust.members import Members, generic_parameters
 from rngd_jit.rust.names import Builtin, Item, Scope, segments, variant
+from rngd_jit.rust.releases import refuse_absent
 from rngd_jit.rust.scalars import Scalar
 from rngd_jit.rust.syntax import (
     LimitError,
@@ -108,7 +109,7 @@ class Types(abc.ABC):
                 length = node.get("length")
                 count = length and self.const_argument(length, scope, "usize")
                 return Compound("array", {0: self.type(node["element"], scope), "length": count})
-            case "abstract_type" | "function_type" | "never_type":
+            case "abstract_type" | "dynamic_type" | "function_type" | "never_type":
                 return None
             case "block" | "integer_literal" | "boolean_literal":
                 return self.const_argument(node, scope, None)
@@ -172,6 +173,10 @@ class Types(abc.ABC):
                 return tensor
             if name in ("Option", "HbmScalar"):
                 return Compound(HbmScalar if name == "HbmScalar" else name, dict(enumerate(given)))
+            if name == "ManuallyDrop" and given:
+                return given[0]
+            if name == "PhantomData":
+                return tuple_type([])
             if name in mappings.CONSTRUCTORS:
                 return mappings.written(name, given, node)
             if name in ("Context", "Device"):
@@ -184,6 +189,7 @@ class Types(abc.ABC):
         raise self.unknown("type", found, node, scope)
 
     def unknown(self, what: str, found: Builtin, node: Node, scope: Scope) -> RustError:
+        refuse_absent(found.path, node)
         path = segments(node.get("type") or node)
         if variants := api.variants(found.path[:-1]):
             return node.error(f"`{found.path[-2]}` has no `{found.path[-1]}`; it has {', '.join(variants)}")
@@ -230,11 +236,8 @@ class Types(abc.ABC):
                 item.value = conform(self.value(node["value"], Env.of(scope), kind), kind, node)
         return item.value
 
-    def integer(self, node: Node, env: Env, what: str | None = None) -> int:
-        """`what` names it, if the vendor's compiler too takes only a constant there."""
+    def integer(self, node: Node, env: Env) -> int:
         value = self.value(node, env)
-        if what:
-            counters.constant(value, what, node)
         if not isinstance(value, Scalar) or not isinstance(value.number, int):
             raise node.error(f"`{node.brief}` must be an integer")
         return value.number

@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 import attrs
 
 from rngd_jit.errors import MappingError
+from rngd_jit.isa.index import Truth
 from rngd_jit.language import Context, DmTensor, HbmScalar, HbmTensor, TrfTensor, VrfTensor
 from rngd_jit.language.stream import TuTensor
 from rngd_jit.mapping import Mapping, last_operation, m
 from rngd_jit.rust import counters
 from rngd_jit.rust.budget import MAX_PARTS
+from rngd_jit.rust.frames import Cell
 from rngd_jit.rust.names import Item, Scope
 from rngd_jit.rust.scalars import Scalar
 from rngd_jit.rust.syntax import MAX_NESTING, LimitError, Node
@@ -86,6 +88,27 @@ class Place(NamedTuple):
     set: Callable[[Any], None]
 
 
+class Unassigned:
+    """What a variable holds between `let x;` and its first assignment."""
+
+    def __init__(self, kind: Type) -> None:
+        self.kind = kind
+
+
+@attrs.frozen(eq=False)
+class Chosen:
+    """One of several tensors of one type, each with the condition on runtime scalars under which it is."""
+
+    arms: tuple[tuple[Truth, Any], ...]
+
+    @property
+    def sample(self) -> Any:
+        return self.arms[0][1]
+
+    def __repr__(self) -> str:
+        return "a tensor that a runtime scalar chooses"
+
+
 class Run(list[Any]):
     """What an iterator yields, where no closure has to run for it. One that does is lazy."""
 
@@ -141,14 +164,8 @@ def check_length(count: int, node: Node) -> int:
 
 
 def cell(value: Any) -> Place:
-    level = counters.open_level()
-
-    def put(new: Any) -> None:
-        nonlocal value
-        counters.check_unchanged_since(level)
-        value = new
-
-    return Place(lambda: value, put)
+    holder = Cell(value)
+    return Place(holder.get, holder.set)
 
 
 def plain(value: Any) -> Any:
@@ -214,6 +231,8 @@ def _type_of(value: Any) -> Type:
         return value.kind
     if isinstance(value, Record):
         return value.type
+    if isinstance(value, Chosen):
+        return _type_of(value.sample)
     if isinstance(value, Context):
         return CONTEXT
     if isinstance(value, HbmScalar):

@@ -131,6 +131,7 @@ def copying(folder, element, sdk, pin=""):
     [
         ("m![Col / F, Col % Tile]", "m![Col / 8, Col % { Tile::SIZE }]"),
         ("m![Col / (Col / 3), Col % (Col / 3)]", "m![Col / 8, Col % 8]"),
+        ("m![Col # ({ Symbol<Room> } / 1)]", "m![Col # (2 * 16)]"),
         ("m![Col # Room]", "m![Col # 32]"),
         ("m![Col #{*} (F, 8) = (Room)]", "m![Col #{*} 64 = 32]"),
     ],

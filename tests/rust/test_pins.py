@@ -22,14 +22,15 @@ RANGES = [
     ("=0.8.0", None, "0.8"),
     ("~0.7", None, "0.7"),
     ("0.9.*", None, "0.9"),
-    ("*", None, "0.10"),
+    ("*", None, None),
     ("0", "0.7.0", "0.7"),
-    (">=0.5", None, "0.10"),
+    (">=0.5", None, None),
     (">=0.5", "0.6.0", "0.6"),
     (">= 0.5, < 0.9", None, "0.8"),
     (">=0.5, <=0.9", None, "0.9"),
     ("<0.8.1", None, "0.8"),
-    (">0.8", "0.8.1", "0.10"),
+    (">0.8", "0.8.1", None),
+    (">0.9", "0.9.0", "0.10"),
     (">0.8.0", "0.8.1", "0.8"),
     ("0.9", "0.6.0", "0.9"),
 ]
@@ -55,7 +56,9 @@ def publish(folder, version):
 
 
 @pytest.mark.parametrize(("requirement", "locked", "release"), RANGES)
-def test_a_lock_file_that_agrees_decides_and_otherwise_the_newest(tmp_path, requirement, locked, release):
+def test_a_lock_file_that_agrees_decides_and_otherwise_the_upper_bound(
+    tmp_path, requirement, locked, release
+):
     assert pinned(tmp_path, f'{SDK} = "{requirement}"', *([entry(locked)] if locked else [])) == release
 
 
@@ -72,7 +75,8 @@ def test_cargo_chooses_the_same(tmp_path):
             subprocess.run(command, cwd=folder, check=True, capture_output=True)
         listed = tomli.loads((folder / "Cargo.lock").read_text())["package"]
         [chosen] = [each["version"].rpartition(".")[0] for each in listed if each["name"] == SDK]
-        assert chosen == release == str(before.sdk) == str(pinned_sdk(Package(folder)).sdk), requirement
+        assert chosen == (release or "0.10") == str(pinned_sdk(Package(folder)).sdk), requirement
+        assert release == (before and str(before.sdk))
 
 
 @pytest.mark.parametrize(

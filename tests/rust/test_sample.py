@@ -7,7 +7,7 @@ import pytest
 from rngd_jit import Kernel, KernelWarning, load_rust
 from rngd_jit.rust import device_functions
 from rngd_jit.tools import run
-from tests.rust.writing import LIB, SAMPLE, X, line_of
+from tests.rust.writing import LIB, SAMPLE, X, adding, crate, line_of
 
 
 def test_device_functions_are_found_through_modules_and_host_code_is_skipped():
@@ -67,9 +67,15 @@ def test_a_contraction():
     assert kernel.estimate().macs == 256 * 64 * 8
 
 
-def test_addresses_are_ignored():
+def test_an_operand_in_the_vrf():
+    np.testing.assert_array_equal(load_rust(LIB, "squared_at")(X), X * X)
+
+
+def test_addresses_are_ignored_and_may_overlap(tmp_path):
+    source = adding("let again: Held = x.to_dm_at(&mut ctx.tdma, 0); 2").replace(".commit()", ".commit_at(0)")
+    lib = crate(tmp_path, source, '[dependencies]\nfuriosa-opt-std = "0.6"')
     with pytest.warns(KernelWarning, match="belongs to SDK 0.4 to 0.5"):
-        np.testing.assert_array_equal(load_rust(LIB, "squared_at")(X), X * X)
+        np.testing.assert_array_equal(load_rust(lib, "shift")(X), X + 2)
 
 
 def test_spans_name_rust_lines():

@@ -10,7 +10,7 @@ const BIAS: i32 = 5;
 const BIAS: i32 = 0;
 
 #[device(chip = 1)]
-pub fn affine(ctx: &mut Context, x: &Stored<i32>) -> Stored<i32> {
+pub fn affine(ctx: &mut Device, x: &Stored<i32>) -> Stored<i32> {
     let held: Held<i32> = x.to_dm(&mut ctx.tdma);
     let held = steps::times::<3, _>(ctx, &held);
     #[cfg(feature = "twice")]
@@ -24,12 +24,12 @@ pub struct Operands<'a> {
     pub right: &'a Stored<i32>,
 }
 
-fn load<D: Scalar>(ctx: &mut Context, x: &Stored<D>) -> Held<D> {
+fn load<D: Scalar>(ctx: &mut Device, x: &Stored<D>) -> Held<D> {
     x.to_dm(&mut ctx.tdma)
 }
 
 #[device(chip = 1)]
-pub fn sum_and_left(ctx: &mut Context, operands: Operands<'_>) -> (Stored<i32>, Stored<i32>) {
+pub fn sum_and_left(ctx: &mut Device, operands: Operands<'_>) -> (Stored<i32>, Stored<i32>) {
     let (left, right) = (load(ctx, operands.left), load(ctx, operands.right));
     let sum: Held<i32> = ctx
         .main
@@ -37,7 +37,7 @@ pub fn sum_and_left(ctx: &mut Context, operands: Operands<'_>) -> (Stored<i32>, 
         .fetch::<m![Pair], m![Col]>()
         .collect::<m![Pair], m![Col]>()
         .vector_init()
-        .vector_intra_slice_unzip::<Pair, m![1 # 2], m![1]>()
+        .vector_intra_slice_unzip::<Pair, m![1]>()
         .vector_clip_zip(ClipBinaryOpI32::AddFxp)
         .vector_final()
         .commit_trim::<m![Col]>()
@@ -47,7 +47,7 @@ pub fn sum_and_left(ctx: &mut Context, operands: Operands<'_>) -> (Stored<i32>, 
 
 #[cfg(feature = "twice")]
 #[device(chip = 1)]
-pub fn doubled(ctx: &mut Context, x: &Stored<i32>) -> Stored<i32> {
+pub fn doubled(ctx: &mut Device, x: &Stored<i32>) -> Stored<i32> {
     // The load's mappings come from the parameter that it is passed to.
     let held = x.to_dm(&mut ctx.tdma);
     steps::times::<2, m![Row]>(ctx, &held).to_hbm(&mut ctx.tdma)

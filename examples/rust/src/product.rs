@@ -5,7 +5,7 @@ axes![Depth = 64];
 
 #[device(chip = 1)]
 pub fn project(
-    ctx: &mut Context,
+    ctx: &mut Device,
     x: &HbmTensor<i8, Chip, m![Row, Depth]>,
     w: &HbmTensor<i8, Chip, m![Col, Depth]>,
 ) -> HbmTensor<i32, Chip, m![Row, Col]> {
@@ -31,12 +31,12 @@ pub fn project(
         .to_hbm(&mut ctx.tdma)
 }
 
-/// Spelled as in the SDKs whose callers chose addresses. These overlap, which does not matter here.
+/// Squares each element, against a copy of it at the same place in the vector register file.
 #[device(chip = 1)]
-pub fn squared_at(ctx: &mut Context, x: &crate::shapes::Stored<i32>) -> crate::shapes::Stored<i32> {
-    let x = x.to_dm_at::<Cluster, m![Row], m![Col]>(&mut ctx.tdma, 0);
+pub fn squared_at(ctx: &mut Device, x: &crate::shapes::Stored<i32>) -> crate::shapes::Stored<i32> {
+    let x = x.to_dm::<Cluster, m![Row], m![Col]>(&mut ctx.tdma);
     let factor: VrfTensor<i32, Chip, Cluster, m![Row], m![Col]> =
-        ctx.sub.begin(x.view()).fetch::<m![1], m![Col]>().collect::<m![1], m![Col]>().to_vrf_at(0);
+        ctx.sub.begin(x.view()).fetch::<m![1], m![Col]>().collect::<m![1], m![Col]>().to_vrf();
     let y: crate::shapes::Held<i32> = ctx
         .main
         .begin(x.view())
@@ -47,6 +47,6 @@ pub fn squared_at(ctx: &mut Context, x: &crate::shapes::Stored<i32>) -> crate::s
         .vector_fxp(FxpBinaryOp::MulInt, &factor)
         .vector_final()
         .commit_trim::<m![Col]>()
-        .commit_at(0);
-    y.to_hbm_at(&mut ctx.tdma, 0x1000)
+        .commit();
+    y.to_hbm(&mut ctx.tdma)
 }

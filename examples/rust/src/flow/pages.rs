@@ -4,7 +4,7 @@ type Book = HbmTensor<i32, Chip, m![Page, Row, Col]>;
 
 /// Reverses the pages, and adds to each a number that depends on its place.
 #[device(chip = 1)]
-pub fn reversed(ctx: &mut Context, book: &Book, out: &mut Book) {
+pub fn reversed(ctx: &mut Device, book: &Book, out: &mut Book) {
     const BONUS: [i32; 2] = [100, 200];
     #[unroll]
     for page in 0..Page::SIZE {
@@ -24,7 +24,7 @@ pub fn reversed(ctx: &mut Context, book: &Book, out: &mut Book) {
 axes![Half = 2, Quad = 4];
 
 #[device(chip = 1)]
-pub fn folded(ctx: &mut Context, x: &Stored<i32>) -> HbmTensor<i32, Chip, m![Row, Half, Quad]> {
+pub fn folded(ctx: &mut Device, x: &Stored<i32>) -> HbmTensor<i32, Chip, m![Row, Half, Quad]> {
     let held = x.to_dm::<Cluster, m![Row], m![Col]>(&mut ctx.tdma);
     let held: DmTensor<i32, Chip, Cluster, m![Row], m![Half, Quad]> = unsafe { held.reshape() };
     held.to_hbm(&mut ctx.tdma)

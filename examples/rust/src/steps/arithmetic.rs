@@ -16,12 +16,12 @@ macro_rules! with_constant {
     };
 }
 
-pub fn add(ctx: &mut Context, x: &Held<i32>, value: i32) -> Held<i32> {
+pub fn add(ctx: &mut Device, x: &Held<i32>, value: i32) -> Held<i32> {
     with_constant!(ctx, x, AddFxp, value)
 }
 
 pub fn times<const FACTOR: i32, Slice: M>(
-    ctx: &mut Context,
+    ctx: &mut Device,
     x: &DmTensor<i32, Chip, Cluster, Slice, m![Col]>,
 ) -> DmTensor<i32, Chip, Cluster, Slice, m![Col]> {
     with_constant!(ctx, x, MulInt, FACTOR)
