@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from math import prod
 
+import attrs
+
 from rngd_jit import chip
 from rngd_jit.errors import ConstraintError, MappingError
 from rngd_jit.isa.memory import View
@@ -17,11 +19,15 @@ from rngd_jit.language.checks import (
     in_bytes,
     joined,
 )
+from rngd_jit.language.recorder import forbid
+from rngd_jit.language.space import Space
 from rngd_jit.language.stored import writable
 from rngd_jit.language.stream import Stream, TuTensor, by_shape
 from rngd_jit.language.tensors import DmTensor, new_dm
+from rngd_jit.language.views import opened
 from rngd_jit.mapping import Level, Mapping, MappingLike, Padding
-from rngd_jit.mapping.terms import Group, Symbol, Terms, cached, cell, size_of
+from rngd_jit.mapping.terms import Group, Symbol, Terms, cached, cell, rekind, size_of
+from rngd_jit.sdk.versions import V0_7, V0_8, until
 
 
 class CanApplyCommit(TuTensor):
@@ -42,12 +48,26 @@ class CanApplyCommit(TuTensor):
                 f"commit_view cannot write a stream of {stream.dtype} to a tensor of {view.dtype}; cast the "
                 f"stream, or give the target the type {stream.dtype}"
             )
-        if not stream.space.holds(view):
+        ours, theirs = stream.space, target._space
+        if not (ours.holds(view) or _with_plain_slices(ours).holds(view)):
             raise MappingError(
                 f"each slice commits to its own DM, but the stream has {stream.space} and the target has "
                 f"{target._space}; commit to a new tensor and move that with to_dm_view"
             )
+        if theirs.slice != ours.slice and theirs.slice != Mapping(opened(ours.slice.terms)):
+            forbid(
+                f"commit_view needs the stream's Slice mapping {ours.slice!r} on its target, with the same "
+                f"kind of padding, not {theirs.slice!r}; declare the target so, or use SDK {V0_8} or later",
+                until(V0_7),
+            )
         _commit(stream, view, "commit_view")
+
+
+def _with_plain_slices(space: Space) -> Space:
+    """A target need not promise the zeros that a stream's idle slices hold."""
+    clusters, slices = space.mapping.split(space.slice.size)
+    plain = Mapping(rekind(slices.terms, Padding.Zero, Padding.Top))
+    return attrs.evolve(space, mapping=joined(clusters, plain))
 
 
 def _commit(stream: Stream, target: View, step: str) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from math import gcd
 
 from rngd_jit import chip
+from rngd_jit.dtypes import i4
 from rngd_jit.errors import ConstraintError, MappingError
 from rngd_jit.isa.stages import Dimension, Fetch
 from rngd_jit.language.checks import (
@@ -25,11 +26,13 @@ from rngd_jit.language.fetch_adapter import (
     CanApplyFetchZeroPointSub,
 )
 from rngd_jit.language.lift import lifted
+from rngd_jit.language.recorder import forbid
 from rngd_jit.language.stream import Stream, TuTensor, by_shape
 from rngd_jit.language.switch import CanApplySwitch
 from rngd_jit.mapping import Axis, Mapping, MappingLike, Nest, as_mapping, digits, padding_advice, spelling
 from rngd_jit.mapping.notation import notation
 from rngd_jit.mapping.terms import symbols
+from rngd_jit.sdk.versions import V0_7, since
 
 _WHOLE_BYTES, _EVEN_ROWS = "each stride and offset of a fetch", "pad the rows to an even length"
 
@@ -90,6 +93,13 @@ class BeginTensor(TuTensor):
         stream, source = self._stream, self._stream.sources[0]
         stage = _fetch(stream, as_mapping(time), as_mapping(packet), self._interleave)
         check_aligned(source.dtype, [source.start], 1, _WHOLE_BYTES, _EVEN_ROWS)
+        if (stride := _innermost_stride(stream, stage.packet)) != 1:
+            forbid(
+                f"a fetched packet ends with the tensor's innermost digits, but {stage.packet!r} "
+                f"{f'steps by {stride} through' if stride else 'ends with copies of a cell of'} "
+                f"{source.element!r}; move the packet's last digits to time",
+                since(V0_7),
+            )
         return FetchTensor(stream.then(stage, time=stage.time, packet=stage.packet))
 
 
@@ -122,6 +132,12 @@ def _sequence(stream: Stream, interleave: Axis | None) -> Fetch:
     return Fetch(time, packet, sequenced(nest, "fetch"), access, interleave)
 
 
+@by_shape
+def _innermost_stride(stream: Stream, packet: Mapping) -> int:
+    loops = every_position((), packet.terms, stream.sources[0].local).loops
+    return loops[-1].stride if loops else 1
+
+
 def _check_all_read(stream: Stream) -> None:
     source = stream.sources[0]
     resized = stream.time.resized_axes | stream.packet.resized_axes
@@ -140,6 +156,8 @@ def _read_size(stream: Stream, nest: Nest) -> int:
     run, outer = contiguous(nest.loops, 0 if repeats else 1)
     nbytes = chip.DM_WORD_BYTES if stream.queue == "sub" else 1
     unit = max(1, dtype.elements(nbytes))
+    if stream.queue == "sub" and dtype is i4 and gcd(packet.size, run, unit) == unit // 2:
+        unit //= 2  # as it does for a cast to i32, which collect sees to
     rule = f"Sub reads {nbytes} B at a time" if stream.queue == "sub" else "fetch reads whole bytes"
     if packet.size % unit:
         raise ConstraintError(

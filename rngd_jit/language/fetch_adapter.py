@@ -12,10 +12,11 @@ from rngd_jit.errors import ConstraintError
 from rngd_jit.isa.stages import Adapt, Adapter, Fetch
 from rngd_jit.language.collect import CanApplyCollect
 from rngd_jit.language.conversions import check_conversion
-from rngd_jit.language.recorder import doubt
+from rngd_jit.language.recorder import forbid
 from rngd_jit.language.scalars import Whole
 from rngd_jit.language.stream import Stream, TuTensor
 from rngd_jit.language.switch import CanApplySwitch
+from rngd_jit.sdk.versions import EVERY, V0_6, since
 
 
 class FetchZeroPointSubTensor(CanApplySwitch, CanApplyCollect):
@@ -67,9 +68,11 @@ class CanApplyFetchTableLookup(TuTensor):
         """Decodes f4e2m1 to an 8-bit float, or an 8-bit float to bf16. No value changes."""
         check_conversion("fetch_table_lookup", self._stream.dtype, dtype)
         if self._stream.queue != "main":
-            doubt(
+            forbid(
                 "only Main has fetch_table_lookup, so the vendor's SDK refuses it on Sub; begin this pass on "
-                "ctx.main, or decode there, commit, and let Sub fetch the result"
+                "ctx.main, or decode there, commit, and let Sub fetch the result",
+                since(V0_6),
+                doubted=EVERY,
             )
         return FetchTableLookupTensor(_adapted(self._stream, Adapt(Adapter.table_lookup, dtype)))
 

@@ -10,9 +10,10 @@ from rngd_jit.errors import ConstraintError
 from rngd_jit.isa.memory import View
 from rngd_jit.language.checks import check_aligned
 from rngd_jit.language.dma import check_fill
-from rngd_jit.language.recorder import doubt, issuer
+from rngd_jit.language.recorder import forbid, issuer
 from rngd_jit.mapping import Padding
 from rngd_jit.mapping.terms import has_padding
+from rngd_jit.sdk.versions import EVERY, V0_6, until
 from rngd_jit.source.effects import Fill
 
 _LARGEST = {
@@ -31,11 +32,17 @@ def memset(ctx: object, target: View, value: object) -> None:
     if target.start or has_padding(target.element.terms, Padding.Bottom):
         check_fill(target)
     if target.start or target.first_unit or has_padding(target.terms, Padding.Bottom):
-        doubt(
-            "the vendor's compiler takes a memset only of a whole tensor; fill the tensor, not a tile of it"
+        forbid(
+            "the vendor's compiler takes a memset only of a whole tensor; fill the tensor, not a tile of it",
+            until(V0_6),
+            doubted=EVERY,
         )
     if target.dtype == f4e2m1:
-        doubt("the vendor's compiler has no memset of f4e2m1; load the tensor from HBM")
+        forbid(
+            "the vendor's compiler has no memset of f4e2m1; load the tensor from HBM",
+            until(V0_6),
+            doubted=EVERY,
+        )
     check_aligned(target.dtype, [target.element.size], 1, "the tensor of memset", "pad it to an even length")
     recorder.emit(Fill(target, number))
 

@@ -213,26 +213,33 @@ def current(what: str) -> Recorder:
     return recorder
 
 
-def doubt(message: str) -> None:
-    """Warns of a step that runs here, and may not on a card. An error anywhere in the trace comes first."""
-    recorder, warning = current("a step"), (message, here())
+def doubt(message: str, releases: Releases = EVERY) -> None:
+    """Warns of a step that runs here, and may not on a card. An error anywhere in the trace comes first.
+
+    A kernel that has no release is warned only of what is in doubt in all of them.
+    """
+    recorder = current("a step")
+    if releases != EVERY:
+        if recorder.sdk not in releases:
+            return
+        message = f"with SDK {recorder.sdk}, {message}"
+    warning = message, here()
     if warning not in recorder.doubts:
         recorder.doubts += (warning,)
 
 
-def forbid(message: str, releases: Releases = EVERY) -> None:
+def forbid(message: str, releases: Releases = EVERY, *, doubted: Releases | None = None) -> None:
     """Holds a step that runs here to a rule of the vendor's SDK, which those releases have.
 
     It is an error if the user named one of them, and a warning if a crate pins one. A kernel that has no
-    release is warned only of what all of them refuse.
+    release is warned only of what all of them refuse. The `doubted` releases may have the rule too, so
+    they get the warning, and so does a kernel that has none.
     """
     target = current("a step").target
-    if releases != EVERY and not (target and target.sdk in releases):
-        return
-    message = f"with SDK {target.sdk}, {message}" if target and releases != EVERY else message
-    if target and target.is_strict:
-        raise ConstraintError(message)
-    doubt(message)
+    if target and target.is_strict and target.sdk in releases:
+        raise ConstraintError(message if releases == EVERY else f"with SDK {target.sdk}, {message}")
+    is_doubted = doubted and (not target or target.sdk in doubted)
+    doubt(message, EVERY if is_doubted else releases)
 
 
 def refuse_spelling(found: Misspelling | None, is_new: bool = False) -> None:

@@ -13,15 +13,17 @@ from rngd_jit.dtypes import DType, f32, i32
 from rngd_jit.errors import ConstraintError, MappingError
 from rngd_jit.isa.memory import Memory, View
 from rngd_jit.isa.stages import VectorInit, Write
+from rngd_jit.language import views
 from rngd_jit.language.checks import check_dtype, every_position, expect, joined, settle
 from rngd_jit.language.recorder import Issuer, Recorder, current, doubt, forbid, issuer, step
 from rngd_jit.language.space import Space, space
-from rngd_jit.language.stored import SliceTensor, new_view
+from rngd_jit.language.stored import SliceTensor, new_view, readable
 from rngd_jit.language.stream import Stream, TuTensor, by_shape
 from rngd_jit.mapping import Mapping, MappingLike, as_mapping, m
-from rngd_jit.sdk.versions import V0_6, V0_7, V0_10, Sdk, since, until
+from rngd_jit.sdk.calls import forms
+from rngd_jit.sdk.versions import V0_6, V0_7, Sdk, since, until
 
-BORROWS_SUB = {"to_vrf": V0_7, "to_trf": V0_10}
+BORROWS_SUB = {name: forms("", name)[-1].releases.first for name in ("to_trf", "to_vrf")}
 """The release from which a store from Main takes `ctx.sub`."""
 
 
@@ -66,6 +68,19 @@ class VrfTensor(SliceTensor):
         recorder = current("VrfTensor.new")
         check_dtype(dtype, (i32, f32), "the VRF", "the vector engine computes in no other type")
         return new_vrf(recorder, dtype, space(recorder.topology, chip, cluster, slice), element)
+
+    def reshape(
+        self,
+        cluster: MappingLike,
+        slice: MappingLike,
+        element: MappingLike,
+        *,
+        chip: MappingLike | None = None,
+    ) -> VrfTensor:
+        """The same bytes under mappings of the same sizes, as with an axis in place of a broadcast."""
+        where = self._space.reshape(self.chip if chip is None else chip, cluster, slice)
+        view = views.reshape(readable(self, VrfTensor, "the tensor of reshape"), where.mapping, element)
+        return attrs.evolve(self, view=view, element=as_mapping(element), space=where)
 
 
 def lanes(given: MappingLike) -> Mapping:
@@ -174,15 +189,22 @@ class CanApplyToVrf(TuTensor):
         stream = self._stream
         _check_context(stream, ctx, "to_vrf", "Element")
         check_dtype(stream.dtype, (i32, f32), "to_vrf", "widen the stream with fetch_cast")
-        element = joined(stream.time, stream.packet) if element is None else element
-        tensor = new_vrf(stream.recorder, stream.dtype, stream.space, element)
+        arriving = joined(stream.time, stream.packet)
+        tensor = new_vrf(
+            stream.recorder, stream.dtype, stream.space, arriving if element is None else element
+        )
         stream.check_same_digits(tensor._view, "to_vrf")
-        sdk = stream.recorder.sdk
-        is_computed = stream.queue == "main" and any(isinstance(each, VectorInit) for each in stream.stages)
-        if is_computed and sdk and sdk <= V0_6:
+        if tensor.element != arriving:
+            forbid(
+                f"to_vrf keeps the stream as it arrives, padding included, so its element is {arriving!r} "
+                f"and not {tensor.element!r}; for another order, fetch in that order",
+                since(V0_7),
+            )
+        if stream.queue == "main" and any(isinstance(each, VectorInit) for each in stream.stages):
             doubt(
-                f"with SDK {sdk}, a vector pass on Main that ends in to_vrf has been seen to "
-                "hang a card; commit it, and load the VRF in a second pass on ctx.sub, or use a later SDK"
+                "a vector pass on Main that ends in to_vrf has been seen to hang a card; commit it, and load "
+                "the VRF in a second pass on ctx.sub, or use a later SDK",
+                until(V0_6),
             )
         _store(stream, tensor._view)
         return tensor

@@ -10,7 +10,7 @@ from rngd_jit.dtypes import DType
 from rngd_jit.errors import ConstraintError
 from rngd_jit.isa.memory import Memory, View
 from rngd_jit.language.checks import check_distinct, expect
-from rngd_jit.language.recorder import Recorder, doubt
+from rngd_jit.language.recorder import Recorder, forbid
 from rngd_jit.language.space import Space
 from rngd_jit.language.traced import Traced
 from rngd_jit.mapping import Mapping, memoised
@@ -28,6 +28,8 @@ class Tensor(Traced):
     _writable: bool = attrs.field(default=True, kw_only=True)
     _unwritable_on_card: str = attrs.field(default="", kw_only=True)
     """Why the vendor's SDK cannot write through this view, and what to change."""
+    _is_part: bool = attrs.field(default=False, kw_only=True)
+    """Whether it is a tile, or otherwise something that the vendor's SDK has only as a view."""
 
     @property
     def dtype(self) -> DType:
@@ -86,8 +88,18 @@ def writable(tensor: T, kind: type[T], what: str) -> View:
     """`readable`, for an argument that is written."""
     view = mutable(tensor, kind, what)
     if tensor._unwritable_on_card:
-        doubt(f"{what} {tensor._unwritable_on_card}")
+        forbid(f"{what} {tensor._unwritable_on_card}")
     return view
+
+
+def check_whole(step: str, **tensors: Tensor) -> None:
+    """For a step that the vendor's SDK has only for tensors, and not for their views."""
+    for role, tensor in tensors.items():
+        if tensor._is_part:
+            forbid(
+                f"the vendor's SDK takes only a whole tensor as the {role} of {step}, and this is a tile or "
+                "a padded view; give the whole tensor, or use a copy of this part"
+            )
 
 
 @memoised

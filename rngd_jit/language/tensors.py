@@ -15,15 +15,26 @@ from rngd_jit.language import indexed, views
 from rngd_jit.language.checks import check_storable, in_bytes, round_up
 from rngd_jit.language.dma import parallel_copy, transfer
 from rngd_jit.language.memset import memset
-from rngd_jit.language.recorder import Issuer, Recorder, current, doubt
+from rngd_jit.language.recorder import Issuer, Recorder, current, doubt, forbid
 from rngd_jit.language.scalars import Real, Whole
 from rngd_jit.language.shuffle import Units, shuffle
 from rngd_jit.language.space import Space, chip_mapping, space
-from rngd_jit.language.stored import SliceTensor, Tensor, checked_label, mutable, new_view, readable, writable
+from rngd_jit.language.stored import (
+    SliceTensor,
+    Tensor,
+    check_whole,
+    checked_label,
+    mutable,
+    new_view,
+    readable,
+    writable,
+)
 from rngd_jit.language.views import Start
 from rngd_jit.mapping import Mapping, MappingLike, Padding, as_mapping, padding_advice
 from rngd_jit.mapping.terms import has_padding
+from rngd_jit.sdk.versions import V0_6, V0_7, V0_9, V0_10, since, until
 
+_UNPADDED = "comes from unpad, which the vendor's SDK has only for reading; write to a tile of the tensor"
 _SLICE_TILE = (
     "is a slice_tile, which the vendor's compiler can only read; write a whole tensor, or a tile of its "
     "Element, Cluster or Chip"
@@ -48,14 +59,16 @@ class Movable(Tensor):
         Its Element keeps every position, with the others as padding: `Top` or `Bottom`, if it is given.
         """
         view = views.tile(self._cells("tile"), start, index, length, element)
-        tile = attrs.evolve(self, view=view, element=views.declared(view.element, element, self._writable))
+        tile = attrs.evolve(
+            self, view=view, element=views.declared(view.element, element, self._writable), is_part=True
+        )
         return tile if element is None else tile._with_holes(tile.element, view.element)
 
     def pad(self, element: MappingLike) -> Self:
         """A read-only view whose Element has more padding after the last cell."""
         element = as_mapping(element)
         return attrs.evolve(
-            self, view=views.pad(self._cells("pad"), element), element=element, writable=False
+            self, view=views.pad(self._cells("pad"), element), element=element, writable=False, is_part=True
         )
 
     def to_dm_view(self, ctx: Issuer, target: DmTensor) -> None:
@@ -68,17 +81,15 @@ class Movable(Tensor):
 
     def _with_holes(self, declared: Mapping, held: Mapping) -> Self:
         """Rust spells out a tile's holes, and the SDK holds their kind to the use that is made of it."""
-        if (
-            not self._recorder.sdk
-            or self._recorder.sdk < (0, 6)
-            or not has_padding(held.terms, Padding.Bottom)
-        ):
+        if not self._recorder.sdk or self._recorder.sdk < V0_6 or not has_padding(held.terms, Padding.Bottom):
             return self
         is_closed = has_padding(declared.terms, Padding.Bottom)
         if is_closed and not self._writable:
-            doubt(
+            forbid(
                 "the vendor's SDK wants plain padding for the holes of a tile of a view(), and "
-                f"{declared!r} has Bottom; declare it as m![{Mapping(views.opened(declared.terms))}]"
+                f"{declared!r} has Bottom; declare it as m![{Mapping(views.opened(declared.terms))}]",
+                until(V0_9),
+                doubted=since(V0_10),
             )
         if is_closed:
             return self
@@ -140,7 +151,9 @@ class HbmTensor(Movable):
     ) -> HbmTensor:
         """`tile` along the Chip mapping."""
         view = views.chip_tile(self._cells("chip_tile"), start, index, length, chip)
-        tile = attrs.evolve(self, view=view, chip=views.declared(view.space, chip, self._writable))
+        tile = attrs.evolve(
+            self, view=view, chip=views.declared(view.space, chip, self._writable), is_part=True
+        )
         return tile if chip is None else tile._with_holes(tile.chip, view.space)
 
     def reshape(self, element: MappingLike, *, chip: MappingLike | None = None) -> HbmTensor:
@@ -158,6 +171,7 @@ class HbmTensor(Movable):
         """
         step = "dma_gather_scaled"
         picks = readable(index, HbmTensor, f"the index of {step}")
+        check_whole(step, table=self, index=index)
         return self._gather(picks, space(self._recorder.topology, self.chip, cluster, slice), element, step)
 
     def dma_gather_unscaled(
@@ -166,6 +180,7 @@ class HbmTensor(Movable):
         """`dma_gather_scaled` with an index in DM that holds row numbers, at most 1,024 in a cluster."""
         step = "dma_gather_unscaled"
         picks = readable(index, DmTensor, f"the index of {step}")
+        check_whole(step, table=self, index=index)
         return self._gather(picks, space(self._recorder.topology, self.chip, cluster, slice), element, step)
 
     def _gather(self, index: View, where: Space, element: MappingLike, step: str) -> DmTensor:
@@ -229,14 +244,14 @@ class DmTensor(SliceTensor, Movable):
             where = space(self._recorder.topology, self.chip, self.cluster, slice)
         target = new_dm(self._recorder, self.dtype, where, element)
         parallel_copy(ctx, source, target._view, "to_dm_pcopy")
-        _doubt_pcopy(self._recorder, "to_dm_pcopy")
+        _forbid_pcopy("to_dm_pcopy")
         return target
 
     def to_dm_view_pcopy(self, ctx: Issuer, target: DmTensor) -> None:
         """`to_dm_view` as a parallel copy, on `ctx.sub`. It makes no copies along new digits."""
         step = "to_dm_view_pcopy"
         parallel_copy(ctx, self._cells(step), writable(target, DmTensor, f"the target of {step}"), step)
-        _doubt_pcopy(self._recorder, step)
+        _forbid_pcopy(step)
 
     def memset(self, value: Real, ctx: Issuer) -> None:
         """Sets every live cell, on `ctx.sub`. A float is rounded to the tensor's type."""
@@ -268,7 +283,7 @@ class DmTensor(SliceTensor, Movable):
     ) -> DmTensor:
         view, where = self._cells(f"{level}_tile"), self._space.tile(level, window, given, self._writable)
         view = attrs.evolve(view, space=where.mapping, first_unit=where.shift)
-        tile = attrs.evolve(self, view=view, space=where)
+        tile = attrs.evolve(self, view=view, space=where, is_part=True)
         if level == "slice":
             return attrs.evolve(tile, unwritable_on_card=_SLICE_TILE)
         return tile if given is None else tile._with_holes(as_mapping(given), where.held(level))
@@ -289,7 +304,8 @@ class DmTensor(SliceTensor, Movable):
     def unpad(self, element: MappingLike) -> DmTensor:
         """A view whose Element has less padding after the last cell."""
         element = as_mapping(element)
-        return attrs.evolve(self, view=views.unpad(self._cells("unpad"), element), element=element)
+        view = views.unpad(self._cells("unpad"), element)
+        return attrs.evolve(self, view=view, element=element, unwritable_on_card=_UNPADDED, is_part=True)
 
     def dma_scatter(self, index: HbmTensor, output: HbmTensor, key: MappingLike | None = None) -> None:
         """Stores a row for each cell of `key`, where an i32 index in HBM says: at an offset in bytes.
@@ -298,6 +314,7 @@ class DmTensor(SliceTensor, Movable):
         """
         picks = readable(index, HbmTensor, "the index of dma_scatter")
         table = writable(output, HbmTensor, "the output of dma_scatter")
+        check_whole("dma_scatter", source=self, index=index, output=output)
         indexed.scatter(self._recorder, self._cells("dma_scatter"), picks, table, key)
 
     def dma_scatter_unscaled(
@@ -323,9 +340,9 @@ class DmTensor(SliceTensor, Movable):
         return target
 
 
-def _doubt_pcopy(recorder: Recorder, step: str) -> None:
-    if recorder.sdk:
-        doubt(f"no SDK compiles {step}, and 0.7 removes it; copy on ctx.tdma, or with a pass on ctx.sub")
+def _forbid_pcopy(step: str) -> None:
+    advice = "copy on ctx.tdma, or with a pass on ctx.sub"
+    forbid(f"{step} is of no use: no SDK compiles it, and {V0_7} removes it; {advice}", until(V0_6))
 
 
 def new_dm(recorder: Recorder, dtype: DType, where: Space, element: MappingLike) -> DmTensor:

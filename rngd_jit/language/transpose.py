@@ -10,9 +10,11 @@ from rngd_jit.errors import ConstraintError, MappingError
 from rngd_jit.isa.stages import Transpose
 from rngd_jit.language.checks import check_storable, joined
 from rngd_jit.language.commit_adapter import CanApplyCommitTrim, live_length
+from rngd_jit.language.recorder import doubt, forbid
 from rngd_jit.language.stream import Stream, TuTensor
 from rngd_jit.mapping import Mapping, MappingLike, as_mapping, pad, resize
 from rngd_jit.mapping.terms import Terms, cached, depth
+from rngd_jit.sdk.versions import V0_6, V0_7, V0_9, since, until
 
 MOST_COLUMNS = 2 * chip.TRANSPOSE_BUFFER_COLUMNS
 
@@ -31,9 +33,16 @@ class _Matrix(NamedTuple):
 
     def times(self) -> Iterator[Mapping]:
         """Each time that can come out, from that with all padded columns trimmed to that with none."""
-        for whole, before in ((self.columns, self.gathered), (joined(self.gathered, self.columns), joined())):
-            for kept in range(live_length(whole.terms), whole.size + 1):
-                yield joined(self.outer, before, resize(whole, kept))
+        yield from self._trimmed(self.gathered, self.columns)
+        yield from self.times_trimmed_once()
+
+    def times_trimmed_once(self) -> Iterator[Mapping]:
+        """Those that lose columns only at the end of a row, and not at the end of each of its packets."""
+        return self._trimmed(joined(), joined(self.gathered, self.columns))
+
+    def _trimmed(self, before: Mapping, whole: Mapping) -> Iterator[Mapping]:
+        for kept in range(live_length(whole.terms), whole.size + 1):
+            yield joined(self.outer, before, resize(whole, kept))
 
 
 class TransposeTensor(CanApplyCommitTrim):
@@ -46,17 +55,18 @@ class CanApplyTranspose(TuTensor):
     ) -> TransposeTensor:
         """Turns time `m[T, Rows, G]` and packet `Columns` into time `m[T, G, Columns]` and packet `Rows`.
 
-        `Rows` is at most 8 B of elements and `Columns` at most 8 elements (16 of 4 bits), each padded to a
-        flit; `m[G, Columns]` is at most 32. Either mapping may be left out if the other settles it.
+        `Rows` is at most 8 B of elements and `Columns` at most 16 elements (8 of 32 bits), each padded to
+        a flit; `m[G, Columns]` is at most 32. Either mapping may be left out if the other settles it.
         """
         stream = self._stream
         check_storable(stream.dtype)
         time = None if time is None else as_mapping(time)
         packet = None if packet is None else as_mapping(packet)
-        width = max(stream.word, chip.VECTOR_WIDTH)
-        _check_packets(stream, packet, width)
+        width = _width(stream)
+        _check_packet(stream, packet)
         matrices = _matrices(stream.time.terms, stream.packet.terms, width, stream.word)
         matrix, time = _choose(stream, matrices, time, packet)
+        _check_releases(stream, matrix, time)
         packet = matrix.packet if packet is None else packet
         stage = Transpose(
             time,
@@ -69,12 +79,42 @@ class CanApplyTranspose(TuTensor):
         return TransposeTensor(stream.then(stage, time=time, packet=packet))
 
 
-def _check_packets(stream: Stream, packet: Mapping | None, width: int) -> None:
-    if (live := live_length(stream.packet.terms)) > width:
-        raise ConstraintError(
+def _width(stream: Stream) -> int:
+    """The elements that the engine reads of each flit. It doubles them only for a packet that needs it."""
+    single, live = max(stream.word, chip.VECTOR_WIDTH), live_length(stream.packet.terms)
+    if live <= single:
+        return single
+
+    def too_wide(width: int) -> str:
+        return (
             f"transpose reads the first {width} {stream.dtype} elements of each flit, but the packet "
             f"{stream.packet!r} has live cells in its first {live}; fetch packets of {width} elements"
         )
+
+    widest = 2 * single if stream.dtype.bits in (8, 16) else single
+    if live > widest:
+        raise ConstraintError(too_wide(widest))
+    forbid(f"{too_wide(single)}, or use SDK {V0_7} or later, which read {widest}", until(V0_6))
+    return widest
+
+
+def _check_releases(stream: Stream, matrix: _Matrix, time: Mapping) -> None:
+    if matrix.gathered.size > 1 and time not in matrix.times_trimmed_once():
+        untrimmed = joined(matrix.outer, matrix.gathered, matrix.columns)
+        forbid(
+            f"transpose trims columns only at the end of a row, but time {time!r} trims each of the row's "
+            f"{matrix.gathered.size} packets; use time {untrimmed!r}",
+            since(V0_7),
+        )
+    if matrix.rows.size > chip.VECTOR_WIDTH:
+        doubt(
+            f"the vendor's compiler may refuse a transpose of {matrix.rows.size} rows of {stream.dtype}, "
+            "which 0.10 mends; use that release",
+            until(V0_9),
+        )
+
+
+def _check_packet(stream: Stream, packet: Mapping | None) -> None:
     if packet is None:
         return
     if packet.size != stream.flit:

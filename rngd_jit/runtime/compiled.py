@@ -26,6 +26,7 @@ from rngd_jit.isa.unrolling import Unrolled
 from rngd_jit.language import Context, HbmTensor
 from rngd_jit.language.tracer import trace
 from rngd_jit.runtime.signature import Signature, Structure, leaves, mapped, results_of
+from rngd_jit.timing.models import for_release
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Mapping
@@ -123,7 +124,7 @@ class Compiled:
             signature.name, kernel._topology, signature.tensors, body, definition.location, kernel._target
         )
         self.program = program = self._place(definition.may_unroll, kernel._macs)
-        self.estimate = lru_cache(_KEPT)(partial(_estimate, program))
+        self.estimate = lru_cache(_KEPT)(partial(_estimate, program, kernel._target))
         self.executable_for = lru_cache(_KEPT)(partial(_executable, program))
 
     def _place(self, may_unroll: bool, macs: int | None) -> Program:
@@ -196,8 +197,10 @@ def _checked(program: Program, scalars: Scalars) -> dict[str, int]:
 
 
 @_uncollected()
-def _estimate(program: Program, model: timing.Model, scalars: Scalars) -> timing.Timing:
-    values = _checked(program, scalars)
+def _estimate(
+    program: Program, target: Target | None, model: timing.Model, scalars: Scalars
+) -> timing.Timing:
+    model, values = for_release(model, target.sdk if target else None), _checked(program, scalars)
     return timing.estimate(program, model, values, partial(unrolling_advice, program, model, values))
 
 

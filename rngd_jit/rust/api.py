@@ -13,6 +13,7 @@ from rngd_jit.dtypes import DType
 from rngd_jit.errors import located
 from rngd_jit.language import DmTensor, HbmTensor, TrfTensor, VrfTensor
 from rngd_jit.language.recorder import active, refuse_spelling
+from rngd_jit.language.registers import BORROWS_SUB
 from rngd_jit.language.stream import TuTensor
 from rngd_jit.mapping import Mapping, Padding, m
 from rngd_jit.origin import calling
@@ -29,7 +30,8 @@ VIEWS = ("view", "view_mut")
 _NO_DEFAULT = {"commit", "commit_trim", "to_trf", "to_vrf"}
 _TENSORS = {kind.__name__: kind for kind in (HbmTensor, DmTensor, TrfTensor, VrfTensor)}
 _STREAMS = (
-    "Begin Fetch FetchTableLookup FetchCast FetchZeroPointSub Switch Collect Contract Cast Transpose "
+    "Begin Fetch FetchChipLift FetchClusterLift FetchSliceLift "
+    "FetchTableLookup FetchCast FetchZeroPointSub Switch Collect Contract Cast Transpose "
     "CommitTrim CommitCast VectorInit VectorFinal VectorInterSliceReduce VectorBranch VectorLogic VectorFxp "
     "VectorFxpToFp VectorNarrow VectorFp VectorIntraSliceReduce VectorFpDiv VectorWiden "
     "VectorFpToFxp VectorClip"
@@ -228,6 +230,8 @@ def step(receiver: Any, node: Node, generics: Sequence[Type], values: list[Any],
             named[slot] = _checked(name, slot, kind, node)
         elif name in _NO_DEFAULT or _signature(function).parameters[slot].default is inspect.Parameter.empty:
             raise _not_inferred(name, slot, node)
+    if name in BORROWS_SUB and values:
+        named["ctx"], *values = values
     return call(function, [receiver, *values], named, node)
 
 

@@ -43,6 +43,7 @@ _CALLS = (
     Call("slice_tile", "index length slice", "start", _VIEWS, since(V0_8)),
     Call("HbmTensor.reshape", "chip element", on=f"move {_VIEWS}"),
     Call("DmTensor.reshape", "chip cluster slice element", on=f"move {_VIEWS}"),
+    Call("VrfTensor.reshape", "chip cluster slice element", on="move", releases=since(V0_7)),
     Call("pad", "element", on="view", releases=since(V0_6)),
     Call("unpad", "element", on="view", releases=since(V0_6)),
     # Moves
@@ -73,6 +74,10 @@ _CALLS = (
     Call("begin", values="view:tensor"),
     Call("begin_interleaved", "axis _ _ _ _ _", "view:lhs view:rhs"),
     Call("fetch", "time packet"),
+    *(
+        Call(f"fetch_{each}_lift", f"{each} time", releases=since(V0_7))
+        for each in ("chip", "cluster", "slice")
+    ),
     Call("fetch_table_lookup", "dtype"),
     Call("fetch_cast", "dtype"),
     Call("fetch_zero_point_sub", "dtype"),

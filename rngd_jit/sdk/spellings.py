@@ -101,6 +101,7 @@ _JOBS: tuple[tuple[Way, ...], ...] = (
         "",
         "load each unit's own part with `to_dm`, or move it there with `switch`",
     ),
+    _from(V0_7, "VrfTensor.reshape", "", "load the operand with the stream's own mappings"),
     _from(V0_6, "pad unpad", "", "declare the tensor with that padding, and take a `tile` of it"),
     _from(V0_6, "vector_reinterpret", "", "keep the stream in one type"),
     _from(V0_5, "memset", "", "load the constant from HBM"),

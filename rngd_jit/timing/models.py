@@ -14,9 +14,12 @@ The constants are our fits to figures that RNGD's users published:
 
 from __future__ import annotations
 
+from typing import Any
+
 import attrs
 
 from rngd_jit.errors import ArgumentError
+from rngd_jit.sdk.versions import V0_4, Sdk
 
 
 @attrs.frozen(kw_only=True, cache_hash=True)
@@ -32,7 +35,7 @@ class Model:
     reload_sync_cycles: int
     """Clusters sync before any reads HBM that the kernel stored, or DM that another cluster filled."""
     index_wait_cycles: int = 1300
-    """Before a gather or scatter can use an index from DM. V; B, whose SDK has 1,000 more in each wait."""
+    """Before a gather or scatter can use an index from DM. V; B."""
     main_setting_cycles: int = 200
     """To load the settings of a pass on Main. A, E: gaps in schedules, as long on the card."""
     sub_setting_cycles: int = 79
@@ -190,6 +193,20 @@ SILICON = attrs.evolve(
 )
 
 MODELS = {model.name: model for model in (SILICON, COMPILER)}
+
+EXTRA_CYCLES: dict[Sdk, dict[str, int]] = {
+    # B: its schedules start at 2,003, and wait 2,600 for stored data and 2,300 for an index.
+    V0_4: {"launch_cycles": 1000, "reload_sync_cycles": 1000, "index_wait_cycles": 1000},
+}
+"""What a release adds to the constants of both models. One that is not listed adds nothing."""
+
+
+def for_release(model: Model, sdk: Sdk | None) -> Model:
+    """One of our models with a release's constants. Any other `Model` is returned as it is."""
+    if sdk is None or sdk not in EXTRA_CYCLES or model not in MODELS.values():
+        return model
+    raised: dict[str, Any] = {name: getattr(model, name) + more for name, more in EXTRA_CYCLES[sdk].items()}
+    return attrs.evolve(model, **raised)
 
 
 def model_named(model: str | Model) -> Model:

@@ -7,6 +7,7 @@ from rngd_jit import (
     ConstraintError,
     Device,
     HbmTensor,
+    KernelWarning,
     MappingError,
     Padding,
     axes,
@@ -62,7 +63,8 @@ def test_gather_from_a_tile_on_each_chip_with_a_batch_axis():
         return rows.to_hbm(ctx.tdma, m[H, G % 64, D])
 
     table, index = sample(i8, 2, 3, 150, 16), picks(100, 2, 3, 128)
-    got = kernel_of(body, (i8, Two, m[H, K, D]), (i32, Two, m[H, G]), chip=2)((table, index * 16))
+    with pytest.warns(KernelWarning, match="only a whole tensor"):
+        got = kernel_of(body, (i8, Two, m[H, K, D]), (i32, Two, m[H, G]), chip=2)((table, index * 16))
     same(got, np.take_along_axis(table[:, :, 50:], index[:, :, 64:, None], axis=2))
 
 

@@ -16,8 +16,9 @@ COMPUTED = """let vrf: VrfTensor<i32, m![1], m![1 # 2], m![Row], m![Col]> = ctx.
 ON_MAIN = COMPUTED.replace("QUEUE", "main")
 
 
-def said(folder, body, version="0.6", manifest=None):
-    lib = crate(folder, adding(body), manifest or f'[dependencies]\n{SDK} = "{version}"\n')
+def said(folder, body, version="0.6", manifest=None, context="Context"):
+    source = adding(body).replace("&mut Context", f"&mut {context}")
+    lib = crate(folder, source, manifest or f'[dependencies]\n{SDK} = "{version}"\n')
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         load_rust(lib, "shift").trace()
@@ -42,7 +43,8 @@ def said(folder, body, version="0.6", manifest=None):
 def test_a_vector_pass_on_main_into_the_vrf(tmp_path, dependency, locked, hangs):
     if locked:
         (tmp_path / "Cargo.lock").write_text(f'[[package]]\nname = "{SDK}"\nversion = "{locked}"\n')
-    assert ("hang a card" in said(tmp_path, ON_MAIN, manifest=f"[dependencies]\n{dependency}\n")) == hangs
+    manifest, context = f"[dependencies]\n{dependency}\n", "Context" if hangs else "Device"
+    assert ("hang a card" in said(tmp_path, ON_MAIN, manifest=manifest, context=context)) == hangs
 
 
 def test_sub_may_end_a_vector_pass_in_the_vrf(tmp_path):

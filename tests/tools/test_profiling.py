@@ -47,6 +47,7 @@ class Page(HTMLParser):
         self.text += data
 
 
+@pytest.mark.filterwarnings("ignore:.*comes from unpad")  # some figures are of work that no SDK can spell
 @pytest.mark.parametrize("model", ["silicon", "compiler"])
 def test_the_critical_path_accounts_for_every_cycle(model):
     for kernel in (TUNED, maxsim(), round_trips(), *(figure.kernel() for figure in figures()[::3])):

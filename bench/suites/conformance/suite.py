@@ -19,15 +19,14 @@ from rngd_jit.errors import KernelError, UsageError
 from rngd_jit.reports.lines import paragraphs
 from rngd_jit.runtime import Kernel
 from rngd_jit.runtime.layout import layout_of
-from rngd_jit.timing.models import COMPILER
+from rngd_jit.sdk.versions import V0_4
+from rngd_jit.timing.models import COMPILER, for_release
 from rngd_jit.tools import crates, running
 from rngd_jit.tools.checking import doubts
 
 CRATE = "furiosa-opt-examples"
 MNIST_CYCLES = 17_953
 """The vendor compiler's schedule of the MNIST example under SDK 0.4, from github.com/SOTA-PNU/RNGD-proj."""
-MNIST_LAUNCH_CYCLES = 2_003
-"""When that SDK starts a kernel's first instruction."""
 
 
 @attrs.frozen
@@ -44,6 +43,8 @@ class Outcome:
     """To read the crate, and to trace, schedule and estimate this function."""
     judgement: Judgement | None = None
     """Only a function under `negative` has one."""
+    cycles_under_0_4: int = 0
+    """With that SDK's constants, to compare with figures that were published for it."""
 
 
 @attrs.frozen
@@ -59,7 +60,7 @@ class Report:
     def _mnist(self) -> dict[str, Any] | None:
         if not (ran := self._ran("mnist")):
             return None
-        later = ran[0].cycles + MNIST_LAUNCH_CYCLES - COMPILER.launch_cycles
+        later = ran[0].cycles_under_0_4
         return {
             "cycles": ran[0].cycles,
             "with_later_start": later,
@@ -182,7 +183,8 @@ class Suite:
         except KernelError as error:
             where = f"{Path(error.location.file).name}:{error.location.line}"
             return Outcome(name, f"{where}: {error.message}"), None
-        return Outcome(name, None, len(kernel.trace()), cycles, seconds), kernel
+        older = kernel.estimate(for_release(COMPILER, V0_4)).cycles
+        return Outcome(name, None, len(kernel.trace()), cycles, seconds, cycles_under_0_4=older), kernel
 
 
 def _record(

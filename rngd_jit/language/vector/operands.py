@@ -14,16 +14,17 @@ from rngd_jit.isa import vector as isa
 from rngd_jit.isa.memory import View
 from rngd_jit.isa.vector import ALL_TAGS, Apply, Number, Operation, Slot, StashRead
 from rngd_jit.language.checks import check_dtype, check_reachable, expect
-from rngd_jit.language.recorder import doubt
+from rngd_jit.language.recorder import forbid
 from rngd_jit.language.registers import VrfTensor
 from rngd_jit.language.scalars import Real
 from rngd_jit.language.stored import readable
 from rngd_jit.language.stream import Stream
 from rngd_jit.language.vector.branch import GroupId, Register, TagGuard, VeOperandBuilder, passing_tags
 from rngd_jit.language.vector.stash import check_stash_read, check_unpaired
-from rngd_jit.mapping import digits, live_mask
+from rngd_jit.mapping import Level, Mapping, digits, live_mask, memoised, walk
 from rngd_jit.mapping.notation import notation
 from rngd_jit.mapping.terms import normalize
+from rngd_jit.sdk.versions import EVERY, V0_6, V0_7, Releases, since
 
 Operand: TypeAlias = Real | Register | VeOperandBuilder
 TernaryOperand: TypeAlias = tuple[Real | Register, Real] | VeOperandBuilder
@@ -93,10 +94,12 @@ def _apply(
     slots = tuple(tuple(Slot(tags, resolve(stream, given)) for tags, given in group) for group in groups)
     stream = stream.then(Apply(operation, arguments, slots))
     by_group = any(slot.guard in _GROUPS and isinstance(slot.operands[0], StashRead) for slot in slots[0])
-    if by_group and (stream.recorder.sdk or (0, 6)) >= (0, 6):  # earlier SDKs had no other guard
-        doubt(
+    if by_group:
+        forbid(
             "the vendor's compiler cannot read Stash under a guard on the tag's top bit alone, which is the "
-            "group's; put the comparison in a lower bit, and guard on that"
+            "group's; put the comparison in a lower bit, and guard on that",
+            Releases(V0_6, V0_6),
+            doubted=since(V0_6),  # earlier SDKs had no other guard
         )
     count = sum(isinstance(operand, View) for operand in isa.operands_of(stream.stages))
     if count > chip.VRF_OPERANDS:
@@ -193,6 +196,23 @@ def _vrf(stream: Stream, tensor: VrfTensor) -> View:
                 f"each live slice reads its operand from its own VRF, but {sides}; load the operand with the "
                 "stream's mappings"
             )
-        doubt(f"{sides}; each slice uses what its own VRF holds, and later SDKs demand equal mappings")
+        forbid(
+            f"{sides}; each slice uses what its own VRF holds, and from {V0_7} SDKs demand equal mappings. "
+            "Load the operand with the stream's, or name them with its reshape",
+            since(V0_7),
+            doubted=EVERY,
+        )
     check_reachable(space.mapping.terms, normalize(stream.local_terms), view.local)
+    if not _is_one_access(stream.packet, view.element):
+        forbid(
+            f"the VRF gives a packet either one cell or neighbouring ones, and {view.element!r} has neither "
+            f"for {stream.packet!r}; load it with the packet's digits innermost, or with none of them",
+            since(V0_7),
+        )
     return view
+
+
+@memoised
+def _is_one_access(packet: Mapping, element: Mapping) -> bool:
+    loops = walk((Level(packet.terms),), (Level(element.terms),)).loops
+    return all(loop.stride == loop.step for loop in loops) or not any(loop.stride for loop in loops)

@@ -10,9 +10,11 @@ import attrs
 from rngd_jit import chip
 from rngd_jit.errors import ConstraintError, MappingError
 from rngd_jit.isa.index import divides
+from rngd_jit.isa.stages import Switch
+from rngd_jit.isa.switch_config import InterTransposeConfig
 from rngd_jit.isa.vector import InterSliceReduce, IntraSliceReduce, Operation
 from rngd_jit.language.checks import check_distinct, check_reachable, copies, expect, joined, settle
-from rngd_jit.language.recorder import doubt, require
+from rngd_jit.language.recorder import doubt, forbid, require
 from rngd_jit.language.stream import Stream
 from rngd_jit.language.vector.operands import check_operation
 from rngd_jit.language.vector.stash import check_unpaired
@@ -31,6 +33,9 @@ from rngd_jit.mapping.terms import (
     split,
     split_term,
 )
+from rngd_jit.sdk.versions import V0_9, since
+
+_REFUSED_BLOCKING_FLITS = 18
 
 
 def intra_slice(
@@ -99,6 +104,7 @@ def inter_slice(stream: Stream, op: Operation, slice: MappingLike, time: Mapping
         space.shift,
         lambda at: ConstraintError(f"{misplaced} {at}; move it there with to_dm"),
     )
+    _doubt_blocking(stream)
     slots = slice.split(ring)[1]
     rule = f"it is time {stream.time!r} without the digits that move to the slices"
     kept = Mapping(digits.without(stream.time.terms, slots.terms))
@@ -110,6 +116,19 @@ def inter_slice(stream: Stream, op: Operation, slice: MappingLike, time: Mapping
     reduced = (Level(rings.terms, 0), Level(compact(stream.local_terms)))
     check_reachable(after.mapping.terms, local, reduced)
     return stream.then(InterSliceReduce(op, ring, after.mapping, time), space=after, time=time)
+
+
+def _doubt_blocking(stream: Stream) -> None:
+    """The vendor shows two such passes that its compiler refuses, and does not state the limit."""
+    for switch in stream.stages:
+        if isinstance(switch, Switch) and isinstance(config := switch.config, InterTransposeConfig):
+            flits = config.slice1 * config.time0 * switch.input_flits // switch.time.size
+            if flits >= _REFUSED_BLOCKING_FLITS:
+                doubt(
+                    f"the vendor's compiler may refuse an InterTranspose that sends {flits} flits in a row "
+                    "before an inter-slice reduce; shorten the packet or time0, or switch in another pass",
+                    since(V0_9),
+                )
 
 
 def _ring(before: Mapping, after: Mapping) -> int:
@@ -130,7 +149,7 @@ def _ring(before: Mapping, after: Mapping) -> int:
     idle, reduced = _without_idle(inner)
     if idle:
         better = Mapping((*split(old, ring)[0], *idle, *reduced))
-        doubt(
+        forbid(
             "vector_inter_slice_reduce reduces the innermost slices, with none between them, and the "
             f"vendor's compiler refuses any others; in {before!r}, {notation(idle)} lies inside the reduced "
             f"{notation(lost)}. Load the tensor with slice {better!r}"
