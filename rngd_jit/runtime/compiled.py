@@ -123,11 +123,11 @@ class Compiled:
         self.source = trace(
             signature.name, kernel._topology, signature.tensors, body, definition.location, kernel._target
         )
-        self.program = program = self._place(definition.may_unroll, kernel._macs)
+        self.program = program = self._place(definition.may_unroll, kernel._macs, kernel._target)
         self.estimate = lru_cache(_KEPT)(partial(_estimate, program, kernel._target))
         self.executable_for = lru_cache(_KEPT)(partial(_executable, program))
 
-    def _place(self, may_unroll: bool, macs: int | None) -> Program:
+    def _place(self, may_unroll: bool, macs: int | None, target: Target | None) -> Program:
         lowered = attrs.evolve(lower(self.source), useful_macs=macs)
         try:
             return compile_trace(lowered)
@@ -135,12 +135,12 @@ class Compiled:
             if not may_unroll or not any(isinstance(each, For | Round) for each in lowered.instructions):
                 raise
             program = compile_trace(Unrolled(lowered, lowered.instructions, {}).whole())
-            warn(
-                "this kernel fits only with its loops unrolled, so it is timed that way; the "
-                "vendor's compiler "
-                f"needs #[unroll] on them. Rolled: {error.message.splitlines()[0].rstrip(':')}",
-                error.location,
-            )
+            rolled = error.message.splitlines()[0].rstrip(":")
+            remedy = f"the vendor's compiler needs #[unroll] on them. Rolled: {rolled}"
+            problem = "this kernel fits only with its loops unrolled"
+            if target and target.is_strict:
+                raise CapacityError(f"{problem}; {remedy}", error.location) from None
+            warn(f"{problem}, so it is timed that way; {remedy}", error.location)
             return program
 
     def scalars(self, given: Mapping[str, object] | None) -> Scalars:

@@ -37,7 +37,7 @@ _STREAMS = (
     "VectorFpToFxp VectorClip"
 )
 _OPAQUE_TYPES = (
-    "TuContext DmaContext Address PaddingKind Fresh Occupied CurrentBackend Cpu Npu Emulation "
+    "TuContext DmaContext Address PaddingKind AllChips SomeChips Fresh Occupied CurrentBackend Cpu Npu Emulation "
     "NoStash WithStash VeOperandBuilder str PhantomData Range RangeInclusive"
 )
 _SPACE = "chip cluster slice"

@@ -10,6 +10,7 @@ from rngd_jit.sdk.versions import NEWEST, V0_4, V0_5, V0_6, V0_7, V0_8, V0_9, Re
 UNRELEASED = (
     *("vector_cast", "vector_filter_by_bitmap", "vector_filter_by_tag", "per_cluster", "extent"),
     *("commit_prefix", "contract_time_prefix", "vector_cumsum", "vector_scale", "gather_window"),
+    *("num_chip", "num_cluster"),
 )
 """Methods of the vendor's development line."""
 

@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import pytest
 
-from rngd_jit import ConstraintError, KernelError, load_rust
+from rngd_jit import CapacityError, ConstraintError, KernelError, KernelWarning, load_rust
 from tests.rust.test_loops import BOOK, SOURCE
 from tests.rust.writing import HERE, PRELUDE, crate
 
@@ -157,3 +157,18 @@ def test_a_plain_number_is_a_parameter_until_sdk_0_8(paged):
         with pytest.raises(ConstraintError, match=remedy) as caught:
             paged("n: u32", sdk, source=source).trace()
         assert HERE in caught.value.location.text
+
+
+def test_a_kernel_that_fits_only_unrolled_is_refused_under_a_named_release(paged):
+    body = """axes![Long = 80_000]; type Big = DmTensor<i32, m![1], m![1 # 2], m![Row], m![Long]>;
+        let mut early: Big = DmTensor::new(); early.view_mut().memset(1, &mut ctx.sub);
+        let mut stored = HbmTensor::<i32, m![1], m![Row, Long]>::new();
+        for i in 0..2 {
+            if i == 0 { early.view().to_hbm_view(&mut ctx.tdma, stored.view_mut()); }
+            else { let late: Big = stored.to_dm(&mut ctx.tdma); }
+        }"""
+    with pytest.warns(KernelWarning, match="fits only with its loops unrolled, so it is timed"):
+        paged(body, pin="0.10").trace()
+    with pytest.raises(CapacityError, match=r"needs #\[unroll\]"):
+        paged(body, "0.10").trace()
+    paged(body.replace("for i", "#[unroll] for i"), "0.10").trace()
