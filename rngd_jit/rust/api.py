@@ -37,8 +37,8 @@ _STREAMS = (
     "VectorFpToFxp VectorClip"
 )
 _OPAQUE_TYPES = (
-    "TuContext DmaContext Address PaddingKind AllChips SomeChips Fresh Occupied CurrentBackend Cpu Npu Emulation "
-    "NoStash WithStash VeOperandBuilder str PhantomData Range RangeInclusive"
+    "TuContext DmaContext Address PaddingKind AllChips SomeChips Fresh Occupied CurrentBackend Cpu Npu "
+    "Emulation NoStash WithStash VeOperandBuilder str PhantomData Range RangeInclusive"
 )
 _SPACE = "chip cluster slice"
 _STREAM_TYPES = {f"{stage}Tensor": f"_ dtype {_SPACE} time packet" for stage in _STREAMS.split()} | {
