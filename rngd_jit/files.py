@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import secrets
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -56,3 +56,18 @@ def write_together(files: Sequence[tuple[Path, bytes]]) -> None:
                 draft.replace(path)
     except OSError as error:
         raise ToolError(f"cannot write {path}: {error.strerror}") from None
+
+
+def write_tree(folder: Path, files: Mapping[str, bytes]) -> None:
+    """`write_together` for paths inside a folder. If it fails, the folders that it made are gone too."""
+    paths = [(folder / name, data) for name, data in files.items()]
+    with ExitStack() as undo:
+        try:
+            for parent in (each for path, _ in paths for each in reversed(path.parents)):
+                if not parent.is_dir():
+                    parent.mkdir()
+                    undo.callback(shutil.rmtree, parent, ignore_errors=True)
+        except OSError as error:
+            raise ToolError(f"cannot make the folder {parent}: {error.strerror}") from None
+        write_together(paths)
+        undo.pop_all()

@@ -69,7 +69,7 @@ def run(
         threads=threads,
     )
     result, doubts = checking.checked(launch, strict=False)
-    _warn(doubts)
+    show_warnings(doubts)
     wanted = ((output, result.outputs), (save_inputs, result.inputs))
     files.write_together([tensor_files.encode(path, arrays) for path, arrays in wanted if path])
     typer.echo(json.dumps(result.as_json(), indent=2) if as_json else str(result))
@@ -112,7 +112,7 @@ def check(
     rust = crates.split(kernel)
     if not rust or rust[1] or not (names := crates.functions(rust[0], features or ())):
         result, doubts = checking.checked(partial(launch, kernel), strict)
-        _warn(doubts)
+        show_warnings(doubts)
         typer.echo(json.dumps(result.as_json() | {"warnings": doubts}, indent=2) if as_json else str(result))
         return
 
@@ -132,13 +132,13 @@ def check(
                 else checking.Verdict.of(name, partial(launch, f"{rust[0]}:{name}"), strict)
             )
             tally.finish(name)
-    _warn(dict.fromkeys(doubt for verdict in verdicts for doubt in verdict.warnings))
+    show_warnings(dict.fromkeys(doubt for verdict in verdicts for doubt in verdict.warnings))
     document = json.dumps(checking.as_json(verdicts, model.value), indent=2)
     typer.echo(document if as_json else checking.as_text(verdicts, model.value))
     if errors := [f"{verdict.name}: {verdict.error}" for verdict in verdicts if verdict.error]:
         raise ToolError("\n".join(errors))
 
 
-def _warn(doubts: Iterable[str]) -> None:
+def show_warnings(doubts: Iterable[str]) -> None:
     for doubt in doubts:
         typer.echo(f"warning: {doubt}", err=True)

@@ -9,18 +9,20 @@ if TYPE_CHECKING:
     from rngd_jit.reports.disassembly import disasm
     from rngd_jit.reports.dot import graph
     from rngd_jit.tools.comparing import diff
+    from rngd_jit.tools.exporting import export
     from rngd_jit.tools.loading import load_kernel
     from rngd_jit.tools.profiling import profile
     from rngd_jit.tools.running import run
     from rngd_jit.tools.schedules import load_schedule
     from rngd_jit.tools.sweeping import sweep
 
-__all__ = ["diff", "disasm", "graph", "load_kernel", "load_schedule", "profile", "run", "sweep"]
+__all__ = ["diff", "disasm", "export", "graph", "load_kernel", "load_schedule", "profile", "run", "sweep"]
 
 # Imported on first use, so that each command waits only for its own.
 _MODULES = {
     "diff": "tools.comparing",
     "disasm": "reports.disassembly",
+    "export": "tools.exporting",
     "graph": "reports.dot",
     "load_kernel": "tools.loading",
     "load_schedule": "tools.schedules",

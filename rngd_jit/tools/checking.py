@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import attrs
 
@@ -13,6 +13,8 @@ from rngd_jit.errors import KernelError, KernelWarning, ToolError
 from rngd_jit.reports.lines import BAND, band_cell
 from rngd_jit.timing.report import table
 from rngd_jit.tools.running import Result
+
+T = TypeVar("T")
 
 
 @contextmanager
@@ -29,7 +31,7 @@ def doubts() -> Iterator[list[str]]:
     )
 
 
-def checked(run: Callable[[], Result], strict: bool) -> tuple[Result, list[str]]:
+def checked(run: Callable[[], T], strict: bool) -> tuple[T, list[str]]:
     """The result of `run` and its warnings, which `strict` makes an error."""
     with doubts() as found:
         result = run()
