@@ -24,7 +24,7 @@ from rngd_jit.language.context import Context
 from rngd_jit.language.contraction import ContractTensor
 from rngd_jit.language.hbm_scalar import HbmScalar
 from rngd_jit.language.registers import TrfTensor, VrfTensor
-from rngd_jit.language.tensors import DmTensor, HbmTensor
+from rngd_jit.language.tensors import DmTensor, HbmTensor, SpmTensor
 from rngd_jit.language.vector.branch import BitReq, Branched, Cmp, GroupId, Stash, TagGuard, TagMode
 from rngd_jit.language.vector.chain import VectorBranchTensor, VectorFpTensor, VectorFxpTensor
 from rngd_jit.language.vector.final import VectorFinalTensor
@@ -55,6 +55,7 @@ __all__ = [
     "LaneMode",
     "LogicBinaryOpF32",
     "LogicBinaryOpI32",
+    "SpmTensor",
     "Stash",
     "SwitchConfig",
     "TagGuard",

@@ -1,4 +1,4 @@
-"""The DMA engine: any move between two views of HBM or DM."""
+"""The DMA engine: any move between two views of HBM, DM or the scratchpad."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import NamedTuple
 from rngd_jit import chip
 from rngd_jit.dtypes import DType
 from rngd_jit.errors import ConstraintError, MappingError
-from rngd_jit.isa.instructions import Index
+from rngd_jit.isa.instructions import Index, Parts
 from rngd_jit.isa.memory import Memory, View
 from rngd_jit.language.checks import (
     check_aligned,
@@ -24,10 +24,11 @@ from rngd_jit.mapping import Layout, Level, Nest, Padding, digits, spread, walk
 from rngd_jit.mapping.notation import notation
 from rngd_jit.mapping.sequencer import split_groups
 from rngd_jit.mapping.terms import Group, Terms, cached, has_padding, same_cells, size_of
+from rngd_jit.sdk.versions import V0_10
 from rngd_jit.source.effects import Move, Route
 
 
-def transfer(ctx: object, source: View, target: View, step: str) -> None:
+def transfer(ctx: object, source: View, target: View, step: str, parts: Parts = ()) -> None:
     """Checks and emits a move. `step` is the method that the user called."""
     memories = (source.buffer.memory, target.buffer.memory)
     within_hbm = Memory.DM not in memories
@@ -35,10 +36,23 @@ def transfer(ctx: object, source: View, target: View, step: str) -> None:
     check_cells(source, target, step)
     if memories == (Memory.DM, Memory.HBM):
         check_store(source, target)
-    emit_move(recorder, engine, source, target)
+    emit_move(recorder, engine, source, target, parts=parts)
+    if recorder.sdk and recorder.sdk < V0_10:
+        _doubt_uneven_tiles(recorder, source, target)
 
 
-def parallel_copy(ctx: object, source: View, target: View, step: str) -> None:
+def _doubt_uneven_tiles(recorder: Recorder, *views: View) -> None:
+    """The older check is in a closed library, so only the changelog says that it refuses these."""
+    for term in (term for view in views for term in view.element.terms):
+        if term.kind is Padding.Bottom and term.atom and term.size % term.live:
+            doubt(
+                f"DMA moves a tile whose width does not divide its axis, as {term.live:,} of {term.size:,} "
+                f"here, from SDK {V0_10}, so {recorder.sdk} may refuse it; use tiles that divide the axis, "
+                "or pad it"
+            )
+
+
+def parallel_copy(ctx: object, source: View, target: View, step: str, parts: Parts = ()) -> None:
     """`transfer` from DM to DM on Sub, which leaves the DMA queue free."""
     recorder, engine = issuer(ctx, step, "sub")
     check_cells(source, target, step)
@@ -55,7 +69,7 @@ def parallel_copy(ctx: object, source: View, target: View, step: str) -> None:
             f"{target.space!r} "
             f"(first: {target.first_unit}), but Sub is only known to copy within a slice; copy on ctx.tdma"
         )
-    emit_move(recorder, engine, source, target)
+    emit_move(recorder, engine, source, target, parts=parts)
 
 
 def emit_move(
@@ -65,18 +79,21 @@ def emit_move(
     target: View,
     index: Index | None = None,
     table: View | None = None,
+    parts: Parts = (),
 ) -> None:
     """Emits a move whose cells have been checked. With an index, the HBM side is one row."""
     keys = (index.view.remote,) if index else ()
-    found = route(source.dtype, _side(source), _side(target), *keys)
-    check_starts(source, target, found.source_drives)
+    reads, writes = zip(*parts or [(source, target)], strict=True)
+    found = route(source.dtype, _side(reads[0]), _side(writes[0]), *keys)
+    for read, written in zip(reads, writes, strict=True):
+        check_starts(read, written, found.source_drives)
     if not index or not table:
-        check_apart((source,), target, "copy")
+        check_apart(reads, target, "copy")
     elif found.source_drives:
         check_apart((index.view,), table, "scatter")
     else:
         check_apart((index.view,), target, "gather")
-    recorder.emit(Move(engine, source, target, found, index, table))
+    recorder.emit(Move(engine, source, target, found, index, table, parts))
 
 
 class Side(NamedTuple):

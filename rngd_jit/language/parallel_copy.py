@@ -1,4 +1,4 @@
-"""The parallel copies in which each cluster, or each chip, keeps a part of its own choosing."""
+"""The asymmetric slices, as SDK 0.7 and before spell them."""
 
 from __future__ import annotations
 
@@ -6,12 +6,10 @@ from collections.abc import Iterable
 
 from rngd_jit.errors import MappingError
 from rngd_jit.language import views
-from rngd_jit.language.dma import parallel_copy
 from rngd_jit.language.recorder import Issuer, issuer
 from rngd_jit.language.scalars import Whole
-from rngd_jit.language.shuffle import Units
 from rngd_jit.language.stored import readable
-from rngd_jit.language.tensors import DmTensor, new_dm
+from rngd_jit.language.tensors import DmTensor
 from rngd_jit.mapping import Mapping, MappingLike, as_mapping, digits
 from rngd_jit.mapping.terms import compact
 
@@ -37,7 +35,7 @@ class ParallelCopies(Issuer):
                 f"{step} picks along the outermost axis, and in {held!r} that is not {axis!r}; "
                 "put that axis first in the tensor's Element"
             )
-        return self._keep(tensor, tensor._space.clusters, slice_indices, axis, (sliced, element), step)
+        return self._keep(tensor, "cluster", slice_indices, axis, (sliced, element), step)
 
     def parallel_copy_chip_slice(
         self,
@@ -53,23 +51,24 @@ class ParallelCopies(Issuer):
         """
         step = "parallel_copy_chip_slice"
         readable(tensor, DmTensor, f"the tensor of {step}")
-        return self._keep(tensor, tensor._space.chips, slice_indices, axis, (sliced, element), step)
+        return self._keep(tensor, "chip", slice_indices, axis, (sliced, element), step)
 
     def _keep(
         self,
         tensor: DmTensor,
-        units: Units,
+        level: str,
         indices: Iterable[Whole],
         axis: MappingLike,
         given: tuple[MappingLike | None, MappingLike | None],
         step: str,
     ) -> DmTensor:
-        recorder, _ = issuer(self, step, "sub")
-        sliced, element = given
-        tiles = [views.tile(tensor._view, index, axis, 1, sliced) for index in units.choices(indices, step)]
+        issuer(self, step, "sub")
+        (sliced, element), plan, held = given, tensor._plan(step), tensor._view.element
+        positions = plan._picks[level].units.choices(indices, step)
+        tiles, offsets = zip(
+            *(views.cut(held, at, axis, 1, sliced, "Element") for at in positions), strict=True
+        )
         if element is None:
             element = Mapping(digits.without(tensor.element.terms, as_mapping(axis).terms))
-        result = new_dm(recorder, tensor.dtype, tensor._space, element)
-        for unit in units.live(tensor._view):
-            parallel_copy(self, units.only(tiles[unit], unit), units.only(result._view, unit), step)
-        return result
+        element = as_mapping(element)
+        return plan._keeping(level, tiles[0], offsets, element)._copied(self, element, step)

@@ -1,14 +1,15 @@
-"""Moves that treat each chip or each cluster differently, as one transfer for each."""
+"""Moves that treat each chip or each cluster differently. Such a move is one instruction, in parts."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import attrs
 
 from rngd_jit.errors import ConstraintError
+from rngd_jit.isa.instructions import Parts
 from rngd_jit.isa.memory import View
-from rngd_jit.language.dma import transfer
 from rngd_jit.language.views import whole_number
 from rngd_jit.mapping import Mapping, Padding, live_mask
 from rngd_jit.mapping.terms import blank, split
@@ -34,24 +35,60 @@ class Units:
             )
         return numbers
 
-    def live(self, view: View) -> Iterator[int]:
+    def live(self, view: View) -> list[int]:
         level = split(split(view.space.terms, self.width)[0], self.count)[1]
-        return (unit for unit in range(self.count) if live_mask(level) >> unit & 1)
+        return [unit for unit in range(self.count) if live_mask(level) >> unit & 1]
 
-    def only(self, view: View, unit: int) -> View:
+    def only(self, view: View, unit: int, offset: int = 0) -> View:
+        """One unit's cells, or those so many elements further on."""
         outer, inner = split(view.space.terms, self.width)
         terms = (*split(outer, self.count)[0], blank(self.count, Padding.Bottom), *inner)
-        return attrs.evolve(view, space=Mapping(terms), first_unit=view.first_unit + unit * self.width)
+        first = view.first_unit + unit * self.width
+        return attrs.evolve(view, space=Mapping(terms), first_unit=first, start=view.start + offset)
 
 
-def shuffle(ctx: object, source: View, target: View, units: Units, pattern: object, step: str) -> None:
-    """Unit `n` of the target takes unit `pattern[n]` of the source."""
-    sources, live = units.choices(pattern, step), list(units.live(source))
-    for unit, chosen in enumerate(sources):
-        if chosen not in (live if unit in live else range(units.count)):
-            raise ConstraintError(
-                f"{step} gives {units.name} {unit} the cells of {units.name} {chosen}, but the tensor has "
-                f"cells only in {units.name}s {live}; name one of those"
-            )
-    for unit in live:
-        transfer(ctx, units.only(source, sources[unit]), units.only(target, unit), step)
+class Picks(NamedTuple):
+    """What each of the target's units takes: which unit of the source, and from how far along its Element."""
+
+    units: Units
+    sources: tuple[int, ...]
+    offsets: tuple[int, ...]
+
+    @staticmethod
+    def own(units: Units) -> Picks:
+        return Picks(units, tuple(range(units.count)), (0,) * units.count)
+
+    def shuffled(self, source: View, pattern: object, step: str) -> Picks:
+        """Unit `n` takes unit `pattern[n]`."""
+        name, sources, live = self.units.name, self.units.choices(pattern, step), self.units.live(source)
+        for unit, chosen in enumerate(sources):
+            if chosen not in (live if unit in live else range(self.units.count)):
+                raise ConstraintError(
+                    f"{step} gives {name} {unit} the cells of {name} {chosen}, but the tensor has "
+                    f"cells only in {name}s {live}; name one of those"
+                )
+        return self._replace(sources=tuple(sources))
+
+    def shifted(self, offsets: Iterable[int]) -> Picks:
+        return self._replace(offsets=tuple(map(sum, zip(self.offsets, offsets, strict=True))))
+
+    @property
+    def repeated(self) -> int | None:
+        """A source that two units take, if they are no permutation."""
+        return next((each for each in self.sources if self.sources.count(each) > 1), None)
+
+
+def parted(source: View, target: View, *levels: Picks) -> Parts:
+    """A part for each live unit of the innermost level."""
+    parts = [(source, target)]
+    for units, sources, offsets in levels:
+        parts = [
+            (units.only(read, sources[unit], offsets[unit]), units.only(written, unit))
+            for read, written in parts
+            for unit in units.live(source)
+        ]
+    return tuple(parts)
+
+
+def not_a_permutation(step: str, chip: int) -> str:
+    return f"{step} takes a permutation, but names chip {chip} twice; make copies with a bare number in to_dm"

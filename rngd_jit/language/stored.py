@@ -77,6 +77,13 @@ def readable(tensor: object, kind: type[T], what: str) -> View:
     return checked._view
 
 
+def held_in(tensor: object, memory: Memory, what: str) -> View:
+    """`readable`, for a step that knows the tensor's memory and not its class."""
+    if not isinstance(tensor, Tensor) or tensor._view.buffer.memory is not memory:
+        raise ConstraintError(f"{what} must be of type {memory.name.title()}Tensor, not {tensor!r}")
+    return readable(tensor, Tensor, what)
+
+
 def mutable(tensor: object, kind: type[T], what: str) -> View:
     """`readable`, for an argument that may be written."""
     if not expect(tensor, kind, what)._writable:
@@ -110,7 +117,7 @@ def checked_label(memory: Memory, dtype: DType, space: Mapping, element: Mapping
 
 
 def new_view(recorder: Recorder, memory: Memory, dtype: DType, where: Space, element: Mapping) -> View:
-    """All of a new buffer in DM, the TRF or the VRF."""
+    """All of a new buffer on the chip."""
     buffer = recorder.allocate(
         memory, dtype.nbytes(element.size), checked_label(memory, dtype, where.mapping, element)
     )

@@ -1,9 +1,10 @@
-"""Tensors in HBM and DM, and the steps that move and rename them."""
+"""Tensors in HBM, DM and the scratchpad, and the steps that move and rename them."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Literal, NoReturn, Self
+from functools import partial
+from typing import ClassVar, Literal, NoReturn, Self
 
 import attrs
 
@@ -11,13 +12,15 @@ from rngd_jit.chip import DM_WORD_BYTES
 from rngd_jit.dtypes import DType
 from rngd_jit.errors import ConstraintError, Location
 from rngd_jit.isa.memory import Memory, View
-from rngd_jit.language import indexed, views
-from rngd_jit.language.checks import check_storable, in_bytes, round_up
+from rngd_jit.language import indexed, scratchpad, staging, views
+from rngd_jit.language.checks import check_storable, given_mapping, in_bytes, round_up
 from rngd_jit.language.dma import parallel_copy, transfer
+from rngd_jit.language.indexed_plans import GatherPlan, ScatterPlan, gather_plan, scatter_plan
 from rngd_jit.language.memset import memset
 from rngd_jit.language.recorder import Issuer, Recorder, current, doubt, forbid
+from rngd_jit.language.redistribute import Redistributable
 from rngd_jit.language.scalars import Real, Whole
-from rngd_jit.language.shuffle import Units, shuffle
+from rngd_jit.language.shuffle import Picks, Units, not_a_permutation, parted
 from rngd_jit.language.space import Space, chip_mapping, space
 from rngd_jit.language.stored import (
     SliceTensor,
@@ -32,7 +35,7 @@ from rngd_jit.language.stored import (
 from rngd_jit.language.views import Start
 from rngd_jit.mapping import Mapping, MappingLike, Padding, as_mapping, padding_advice
 from rngd_jit.mapping.terms import has_padding
-from rngd_jit.sdk.versions import V0_6, V0_7, V0_9, V0_10, since, until
+from rngd_jit.sdk.versions import V0_6, V0_7, V0_8, V0_9, V0_10, since, until
 
 _UNPADDED = "comes from unpad, which the vendor's SDK has only for reading; write to a tile of the tensor"
 _SLICE_TILE = (
@@ -162,6 +165,20 @@ class HbmTensor(Movable):
         view = views.reshape(self._cells("reshape"), chip, element)
         return attrs.evolve(self, view=view, element=element, chip=chip)
 
+    def gather(self, indexed: MappingLike, payload: MappingLike | None = None) -> GatherPlan[DmTensor]:
+        """Starts a gather of the rows that `indexed` numbers: a run of neighbouring axes of the Element.
+
+        `payload` is what that leaves. Give it an index, and end it with `to_dm`.
+        """
+        self._cells("gather")
+        check_whole("gather", table=self)
+        return gather_plan(self, indexed, payload, partial(new_dm, self._recorder, self.dtype))
+
+    def scatter(self, indexed: MappingLike, payload: MappingLike | None = None) -> ScatterPlan:
+        """Starts a scatter into such rows. Give it an index, and end it with `from_dm`."""
+        writable(self, HbmTensor, "the table of scatter")
+        return scatter_plan(self, indexed, payload)
+
     def dma_gather_scaled(
         self, index: HbmTensor, cluster: MappingLike, slice: MappingLike, element: MappingLike
     ) -> DmTensor:
@@ -170,29 +187,41 @@ class HbmTensor(Movable):
         Rows are numbered by the axis that the new mappings lack, or else by the one that the index has too.
         """
         step = "dma_gather_scaled"
-        picks = readable(index, HbmTensor, f"the index of {step}")
+        readable(index, HbmTensor, f"the index of {step}")
         check_whole(step, table=self, index=index)
-        return self._gather(picks, space(self._recorder.topology, self.chip, cluster, slice), element, step)
+        return self._gather(index, space(self._recorder.topology, self.chip, cluster, slice), element, step)
 
     def dma_gather_unscaled(
-        self, index: DmTensor, cluster: MappingLike, slice: MappingLike, element: MappingLike
+        self, index: DmTensor | SpmTensor, cluster: MappingLike, slice: MappingLike, element: MappingLike
     ) -> DmTensor:
-        """`dma_gather_scaled` with an index in DM that holds row numbers, at most 1,024 in a cluster."""
+        """`dma_gather_scaled` with row numbers, at most 1,024 in a cluster. From DM they go to SPM first."""
         step = "dma_gather_unscaled"
-        picks = readable(index, DmTensor, f"the index of {step}")
-        check_whole(step, table=self, index=index)
-        return self._gather(picks, space(self._recorder.topology, self.chip, cluster, slice), element, step)
+        if not isinstance(index, SpmTensor):
+            indexed.check_index(readable(index, DmTensor, f"the index of {step}"), self._view, step)
+            forbid(f"the index of {step} is an SpmTensor; stage it with to_spm", since(V0_8))
+            check_whole(step, index=index)
+            index = index._to_spm(Issuer(self._recorder, "tdma"), *staging.spm_list(index._type()[1]))
+        readable(index, SpmTensor, f"the index of {step}")
+        check_whole(step, table=self)
+        scratchpad.check_one_list(index.pe, step)
+        return self._gather(index, space(self._recorder.topology, self.chip, cluster, slice), element, step)
 
-    def _gather(self, index: View, where: Space, element: MappingLike, step: str) -> DmTensor:
+    def _gather(self, index: Tensor, where: Space, element: MappingLike, step: str) -> DmTensor:
         table, target = self._cells(step), new_dm(self._recorder, self.dtype, where, element)
-        indexed.gather(self._recorder, table, index, target._view, step)
+        indexed.check_index(index._view, table, step)
+        indexed.check_entries(index._view, target._view, step)
+        rows = staging.staged_gather(self._type()[1], index._type()[1], target._type()[1], step).indexed
+        indexed.gather(self._recorder, table, rows, index._view, target._view, step)
         return target
 
     def hbm_chip_shuffle(self, ctx: Issuer, shuffle_pattern: Iterable[Whole]) -> HbmTensor:
         """A new tensor whose chip `n` has the cells of chip `shuffle_pattern[n]`, on either DMA."""
         step = "hbm_chip_shuffle"
         source, target = self._cells(step), new_hbm(self._recorder, self.dtype, self.chip, self.element)
-        shuffle(ctx, source, target._view, Units("chip", self.chip.size, 1), shuffle_pattern, step)
+        picks = Picks.own(Units("chip", self.chip.size, 1)).shuffled(source, shuffle_pattern, step)
+        if picks.repeated is not None:
+            forbid(not_a_permutation(step, picks.repeated), since(V0_8))
+        transfer(ctx, source, target._view, step, parted(source, target._view, picks))
         return target
 
     def hbm_cluster_shuffle(self, ctx: Issuer, shuffle_pattern: Iterable[Whole]) -> NoReturn:
@@ -204,7 +233,7 @@ class HbmTensor(Movable):
 
 
 @attrs.frozen(eq=False, repr=False)
-class DmTensor(SliceTensor, Movable):
+class DmTensor(Redistributable, Movable):
     """A tensor in the slices' data memory, where passes begin and end."""
 
     @staticmethod
@@ -236,6 +265,17 @@ class DmTensor(SliceTensor, Movable):
     def to_hbm(self, ctx: Issuer, element: MappingLike, *, chip: MappingLike | None = None) -> HbmTensor:
         """Stores into a new tensor in HBM, which must hold the same digits."""
         return self._to_hbm(ctx, self.chip if chip is None else chip, element)
+
+    def to_spm(self, ctx: Issuer, pe: MappingLike, element: MappingLike) -> SpmTensor:
+        """Copies into the scratchpad. `pe` has a position for each 64 slices, and each PE holds 4 KiB."""
+        if self._is_part:
+            forbid("to_spm takes only a whole tensor; copy this part with to_dm_view first", until(V0_8))
+        return self._to_spm(ctx, as_mapping(pe), as_mapping(element))
+
+    def _to_spm(self, ctx: Issuer, pe: Mapping, element: Mapping) -> SpmTensor:
+        source, (where, view) = self._cells("to_spm"), scratchpad.new_spm(self, pe, element)
+        scratchpad.move(ctx, source, view, where, "to_spm")
+        return SpmTensor(self._recorder, view, element, where, pe)
 
     def to_dm_pcopy(self, ctx: Issuer, slice: MappingLike, element: MappingLike) -> DmTensor:
         """`to_dm` as a parallel copy, on `ctx.sub`."""
@@ -312,31 +352,44 @@ class DmTensor(SliceTensor, Movable):
 
         `key` is by default what the index holds and the output lacks. Of rows that collide, the last stays.
         """
-        picks = readable(index, HbmTensor, "the index of dma_scatter")
-        table = writable(output, HbmTensor, "the output of dma_scatter")
-        check_whole("dma_scatter", source=self, index=index, output=output)
-        indexed.scatter(self._recorder, self._cells("dma_scatter"), picks, table, key)
+        step, key = "dma_scatter", given_mapping(key)
+        picks = readable(index, HbmTensor, f"the index of {step}")
+        table, source = writable(output, HbmTensor, f"the output of {step}"), self._cells(step)
+        check_whole(step, source=self, index=index, output=output)
+        indexed.check_index(picks, table, step)
+        indexed.check_entries(picks, source, step)
+        tensors = output._type()[1], index._type()[1]
+        indexed.check_key(keys := staging.scatter_key(*tensors, key), picks, source, self._recorder.topology)
+        rows = staging.staged_scatter(*tensors, self._type()[1], key, step).indexed
+        indexed.scatter(self._recorder, table, rows, picks, source, keys, step)
 
     def dma_scatter_unscaled(
         self, index: DmTensor, output: HbmTensor, key: MappingLike | None = None
     ) -> NoReturn:
         """Always refused: the vendor's SDK declares it and cannot compile it."""
         raise ConstraintError(
-            "the vendor's SDK has no working dma_scatter_unscaled; multiply the index by a row's bytes, "
-            "store it to HBM and use dma_scatter"
+            "the vendor's SDK has no working dma_scatter_unscaled; use dma_scatter with byte offsets, or "
+            "scatter(...).by_positions(...)"
         )
 
-    def dm_cluster_shuffle(self, ctx: Issuer, shuffle_pattern: Iterable[Whole]) -> DmTensor:
-        """A new tensor whose cluster `n` has the cells of cluster `shuffle_pattern[n]`, on each chip."""
-        return self._shuffle(ctx, self._space.clusters, shuffle_pattern, "dm_cluster_shuffle")
+    def _with_element(self, element: MappingLike) -> DmTensor:
+        return new_dm(self._recorder, self.dtype, self._space, element)
 
-    def dm_chip_shuffle(self, ctx: Issuer, shuffle_pattern: Iterable[Whole]) -> DmTensor:
-        """A new tensor whose chip `n` has the cells of chip `shuffle_pattern[n]`."""
-        return self._shuffle(ctx, self._space.chips, shuffle_pattern, "dm_chip_shuffle")
 
-    def _shuffle(self, ctx: Issuer, units: Units, pattern: Iterable[Whole], step: str) -> DmTensor:
-        source, target = self._cells(step), new_dm(self._recorder, self.dtype, self._space, self.element)
-        shuffle(ctx, source, target._view, units, pattern, step)
+@attrs.frozen(eq=False, repr=False)
+class SpmTensor(SliceTensor):
+    """A tensor in the PEs' scratchpads, from which a gather or a scatter takes row numbers."""
+
+    _MAPPINGS: ClassVar[tuple[str, ...]] = ("chip", "cluster", "pe", "element")
+
+    pe: Mapping
+
+    def to_dm(self, ctx: Issuer, slice: MappingLike, element: MappingLike) -> DmTensor:
+        """Copies into a new tensor in the DM of the same clusters."""
+        source = readable(self, SpmTensor, "the source of to_dm")
+        where = space(self._recorder.topology, self.chip, self.cluster, slice)
+        target = new_dm(self._recorder, self.dtype, where, element)
+        scratchpad.move(ctx, source, target._view, where, "to_dm")
         return target
 
 

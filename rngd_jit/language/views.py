@@ -147,15 +147,15 @@ def relabelled(held: Mapping, given: Mapping, start: Int, room: int, name: str) 
             f"reshape moves nothing, so {name} keeps its {held.size:,} positions, but {given!r} has "
             f"{given.size:,}; pad it to that size, or move the tensor with DMA"
         )
-    extent = _extent(given.terms)
+    span = extent(given.terms)
 
     def explain(at: int) -> MappingError:
         return MappingError(
-            f"as {name}, {given!r} reaches position {at + extent - 1:,} of a tensor that has {room:,}, since "
+            f"as {name}, {given!r} reaches position {at + span - 1:,} of a tensor that has {room:,}, since "
             f"this view starts at {at:,}; keep the padding of {held!r} as padding"
         )
 
-    require(start <= room - extent, start, explain)
+    require(start <= room - span, start, explain)
     if not has_padding(held.terms, Padding.Bottom):
         return given
     terms = tuple(
@@ -167,7 +167,7 @@ def relabelled(held: Mapping, given: Mapping, start: Int, room: int, name: str) 
     return _named(terms, given)
 
 
-def _extent(terms: Terms) -> int:
+def extent(terms: Terms) -> int:
     """The positions up to the last one that holds a value: a live cell, or a zero."""
     if has_padding(terms, Padding.Zero):
         return 1 + sum(

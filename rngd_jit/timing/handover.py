@@ -68,8 +68,8 @@ def handover(writer: Instruction, cost: Cost, later: Instruction, model: Model) 
     written = writer.writes[0].buffer
     cycles = model.reload_sync_cycles if needs_sync(writer, cost) and needs_data(writer, later) else 0
     if type(later) is Transfer and later.index:
-        if later.index.view.buffer is written and written.memory is Memory.DM:
-            cycles += model.index_wait_cycles
+        if later.index.view.buffer is written and written.memory is Memory.SPM:
+            cycles += max(0, model.index_wait_cycles - cost.cycles)  # that wait includes the staging
     elif type(later) is Pass and _waits_for_an_address(later, written):
         cycles += setting_cycles(later, model)
         if later.queue == "main" and later.operands:  # Sub's next settings are loaded in between

@@ -136,7 +136,7 @@ def unscaled(each):
 
 
 def test_an_unscaled_index_fits_the_spm():
-    assert [move.kind for move in traced(unscaled(16))] == ["gather"]
+    assert [move.kind for move in traced(unscaled(16))] == ["to_spm", "gather"]
     refused(unscaled(17), CapacityError, "4,096 B", "4,352 B", "dma_gather_scaled")
 
 
