@@ -11,7 +11,7 @@ from typing import Any
 from rngd_jit import language
 from rngd_jit.dtypes import DType
 from rngd_jit.errors import located
-from rngd_jit.language import DmTensor, HbmTensor, TrfTensor, VrfTensor
+from rngd_jit.language import DmTensor, HbmTensor, SpmTensor, TrfTensor, VrfTensor
 from rngd_jit.language.recorder import active, refuse_spelling
 from rngd_jit.language.registers import BORROWS_SUB
 from rngd_jit.language.stream import TuTensor
@@ -28,7 +28,7 @@ VIEWS = ("view", "view_mut")
 
 # The language has defaults for these, where Rust has only what it can infer.
 _NO_DEFAULT = {"commit", "commit_trim", "to_trf", "to_vrf"}
-_TENSORS = {kind.__name__: kind for kind in (HbmTensor, DmTensor, TrfTensor, VrfTensor)}
+_TENSORS = {kind.__name__: kind for kind in (HbmTensor, DmTensor, SpmTensor, TrfTensor, VrfTensor)}
 _STREAMS = (
     "Begin Fetch FetchChipLift FetchClusterLift FetchSliceLift "
     "FetchTableLookup FetchCast FetchZeroPointSub Switch Collect Contract Cast Transpose "
@@ -38,7 +38,8 @@ _STREAMS = (
 )
 _OPAQUE_TYPES = (
     "TuContext DmaContext Address PaddingKind AllChips SomeChips Fresh Occupied CurrentBackend Cpu Npu "
-    "Emulation NoStash WithStash VeOperandBuilder str PhantomData Range RangeInclusive"
+    "Emulation NoStash WithStash VeOperandBuilder str PhantomData Range RangeInclusive GatherPlan "
+    "ScatterPlan DmRedistributeView"
 )
 _SPACE = "chip cluster slice"
 _STREAM_TYPES = {f"{stage}Tensor": f"_ dtype {_SPACE} time packet" for stage in _STREAMS.split()} | {
@@ -112,7 +113,7 @@ def integer_kind(name: str) -> str | None:
         return "usize" if name.endswith("tile") else "u64"
     if name in ("vector_fxp_to_fp", "vector_fp_to_fxp"):
         return "u32"
-    return "i32" if name.startswith("vector_") or name == "fetch_zero_point_sub" else None
+    return "i32" if name.startswith("vector_") or name in ("fetch_zero_point_sub", "sparse_prefix") else None
 
 
 def _lowered(value: Any, integer: str | None, node: Node) -> Any:
@@ -187,7 +188,7 @@ def tensor_function(kind: Compound, name: str, expected: Type, node: Node) -> An
     """`new()`, `size()`, or `from_addr(address)`, whose address is ignored."""
     if name == "size" and kind.head is HbmTensor:
         return Scalar(slots(kind, None, name, node)["dtype"].nbytes(whole_mapping(kind, node).size), "usize")
-    if name not in ("new", "from_addr") or kind.head is TuTensor:
+    if name not in ("new", "from_addr") or kind.head in (TuTensor, SpmTensor):
         raise node.unsupported(f"the function `{node.brief}`")
     check_spelling(name, node, kind.head.__name__)
     return call(kind.head.new, (), slots(kind, expected, name, node), node)
@@ -199,7 +200,7 @@ def has_steps(receiver: object) -> bool:
 
 def step(receiver: Any, node: Node, generics: Sequence[Type], values: list[Any], expected: Type) -> Any:
     """Calls the method that `node` names. `expected` is the result's type, as far as it is known."""
-    if node.text.endswith("tile"):
+    if node.text.endswith(("tile", "sparse_prefix")):
         values = [counters.as_start(plain(each)) for each in values]
     integer = receiver.dtype.name if node.text == "memset" and isinstance(receiver, DmTensor) else None
     with located(node.location):

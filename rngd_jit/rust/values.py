@@ -12,7 +12,7 @@ import attrs
 
 from rngd_jit.errors import MappingError
 from rngd_jit.isa.index import Truth
-from rngd_jit.language import Context, DmTensor, HbmScalar, HbmTensor, TrfTensor, VrfTensor
+from rngd_jit.language import Context, DmTensor, HbmScalar, HbmTensor, SpmTensor, TrfTensor, VrfTensor
 from rngd_jit.language.stream import TuTensor
 from rngd_jit.mapping import Mapping, last_operation, m
 from rngd_jit.rust import counters
@@ -33,6 +33,7 @@ _STREAM = ("dtype", "chip", "cluster", "slice", "time", "packet")
 SLOTS: dict[type, tuple[str, ...]] = {
     HbmTensor: ("dtype", "chip", "element"),
     DmTensor: ("dtype", "chip", "cluster", "slice", "element"),
+    SpmTensor: ("dtype", "chip", "cluster", "pe", "element"),
     VrfTensor: ("dtype", "chip", "cluster", "slice", "element"),
     TrfTensor: ("dtype", "chip", "cluster", "slice", "lane", "element"),
     TuTensor: _STREAM,
