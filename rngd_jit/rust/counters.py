@@ -57,6 +57,15 @@ class RoundsDiffer(Exception):
         )
 
 
+class TooManyTerms(RoundsDiffer):
+    def refusal(self) -> RustError:
+        return RustError(
+            f"what this works out from the runtime scalar `{self.scalars[0]}` is past the limit of "
+            f"{MAX_TERMS} numbers and operators; let the host work it out, and pass it as another `HbmScalar`",
+            self.location,
+        )
+
+
 class Varying(Scalar):
     """An integer or a `bool` that changes from round to round. To ask for its value raises `RoundsDiffer`."""
 
@@ -65,7 +74,7 @@ class Varying(Scalar):
 
     def __init__(self, expression: Int | Truth, kind: str | None) -> None:
         if next(islice(index.nodes(expression), MAX_TERMS, None), None) is not None:
-            raise RoundsDiffer(expression)
+            raise TooManyTerms(expression)
         for name, value in (("expression", expression), ("kind", kind)):
             object.__setattr__(self, name, value)
 

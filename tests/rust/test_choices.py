@@ -145,6 +145,7 @@ def test_an_index_past_the_array_refuses_the_launch(picking):
         ("load(device, all[if n > 0 { 1 } else { 0 }])", "0.9", "before SDK 0.10, an array's index"),
         ("add(device, &load(device, all[0]), [1, 2][n])", "0.10", "an index into this array must be"),
         ("for i in 0..2 { if i >= n { continue; } } load(device, all[0])", "0.10", "the opposite condition"),
+        ("let n = (n + n) % 3;" * 8 + "load(device, all[n])", "0.10", "past the limit of 256"),
         ("let _ = if n > 0 { 1.0 } else { 2.0 }; load(device, all[0])", "0.10", "only integers, bools and"),
         (
             "let x = all[0].view(); let tile = |at| x.tile::<m![Col], 4, m![Row, Col = 4 # 8]>(at);"
