@@ -208,6 +208,8 @@ def step(receiver: Any, node: Node, generics: Sequence[Type], values: list[Any],
     owner, function = type(receiver).__name__, getattr(type(receiver), name, None)
     if name in spellings.UNRELEASED:
         raise node.error(spellings.unreleased(name))
+    if name in spellings.UNRELEASED_ON.get(owner, ()):
+        raise node.error(spellings.unreleased(f"{owner}::{name}"))
     if name != node.text:
         check_spelling(node.text, node)
     if name.startswith("_") or name in ("probe", "span", "new") or not inspect.isfunction(function):

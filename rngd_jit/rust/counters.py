@@ -52,7 +52,8 @@ class RoundsDiffer(Exception):
         return RustError(
             f"this depends on {cause} in a way that is not supported. A runtime scalar takes arithmetic, "
             "comparisons and `as`. It serves as a tile's start, as an index into an array of HBM tensors, "
-            "and in an `if` that does not jump and that yields or assigns only integers, bools and tensors",
+            "and in an `if` that does not jump and that yields or assigns only integers, bools and "
+            "tensors in HBM or DM",
             self.location,
         )
 
@@ -61,7 +62,7 @@ class TooManyTerms(RoundsDiffer):
     def refusal(self) -> RustError:
         return RustError(
             f"what this works out from the runtime scalar `{self.scalars[0]}` is past the limit of "
-            f"{MAX_TERMS} numbers and operators; let the host work it out, and pass it as another `HbmScalar`",
+            f"{MAX_TERMS} numbers and operators; pass its result from the host, as another `HbmScalar`",
             self.location,
         )
 

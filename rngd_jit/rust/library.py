@@ -53,6 +53,7 @@ _PRELUDE = {
     "Some": Provided("Option", "Some"),
     "None": option(),
     "PhantomData": (),
+    "TRF_CAPACITY_BYTES": Scalar(chip.TRF_BYTES, "usize"),
     "SLICES_PER_PE": Scalar(chip.SLICES_PER_PE, "usize"),
     "drop": Provided("mem", "drop"),
     "size_of": Provided("mem", "size_of"),

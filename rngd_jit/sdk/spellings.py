@@ -10,9 +10,11 @@ from rngd_jit.sdk.versions import NEWEST, V0_4, V0_5, V0_6, V0_7, V0_8, V0_9, Re
 UNRELEASED = (
     *("vector_cast", "vector_filter_by_bitmap", "vector_filter_by_tag", "per_cluster", "extent"),
     *("commit_prefix", "contract_time_prefix", "vector_cumsum", "vector_scale", "gather_window"),
-    *("num_chip", "num_cluster"),
+    *("num_chip", "num_cluster", "to_trf_prefix"),
 )
 """Methods of the vendor's development line."""
+UNRELEASED_ON = {"SpmTensor": ("get", "reshape", "to_hbm", "to_spm"), "HbmTensor": ("to_spm",)}
+"""Those whose names other classes have in a release."""
 
 
 class Way(NamedTuple):

@@ -1,6 +1,7 @@
 """`--sdk`, and `--set` for the generic parameters of a Rust kernel."""
 
 import json
+import re
 
 import pytest
 
@@ -50,10 +51,13 @@ def test_every_command_holds_python_and_rust_to_a_release(command, python, lib):
         }.get(command, (spec,))
 
     scalar = ("--scalar", "n=1") if command in ("run", "check") else ()
-    for spec, more, name in ((f"{python}:guarded", scalar, "to_spm"), (f"{lib}:shift", (), "Device")):
+    for spec, more, missing in (
+        (f"{python}:guarded", scalar, "no HbmScalar"),
+        (f"{lib}:shift", (), "no `Device`"),
+    ):
         status, out, err = call(command, *arguments(spec), *more, "--sdk", "0.7")
         assert status == 1
-        assert f"SDK 0.7 has no `{name}`" in " ".join((out + err).split())
+        assert re.search(rf"SDK 0\.7.* {missing}", " ".join((out + err).split()))
     report(command, *arguments(f"{lib}:shift"), "--sdk", "0.10", "--json")
 
 
@@ -65,7 +69,7 @@ def test_sweep_and_diff_vary_the_release(python, name):
         ("0.8", False),
     ]
     report("diff", f"{python}:{name}", "--set", "sdk=0.9,0.10")
-    assert "SDK 0.8 has no" in refusal(1, "diff", f"{python}:{name}", "--sdk", "0.9", "--after", "sdk=0.8")
+    assert "with SDK 0.8," in refusal(1, "diff", f"{python}:{name}", "--sdk", "0.9", "--after", "sdk=0.8")
 
 
 def test_the_kernel_that_is_held_stays_as_it_was(python):

@@ -115,7 +115,8 @@ def test_a_changing_constant_is_an_error_under_a_named_release(paged, sdk, remed
         ("let _: SpmScalar<i32, m![1], m![2]> = todo!();", "SpmScalar"),
         ("SpmScalar::<i32, m![1], m![2]>::uniform(3);", "SpmScalar"),
         ("SpmScalar::uniform(3);", "SpmScalar"),
-        ("SpmTensor::zero();", "SpmTensor::zero"),
+        ("SpmTensor::<i32, m![1], m![2], m![1 # 4], m![Col]>::zero();", "SpmTensor::zero"),
+        ("book.to_spm(&mut ctx.tdma);", "HbmTensor::to_spm"),
         ("fn each(_: &mut ClusterContext<'_, Cpu>) {} each(ctx);", "ClusterContext"),
     ],
 )
