@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from rngd_jit.cli import options
-from rngd_jit.errors import UsageError
+from rngd_jit.errors import UsageError, warning_once
 
 Other = Annotated[
     str | None,
@@ -71,16 +71,17 @@ def diff(
     sides = (kernel, old), (other or kernel, new)
     # A port to Python may be compared with its Rust, and then the features are for the Rust alone.
     mixed = not files and bool(crates.split(kernel)) != bool(crates.split(other or kernel))
-    kernels = [
-        schedules.load_schedule(spec)
-        if spec in files
-        else loading.build(
-            loading.find(spec, features=() if mixed and not crates.split(spec) else features or ()),
-            values,
-            sdk,
-        )
-        for spec, values in sides
-    ]
+    with warning_once():  # both may be of a crate whose release we do not know
+        kernels = [
+            schedules.load_schedule(spec)
+            if spec in files
+            else loading.build(
+                loading.find(spec, features=() if mixed and not crates.split(spec) else features or ()),
+                values,
+                sdk,
+            )
+            for spec, values in sides
+        ]
     chosen = model.value if model else schedules.DEFAULT_MODEL
     result = comparing.diff(kernels[0], kernels[1], model=chosen, scalars=options.parse_scalars(scalars))
     typer.echo(json.dumps(result.as_json(), indent=2) if as_json else str(result))

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from rngd_jit import ConstraintError
+from rngd_jit import ConstraintError, KernelWarning
 from rngd_jit.tools.loading import build, find, load_kernel, parse_grid
 from tests.cli.calling import call, refusal, report
 from tests.rust.test_generics import SOURCE
@@ -86,6 +86,9 @@ def test_a_wrong_release_is_wrong_usage_and_a_newer_one_warns_once(lib):
         assert 'from "0.4" to "0.10", not \'next\'' in refusal(2, "check", spec, "--sdk", "next")
         status, _, err = call("check", spec, "--sdk", "0.11")
         assert (status, err.count("warning: --sdk: rngd-jit knows 0.4 to 0.10")) == (0, 1)
+    with pytest.warns(KernelWarning) as caught:
+        report("diff", f"{lib}:shift", f"{lib}:shift", "--sdk", "0.11")
+    assert len(caught) == 1
     assert "--sdk is for a kernel" in refusal(2, "profile", "schedule.json", "--sdk", "0.9")
 
 
