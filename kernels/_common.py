@@ -10,13 +10,14 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from rngd_jit import ArgumentError, Axis, DType, Mapping, chip, dtypes, m, pad
+from rngd_jit import ArgumentError, DType, Mapping, chip, dtypes, m, pad
 from rngd_jit.errors import Location
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 LANES = chip.LANES
+DM_WORD = chip.DM_WORD_BYTES
 FLIT = chip.FLIT_BYTES
 SLICES_PER_PE = chip.SLICES_PER_PE
 SLICES_PER_CLUSTER = chip.Topology().slices_per_cluster
@@ -79,6 +80,6 @@ def round_up(size: int, multiple: int) -> int:
     return ceil_div(size, multiple) * multiple
 
 
-def padded(axis: Axis, multiple: int) -> Mapping:
+def padded(axis: Mapping, multiple: int) -> Mapping:
     """`axis`, padded to the next multiple if it is not one."""
     return pad(axis, round_up(axis.size, multiple)) if axis.size % multiple else m[axis]

@@ -22,7 +22,7 @@ from rngd_jit import (
     pad,
 )
 
-from ._common import FLIT, HBM_BLOCK, SLICES, SLICES_PER_CLUSTER, ceil_div, check_sizes, padded
+from ._common import DM_WORD, FLIT, HBM_BLOCK, SLICES, SLICES_PER_CLUSTER, ceil_div, check_sizes, padded
 from ._tiling import TILE_BYTES, Tile, power_of_two, tiles
 from ._vector import WAYS, flits, floats, operand, wide
 
@@ -84,9 +84,11 @@ class Rows:
         """`op` over `term` of each row's elements, as `m[tile.local, WORD]` in every slice of its ring."""
         # An axis that is ragged in the slices may not be so in the packet too.
         packet = WAYS if self.ring.size == 1 else gcd(self.C.size, WAYS)
+        # Before SDK 0.8, a fetch reads whole words even if a cast then widens them.
+        words = padded(self.cols % packet if packet > 1 else m[1], x.dtype.elements(DM_WORD))
         tagged = (
             ctx.main.begin(x)
-            .fetch(m[tile.local, self.cols / packet], self.cols % packet if packet > 1 else WORD)
+            .fetch(m[tile.local, self.cols / packet], words)
             .fetch_cast(wide(x.dtype))
             .collect()
             .vector_init()

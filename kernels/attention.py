@@ -27,9 +27,10 @@ from rngd_jit import (
     pad,
 )
 
-from ._common import FLIT, LANES, SLICES, ceil_div, check_sizes, factory, round_up
+from ._common import DM_WORD, FLIT, LANES, SLICES, ceil_div, check_sizes, factory, round_up
 
 _FLIT = bf16.elements(FLIT)
+_WORD = bf16.elements(DM_WORD)
 _HUGE = 1e30
 _MOST_TOKENS = 1024
 _MOST_CELLS = 64 << 10
@@ -214,13 +215,17 @@ class CachedAttention:
 
     def _average(self, ctx: Context, weights: DmTensor, values: DmTensor) -> DmTensor:
         L, D, (Round, Lane) = self._L, self.D, self._Queries.split(LANES)
-        stationary = (
+        # From SDK 0.7 a packet cannot stride through DM, so the transpose engine brings the tokens together.
+        turned = (
             ctx.main.begin(weights)
-            .fetch(m[Lane, Round, L / _FLIT], L % _FLIT)
-            .fetch_cast(bf16)
+            .fetch(m[Round, L], Lane)
             .collect()
-            .to_trf(Lane)
+            .cast(bf16)
+            .transpose(m[Round, L / _WORD, Lane], pad(L % _WORD, _FLIT))
+            .commit_trim()
+            .commit(m[Round, Lane, L])
         )
+        stationary = ctx.sub.begin(turned).fetch(m[Lane, Round], L).collect().to_trf(Lane)
         sums = self._reduce(ctx, weights, IntraSliceReduceOpF32.Add, InterSliceReduceOpF32.Add)
         sums = sums.reshape(self._cluster, self._first, self._Queries)
         total = ctx.sub.begin(sums).fetch(Round, Lane).collect().to_vrf()
