@@ -154,7 +154,7 @@ class Listing:
         if index := transfer.index:
             yield f"index {self.view(index.view)} rows={index.rows} stride={index.stride} scale={index.scale}"
             if transfer.counts:
-                yield f"prefix {index.view.element.size - index.skipped}"
+                yield f"prefix skips {index.skipped}"
         if transfer.parts:
             yield "parts " + ", ".join(
                 f"{read.first_unit}{_plus(read.start)} -> {written.first_unit}"

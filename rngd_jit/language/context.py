@@ -107,7 +107,7 @@ class Context(Operand):
 
     @step
     def probe(self, name: str, tensor: SliceTensor) -> None:
-        """Puts a DM, TRF or VRF tensor's value at this point into `run.probes[name]`. It costs no cycles.
+        """Puts an on-chip tensor's value at this point into `run.probes[name]`. It costs no cycles.
 
         In a rolled loop, the array has one more dimension in front, for the times that the probe is reached.
         """
@@ -116,7 +116,9 @@ class Context(Operand):
         if expect(name, str, "a probe's name") in recorder.probes:
             raise ConstraintError(f"there is already a probe named {name!r}; give each one its own name")
         if not isinstance(tensor, SliceTensor):
-            raise ConstraintError(f"a probe reads a DmTensor, TrfTensor or VrfTensor, not {tensor!r}")
+            raise ConstraintError(
+                f"a probe reads a DmTensor, SpmTensor, TrfTensor or VrfTensor, not {tensor!r}"
+            )
         view = readable(tensor, SliceTensor, "the tensor of probe")
         recorder.probes |= {name}
         recorder.emit(Watch(name, view))

@@ -39,8 +39,8 @@ def gather(
     check_aligned(table.dtype, [picks.stride], chip.DM_WORD_BYTES, "the distance between two rows", advice)
     if prefix is not None:
         entries = index.element.size
-        taken = select(compare("<", prefix, entries), select(compare(">", prefix, 0), prefix, 0), entries)
-        picks = attrs.evolve(picks, skipped=entries - taken)
+        short = select(compare(">", prefix, 0), entries - prefix, entries)
+        picks = attrs.evolve(picks, skipped=select(compare("<", prefix, entries), short, 0))
     emit_move(recorder, "tdma", row, target, picks, table)
     _check_clusters(recorder.topology, row, index, target, step)
 

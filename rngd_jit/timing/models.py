@@ -35,7 +35,7 @@ class Model:
     reload_sync_cycles: int
     """Clusters sync before any reads HBM that the kernel stored, or DM that another cluster filled."""
     index_wait_cycles: int = 1300
-    """Before a gather or scatter can use an index from DM. V; B."""
+    """Before a gather or scatter can use an index from DM, its move to SPM included. V; B."""
     main_setting_cycles: int = 200
     """To load the settings of a pass on Main. A, E: gaps in schedules, as long on the card."""
     sub_setting_cycles: int = 79
