@@ -91,17 +91,6 @@ def check_entries(index: View, dm: View, step: str) -> None:
         )
 
 
-def check_key(key: Terms, index: View, source: View, topology: chip.Topology) -> None:
-    """Of `dma_scatter`."""
-    within = split(source.space.terms, topology.slices_per_cluster)[1] + source.element.terms
-    for terms, holder in ((within, "the source's Slice and Element"), (index.element.terms, "the index")):
-        if lacking := digits.missing(key, terms):
-            raise MappingError(
-                f"the Key of dma_scatter, m[{notation(key)}], must lie wholly in {holder}, but "
-                f"m[{notation(terms)}] lacks {notation(lacking)}"
-            )
-
-
 def _first_row(table: View, indexed: Mapping, index: View, step: str) -> tuple[View, Index]:
     """The table's first row, and how the index reaches the others."""
     run = locate(table.element, indexed, f"the rows of {step}")

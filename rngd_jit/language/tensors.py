@@ -12,7 +12,7 @@ from rngd_jit.chip import DM_WORD_BYTES
 from rngd_jit.dtypes import DType
 from rngd_jit.errors import ConstraintError, Location
 from rngd_jit.isa.memory import Memory, View
-from rngd_jit.language import indexed, scratchpad, staging, views
+from rngd_jit.language import indexed, older_indexed, scratchpad, staging, views
 from rngd_jit.language.checks import check_storable, given_mapping, in_bytes, round_up
 from rngd_jit.language.dma import parallel_copy, transfer
 from rngd_jit.language.indexed_plans import GatherPlan, ScatterPlan, gather_plan, scatter_plan
@@ -188,7 +188,6 @@ class HbmTensor(Movable):
         """
         step = "dma_gather_scaled"
         readable(index, HbmTensor, f"the index of {step}")
-        check_whole(step, table=self, index=index)
         return self._gather(index, space(self._recorder.topology, self.chip, cluster, slice), element, step)
 
     def dma_gather_unscaled(
@@ -202,16 +201,12 @@ class HbmTensor(Movable):
             check_whole(step, index=index)
             index = index._to_spm(Issuer(self._recorder, "tdma"), *staging.spm_list(index._type()[1]))
         readable(index, SpmTensor, f"the index of {step}")
-        check_whole(step, table=self)
         scratchpad.check_one_list(index.pe, step)
         return self._gather(index, space(self._recorder.topology, self.chip, cluster, slice), element, step)
 
     def _gather(self, index: Tensor, where: Space, element: MappingLike, step: str) -> DmTensor:
-        table, target = self._cells(step), new_dm(self._recorder, self.dtype, where, element)
-        indexed.check_index(index._view, table, step)
-        indexed.check_entries(index._view, target._view, step)
-        rows = staging.staged_gather(self._type()[1], index._type()[1], target._type()[1], step).indexed
-        indexed.gather(self._recorder, table, rows, index._view, target._view, step)
+        self._cells(step)
+        older_indexed.gather(self, index, target := new_dm(self._recorder, self.dtype, where, element), step)
         return target
 
     def hbm_chip_shuffle(self, ctx: Issuer, shuffle_pattern: Iterable[Whole]) -> HbmTensor:
@@ -352,16 +347,10 @@ class DmTensor(Redistributable, Movable):
 
         `key` is by default what the index holds and the output lacks. Of rows that collide, the last stays.
         """
-        step, key = "dma_scatter", given_mapping(key)
-        picks = readable(index, HbmTensor, f"the index of {step}")
-        table, source = writable(output, HbmTensor, f"the output of {step}"), self._cells(step)
-        check_whole(step, source=self, index=index, output=output)
-        indexed.check_index(picks, table, step)
-        indexed.check_entries(picks, source, step)
-        tensors = output._type()[1], index._type()[1]
-        indexed.check_key(keys := staging.scatter_key(*tensors, key), picks, source, self._recorder.topology)
-        rows = staging.staged_scatter(*tensors, self._type()[1], key, step).indexed
-        indexed.scatter(self._recorder, table, rows, picks, source, keys, step)
+        self._cells("dma_scatter")
+        readable(index, HbmTensor, "the index of dma_scatter")
+        writable(output, HbmTensor, "the output of dma_scatter")
+        older_indexed.scatter(self, index, output, given_mapping(key))
 
     def dma_scatter_unscaled(
         self, index: DmTensor, output: HbmTensor, key: MappingLike | None = None

@@ -33,6 +33,7 @@ from tests.oracle_dma import kernel_of, same, sample
 
 K, D, G, H, P, Two, Odd, R = axes(K=20, D=16, G=128, H=3, P=5, Two=2, Odd=5, R=4)
 POISON = 0x7F7F7F7F
+MODELS = ("compiler", "silicon")
 
 
 def picks(rows, *shape):
@@ -202,9 +203,6 @@ def both_spellings(old, new, *declared):
     ]
 
 
-MODELS = ("compiler", "silicon")
-
-
 @pytest.mark.parametrize("in_dm", [False, True])
 def test_a_released_gather_has_a_staged_spelling_with_the_same_cycles(in_dm):
     table = {"chip": m[1], "element": m[H, pad(K, 24), D]}
@@ -231,9 +229,7 @@ def test_a_released_gather_has_a_staged_spelling_with_the_same_cycles(in_dm):
             plan = plan.by_byte_offsets(picks, staging.domain)
         return plan.to_dm(ctx.tdma, *target).to_hbm(ctx.tdma, m[Two, G, H, D])
 
-    declared = (i8, table["element"]), (i32, m[Two, G % 4, G / 4])
-    if not in_dm:
-        declared = declared[0], (i32, m[Two, G])
+    declared = (i8, table["element"]), (i32, staging.domain)
     a, b, c, d = both_spellings(old, new, *declared)
     assert a == b != c == d
 
