@@ -126,7 +126,7 @@ class DmRedistributeView(Traced, Generic[Dm]):
     """A redistribution that has not run yet. `to_dm` or `to_dm_view` ends it."""
 
     _tensor: Dm
-    _view: View
+    _source: View
     """With each sliced axis at its first position."""
     element: Mapping
     _picks: dict[str, Picks]
@@ -134,7 +134,7 @@ class DmRedistributeView(Traced, Generic[Dm]):
 
     @property
     def dtype(self) -> DType:
-        return self._view.dtype
+        return self._source.dtype
 
     def cluster_swap(self) -> Self:
         """Each chip's two clusters also trade their cells."""
@@ -181,11 +181,11 @@ class DmRedistributeView(Traced, Generic[Dm]):
         return attrs.evolve(self, stage=stage)
 
     def _shuffled(self, level: str, pattern: object, step: str) -> Self:
-        picks = self._picks[level].shuffled(self._view, pattern, step)
+        picks = self._picks[level].shuffled(self._source, pattern, step)
         return attrs.evolve(self, picks=self._picks | {level: picks})
 
     def _swapped(self, step: str) -> Self:
-        if self._picks["cluster"].units.live(self._view) != [0, 1]:
+        if self._picks["cluster"].units.live(self._source) != [0, 1]:
             raise ConstraintError(
                 f"{step} needs cells in both of a chip's two clusters, but the Cluster mapping is "
                 f"{self._tensor.cluster!r}; use pe=8, with an axis of 2 there"
@@ -198,7 +198,7 @@ class DmRedistributeView(Traced, Generic[Dm]):
         what, positions = f"the axis of {step}", self._picks[level].units.choices(indices, step)
         rule = f"it is {self.element!r} without {axis!r}"
         element = settle(given, locate(self.element, axis, what).rest, f"the Element of {step}", rule)
-        run = locate(self._view.element, axis, what)
+        run = locate(self._source.element, axis, what)
         advice = f"pad what lies inside {axis!r} in {self._tensor.element!r}"
         check_aligned(self.dtype, [run.stride], DM_WORD_BYTES, f"the stride of {what}", advice)
         for at in positions:
@@ -209,11 +209,13 @@ class DmRedistributeView(Traced, Generic[Dm]):
     def _keeping(self, level: str, tile: Mapping, offsets: Iterable[int], element: Mapping) -> Self:
         """Each unit takes a tile of one shape, which starts at its own offset."""
         picks = self._picks | {level: self._picks[level].shifted(offsets)}
-        return attrs.evolve(self, view=attrs.evolve(self._view, element=tile), element=element, picks=picks)
+        return attrs.evolve(
+            self, source=attrs.evolve(self._source, element=tile), element=element, picks=picks
+        )
 
     def _into(self, ctx: Issuer, target: View, step: str) -> None:
         self._tensor._recorder.check_current("this redistribution")
-        transfer(ctx, self._view, target, step, parted(self._view, target, *self._picks.values()))
+        transfer(ctx, self._source, target, step, parted(self._source, target, *self._picks.values()))
 
     def _moved(self, ctx: Issuer, element: Mapping, step: str) -> Dm:
         target = self._tensor._with_element(element)
@@ -222,8 +224,8 @@ class DmRedistributeView(Traced, Generic[Dm]):
 
     def _copied(self, ctx: Issuer, element: Mapping, step: str) -> Dm:
         target = self._tensor._with_element(element)
-        parts = parted(self._view, target._view, *self._picks.values())
-        parallel_copy(ctx, self._view, target._view, step, parts)
+        parts = parted(self._source, target._view, *self._picks.values())
+        parallel_copy(ctx, self._source, target._view, step, parts)
         return target
 
     def _type(self) -> tuple[DType, dict[str, Mapping]]:

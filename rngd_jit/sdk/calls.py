@@ -75,10 +75,10 @@ _CALLS = (
     Call("dma_gather_unscaled", "_ _ _ cluster slice element", "&index", "&", until(V0_8)),
     Call("dma_scatter", "key _ _", "&index &mut:output", "&", until(V0_8)),
     # Between chips and clusters
-    Call("chip_shuffle", "", "move:shuffle_pattern", "& view", since(V0_8)),
+    Call("chip_shuffle", "", "shuffle_pattern", "& view", since(V0_8)),
     Call("cluster_swap", on="& view", releases=since(V0_8)),
-    Call("chip_slice", "axis element", "move:indices", "& view", since(V0_8)),
-    Call("cluster_slice", "axis element", "move:indices", "& view", since(V0_8)),
+    Call("chip_slice", "axis element", "indices", "& view", since(V0_8)),
+    Call("cluster_slice", "axis element", "indices", "& view", since(V0_8)),
     Call("DmRedistributeView.to_dm", "element", "ctx", releases=since(V0_8)),
     Call("asymmetric_chip_slice", "axis element", "ctx &slice_indices", "&", since(V0_8)),
     Call("asymmetric_cluster_slice", "axis element", "ctx &slice_indices", "&", since(V0_8)),

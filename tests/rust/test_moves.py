@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from rngd_jit import ConstraintError, Device, KernelError, MappingError, load_rust
+from rngd_jit import ConstraintError, Device, KernelError, MappingError, load_rust, tools
 from tests.rust.writing import crate
 
 SOURCE = """
@@ -160,3 +160,12 @@ def test_a_redistribution(tmp_path, sdk, body, expected):
 def test_refused(tmp_path, sdk, body, error, phrase):
     with pytest.raises(error, match=phrase):
         moving(tmp_path, sdk, "Book, Line", body).trace()
+
+
+def test_a_plan_is_exported_as_one_chain(tmp_path):
+    steps = "x.chip_shuffle([0]).cluster_swap().cluster_slice::<m![Book], m![Line]>([0, 2])"
+    kernel = moving(tmp_path / "given", "0.10", "Line", f"let y = {steps}.to_dm::<m![Line]>(&mut ctx.tdma)")
+    tools.export(kernel, tmp_path / "written", sdk="0.10")
+    lib = tmp_path / "written" / "src" / "lib.rs"
+    assert steps.replace(" ", "") in "".join(lib.read_text("utf-8").split())
+    assert (load_rust(lib, "run")(X) == PICKED[::-1]).all()
