@@ -78,7 +78,11 @@ _JOBS: tuple[tuple[Way, ...], ...] = (
     (
         Way(until(V0_6), "dm_cluster_shuffle", "write `x.view().dm_cluster_shuffle::<2>(dma, &[1, 0])`"),
         Way(Releases(V0_7, V0_7), "dm_cluster_swap", "write `x.view().dm_cluster_swap(dma)`"),
-        Way(since(V0_8), "cluster_swap", "write `x.cluster_swap().to_dm(dma)`"),
+        Way(
+            since(V0_8),
+            "cluster_swap",
+            "write `x.cluster_swap().to_dm(dma)`, or move a `cluster_tile` with `to_dm_view`",
+        ),
     ),
     (
         Way(until(V0_7), "dm_chip_shuffle", "write `x.view().dm_chip_shuffle(dma, &sources)`"),
@@ -96,7 +100,12 @@ _JOBS: tuple[tuple[Way, ...], ...] = (
         Way(until(V0_6), "to_dm_pcopy to_dm_view_pcopy", ""),
         Way(since(V0_7), "", "copy with `to_dm` or `to_dm_view` on the DMA, or with a pass on Sub"),
     ),
-    _from(V0_8, "DmTensor.to_spm SpmTensor.to_dm", "", "give `dma_gather_unscaled` its index in DM"),
+    _from(
+        V0_8,
+        "DmTensor.to_spm SpmTensor.to_dm",
+        "",
+        "give `dma_gather_unscaled` its index in DM, and scatter by byte offsets",
+    ),
     _from(V0_9, "HbmScalar.to_spm", "", "make the number a constant, with a kernel for each value"),
     _from(
         V0_7,

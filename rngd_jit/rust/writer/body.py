@@ -11,7 +11,7 @@ from rngd_jit.origin import variable_of
 from rngd_jit.rust.writer import names
 from rngd_jit.rust.writer.chains import Chain, Writing, location
 from rngd_jit.rust.writer.layout import Link
-from rngd_jit.rust.writer.ownership import tensors_of
+from rngd_jit.rust.writer.ownership import is_stored, tensors_of
 from rngd_jit.rust.writer.scope import Owner
 from rngd_jit.rust.writer.types import SPACE, Slots
 from rngd_jit.source.program import Block, For, If, Rounds, Statement, Step, Value
@@ -122,7 +122,7 @@ class Body:
     def _needs_a_target(self, step: Step, result: Value) -> bool:
         """Whether Rust has this move only into an existing tensor: from a view, or to another place."""
         source = step.operands.get("self")
-        if step.name not in ("to_dm", "to_hbm") or not isinstance(source, Value) or source.cells is None:
+        if step.name not in ("to_dm", "to_hbm") or not isinstance(source, Value) or not is_stored(source):
             return False
         call = self._writing.form(step)
         kept = [slot for slot in SPACE if slot in result.mappings and slot not in call.types.split()]

@@ -16,7 +16,7 @@ from rngd_jit.mapping.tiling import narrowed
 from rngd_jit.origin import variable_of
 from rngd_jit.rust.writer import names, operands
 from rngd_jit.rust.writer.layout import Link, Page
-from rngd_jit.rust.writer.ownership import Ownership, tensors_of
+from rngd_jit.rust.writer.ownership import Ownership, is_stored, tensors_of
 from rngd_jit.rust.writer.scope import Owner, Scope
 from rngd_jit.rust.writer.types import SPACE, Slots, Types
 from rngd_jit.sdk.calls import Call, form
@@ -68,18 +68,17 @@ class Chain:
 
     def call(self, step: Step) -> tuple[list[Link], Slots]:
         """The links up to a step's own, and the mappings that Rust then knows."""
-        call, receiver = self._writing.form(step), step.operands.get("self")
-        slots: Slots = {}
+        receiver, slots = step.operands.get("self"), Slots()
         if isinstance(receiver, str):
             self._queue, links = receiver, [Link(self._writing.context), Link(f".{receiver}")]
         elif not isinstance(receiver, Value):
             assert isinstance(step.result, Value)
             return [Link(f"{step.result.kind}::{step.name}()", location(step))], step.result.mappings
-        elif receiver.cells is None:
+        elif not is_stored(receiver):
             links, slots = self.call(self._writing.ownership.derived[receiver.number])
         else:
-            links, slots = self._receiver(step, receiver, call.on.split())
-        arguments = []
+            links, slots = self._receiver(step, receiver, self._writing.form(step).on.split())
+        call, arguments = self._writing.form(step), []
         for word in call.values.split():
             how, _, name = word.replace("&mut:", "mut:").replace("&", "&:").rpartition(":")
             if word == "sub_on_main":
@@ -103,7 +102,10 @@ class Chain:
     def _link(self, step: Step, call: Call, slots: Slots, arguments: list[str]) -> Link:
         wanted = call.types.split()
         is_declared = step is self._last and isinstance(step.result, Value)  # by its `let`
-        if all(slot in ("_", "_element") or (is_declared and slot in slots) for slot in wanted):
+        is_inferred = step.name == "by_byte_offsets"  # from its index
+        if is_inferred or all(
+            slot in ("_", "_element") or (is_declared and slot in slots) for slot in wanted
+        ):
             wanted = []
         types = ", ".join(self._type_argument(step, slot, slots) for slot in wanted)
         return Link(f".{step.name}{f'::<{types}>' * bool(types)}({', '.join(arguments)})", location(step))
@@ -141,7 +143,7 @@ class Chain:
         if name in ("int_width", "zero_point"):
             return str(int(given))
         if name.endswith(("pattern", "indices", "sources")):
-            return f"{how}[{', '.join(str(int(each)) for each in given)}]"
+            return f"{how.removeprefix('move')}[{', '.join(str(int(each)) for each in given)}]"
         if name.startswith("group") and step.name == "vector_fp_unary":
             return str(bool(given)).lower()
         for effect in self._last.effects:
@@ -172,19 +174,12 @@ class Chain:
                 text = f"unsafe {{ {text}.reshape::<{wanted}>() }}"
             return text, slots
         owner = self._whole(step, value, is_written=how == "mut")
-        if how == "move" and (owner.line is None or self._is_needed_later(value)):
-            refuse(step, f"`{step.name}` takes `{owner.name}` over, but it is used again; pass a view of it")
-        sign = {"&": "&", "mut": "&mut ", "move": ""}[how] * (owner.line is not None)
-        return sign + owner.name, owner.slots
-
-    def _is_needed_later(self, value: Value) -> bool:
-        ownership = self._writing.ownership
-        return (ownership.last_use(ownership.path(value)[0]) or 0) > self._position
+        return ("&mut " if how == "mut" else "&") * (owner.line is not None) + owner.name, owner.slots
 
     def _check_place(self, step: Step, stream: Slots, tensor: Slots) -> None:
         """Before 0.8 a commit, and always a contraction, wants the very same place on both sides."""
         is_held = step.name == "contract_outer" or (step.name == "commit_view" and self._writing.sdk < V0_8)
-        levels = SPACE if is_held else SPACE[:2] * (step.name == "commit_view")
+        levels = SPACE[:3] if is_held else SPACE[:2] * (step.name == "commit_view")
         if slot := next((each for each in levels if stream[each] != tensor[each]), None):
             refuse(
                 step,

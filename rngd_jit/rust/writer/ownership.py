@@ -15,6 +15,11 @@ from rngd_jit.source.program import Block, Rounds, Source, Step, Value, flattene
 VIEWS = ("view", "view_mut", "tile", "chip_tile", "cluster_tile", "slice_tile", "reshape", "pad", "unpad")
 
 
+def is_stored(value: Value) -> bool:
+    """Whether it is a tensor or a scalar, and not a stream or a plan."""
+    return value.cells is not None and not value.kind.endswith("View")
+
+
 def tensors_of(step: Step) -> list[Value]:
     """Its receiver and its other operands that are tensors or streams."""
     return [each for each in flattened(step.operands.values()) if isinstance(each, Value)]
@@ -55,7 +60,7 @@ class Ownership:
             return  # it gave its receiver back
         if made:
             self._made.add(made.number)
-        if made and not step.effects and (step.name in VIEWS or made.cells is None):
+        if made and not step.effects and (step.name in VIEWS or not is_stored(made)):
             self.derived[made.number] = step
             self._reshapes += [(self.end, step, block)] * (step.name == "reshape")
             return

@@ -17,7 +17,7 @@ from rngd_jit.mapping.terms import Symbol
 from rngd_jit.rust.writer import names
 from rngd_jit.rust.writer.layout import INDENT, WIDTH
 
-SPACE = ("chip", "cluster", "slice")
+SPACE = ("chip", "cluster", "slice", "pe")
 Slots = dict[str, Mapping]
 """A type's mappings, by the language's names for them."""
 
