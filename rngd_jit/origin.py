@@ -6,14 +6,17 @@ import ast
 import contextlib
 import linecache
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from functools import lru_cache
+from functools import lru_cache, wraps
 from itertools import islice
 from types import CodeType, FrameType
-from typing import NamedTuple
+from typing import NamedTuple, ParamSpec, TypeVar
 
-from rngd_jit.errors import Location, is_ours
+from rngd_jit.errors import Location, here, is_ours, located
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 RETURNED = "return"
 
@@ -27,6 +30,8 @@ class Site(NamedTuple):
     last: int
     variable: str = ""
     """That the call's result is assigned to, or `RETURNED`."""
+    in_block: bool = False
+    """Whether it lies inside a call of a `block`, whose caller is blamed in its place."""
 
     @property
     def location(self) -> Location:
@@ -52,6 +57,25 @@ def calling(site: Site) -> Iterator[None]:
         yield
     finally:
         _foreign_stack.reset(token)
+
+
+def block(function: Callable[P, T]) -> Callable[P, T]:
+    """Blames the instructions, warnings and errors of a function of steps on the line that calls it."""
+
+    @wraps(function)
+    def blaming(*args: P.args, **kwargs: P.kwargs) -> T:
+        with located(here()):
+            return function(*args, **kwargs)
+
+    return blaming
+
+
+_BLAMING = block(here).__code__
+
+
+def blamed(stack: Stack) -> Site:
+    """The innermost call that is in no block."""
+    return next((site for site in stack if not site.in_block), stack[-1])
 
 
 def frames_within(outermost: FrameType) -> Iterator[FrameType]:
@@ -81,16 +105,22 @@ class Stacks:
             frame = frame.f_back
         if key not in self._known:
             frames = list(frames_within(self.tracer))
-            self._known[key] = tuple(map(_site, frames)), [each.f_code for each in frames]
+            inner = max((at for at, each in enumerate(frames) if _is_block(each)), default=-1)
+            stack = tuple(_site(each, at <= inner) for at, each in enumerate(frames))
+            self._known[key] = stack, [each.f_code for each in frames]
         return self._known[key][0]
 
 
-def _site(frame: FrameType) -> Site:
+def _is_block(frame: FrameType) -> bool:
+    return frame.f_back is not None and frame.f_back.f_code is _BLAMING
+
+
+def _site(frame: FrameType, in_block: bool) -> Site:
     file, line = frame.f_code.co_filename, frame.f_lineno
     _, last, _, column = next(islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
     chains, variables = _calls("".join(linecache.getlines(file, frame.f_globals)))
     lines = chains.get((last, column), (line, last or line))
-    return Site(file, line, *lines, variables.get((last, column), ""))
+    return Site(file, line, *lines, variables.get((last, column), ""), in_block)
 
 
 _End = tuple[int | None, int | None]

@@ -2,11 +2,13 @@
 
 from rngd_jit import Context, DmTensor, HbmTensor, Mapping, m
 from rngd_jit.compiler import sketch
+from rngd_jit.origin import block
 from rngd_jit.timing.models import SILICON, Model
 
 Tensor = HbmTensor | DmTensor
 
 
+@block
 def place(ctx: Context, tensor: Tensor, cluster: Mapping, slice: Mapping, element: Mapping) -> DmTensor:
     """`tensor` in DM under these mappings. Digits that only they have are copies."""
     if isinstance(tensor, HbmTensor):
@@ -30,6 +32,7 @@ def place_cycles(
     return sum(cost.cycles for cost in sketch.costs(moved, model))
 
 
+@block
 def store(ctx: Context, tensor: Tensor, element: Mapping) -> HbmTensor:
     """`tensor` in HBM under `element`."""
     if isinstance(tensor, HbmTensor) and tensor.element == m[element]:

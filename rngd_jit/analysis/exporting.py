@@ -14,7 +14,7 @@ from rngd_jit.analysis.profile import KernelAnalysis, hbm_traffic
 from rngd_jit.isa.instructions import Instruction, Transfer
 from rngd_jit.isa.memory import Buffer, Memory, View
 from rngd_jit.mapping import Mapping, Padding, last_operation
-from rngd_jit.origin import Site
+from rngd_jit.origin import Site, blamed
 from rngd_jit.sdk import schedule
 from rngd_jit.sdk.schedule import Operation, Schedule, Tensor
 from rngd_jit.timing import Span
@@ -37,7 +37,7 @@ def _chain(site: Site) -> tuple[str | None, str]:
 
 
 def _site(step: Instruction) -> Site:
-    return step.stack[0] if step.stack else Site(step.file, step.line, step.line, step.line)
+    return blamed(step.stack) if step.stack else Site(step.file, step.line, step.line, step.line)
 
 
 def _parts(mapping: Mapping, sizes: tuple[int, ...]) -> list[Mapping]:

@@ -15,6 +15,7 @@ from rngd_jit.isa.stages import Adapt, Adapter, Lift, Switch
 from rngd_jit.isa.switch_config import CustomBroadcastConfig
 from rngd_jit.isa.trace import Probe, Trace
 from rngd_jit.mapping import m
+from rngd_jit.origin import blamed
 from rngd_jit.source import effects
 from rngd_jit.source.program import Block, For, If, Rounds, Source, Statement, Step, has_effects, walk
 
@@ -67,7 +68,7 @@ class _Lowering:
         stack = statement.stack
         return {
             "number": len(self.instructions),
-            "location": stack[0].location,
+            "location": blamed(stack).location,
             "stack": stack,
             "regions": statement.regions,
         }

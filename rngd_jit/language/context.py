@@ -79,6 +79,8 @@ class Context(Operand):
         """The tensor DMA, for HBM and DM."""
         self.pdma = Issuer(recorder, "pdma")
         """The PCIe DMA, for HBM alone."""
+        self.topology = recorder.topology
+        """The device's chips, clusters and slices, for code that picks its own layout."""
 
     def _as_operand(self, recorder: Recorder) -> str:
         return "ctx"

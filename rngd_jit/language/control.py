@@ -19,7 +19,7 @@ from rngd_jit.language import host_code
 from rngd_jit.language.recorder import Level, Recorder
 from rngd_jit.language.scalars import RuntimeInt
 from rngd_jit.language.variables import Variables
-from rngd_jit.origin import frames_within
+from rngd_jit.origin import blamed, frames_within
 from rngd_jit.source.program import Block, For, If, Rounds, Statement, Step, walk
 
 _REMEDY = (
@@ -144,7 +144,7 @@ def _said(statement: Statement | None) -> str:
 
 def _first_difference(one: Block, other: Block) -> Location | None:
     pairs = zip_longest(walk(one), walk(other))
-    return next(((b or a).stack[0].location for a, b in pairs if _said(a) != _said(b)), None)
+    return next((blamed((b or a).stack).location for a, b in pairs if _said(a) != _said(b)), None)
 
 
 def _check_repeated(loop: Level, where: Location | None, names: list[str]) -> None:

@@ -6,6 +6,7 @@ from itertools import chain
 
 from rngd_jit.errors import warn
 from rngd_jit.language import host_code
+from rngd_jit.origin import blamed
 from rngd_jit.source.effects import Fill, Flow, Move, Watch
 from rngd_jit.source.program import Source, Step, Value, flattened, walk
 
@@ -29,7 +30,7 @@ def warn_of_leftovers(source: Source) -> None:
     is_for_timing = not _has_outputs(source, steps)
     for step in {id(step.stack): step for step in reversed(unused.values())}.values():  # once for all rounds
         if message := _complaint(step, id(step.operands.get("self")) in continued, is_for_timing):
-            warn(message, step.stack[0].location if step.stack else source.location)
+            warn(message, blamed(step.stack).location if step.stack else source.location)
 
 
 def _has_outputs(source: Source, steps: list[Step]) -> bool:

@@ -13,7 +13,7 @@ from rngd_jit.language.scalars import integer
 from rngd_jit.language.views import opened
 from rngd_jit.mapping import Mapping, as_mapping
 from rngd_jit.mapping.tiling import narrowed
-from rngd_jit.origin import variable_of
+from rngd_jit.origin import blamed, variable_of
 from rngd_jit.rust.writer import names, operands
 from rngd_jit.rust.writer.layout import Link, Page
 from rngd_jit.rust.writer.ownership import Ownership, is_stored, tensors_of
@@ -30,7 +30,7 @@ _BY_AXIS_NAME = ("begin_interleaved", "vector_intra_slice_unzip", "vector_intra_
 
 
 def location(step: Statement) -> Location | None:
-    return step.stack[0].location if step.stack else None
+    return blamed(step.stack).location if step.stack else None
 
 
 def refuse(step: Step, message: str) -> NoReturn:
