@@ -1,6 +1,6 @@
 """Ready kernels and benchmark cases for rngd-jit, written against its public API alone."""
 
-from .attention import CachedAttention, attention
+from .attention import CachedAttention, attention, causal_attention
 from .contraction import int8_contraction
 from .embedding import embedding
 from .matmul import gemm, gemv, quantised_linear
@@ -17,6 +17,7 @@ __all__ = [
     "CachedAttention",
     "attention",
     "binary",
+    "causal_attention",
     "copy",
     "embedding",
     "gelu",

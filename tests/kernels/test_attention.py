@@ -1,8 +1,11 @@
+from math import prod
+
 import ml_dtypes
 import numpy as np
 import pytest
 
 from rngd_jit import ArgumentError, Device, bf16
+from rngd_jit.timing.models import SILICON
 from rngd_kernels import CachedAttention, attention
 
 
@@ -57,16 +60,14 @@ def test_a_slot_outside_the_cache_is_refused(slot):
         attention(1, 1, 4, 3)(row, row, row, slot, [1, 1, 1], caches[0], caches[1].copy())
 
 
-@pytest.mark.parametrize(
-    "sizes", [(32, 8, 128, 32768), (32, 1, 16, 131072), (8, 1, 64, 262144), (8192, 256, 512, 256)]
-)
-def test_the_largest_caches_fit_and_one_more_row_is_refused(sizes):
-    assert attention(*sizes).estimate().macs > 0
-    with pytest.raises(ArgumentError, match=f"at most {sizes[3]:,}"):
-        attention(*sizes[:3], sizes[3] + 1)
+@pytest.mark.parametrize("sizes", [(32, 8, 128, 1 << 17), (32, 8, 128, 3_000_000)])
+def test_a_cache_larger_than_dm_loads_near_the_speed_of_hbm_in_a_short_trace(sizes):
+    kernel = attention(*sizes)
+    assert 2 * bf16.nbytes(prod(sizes[1:])) / kernel.estimate().cycles > 0.9 * SILICON.hbm_bytes_per_cycle
+    assert len(kernel.trace()) < 400
 
 
-@pytest.mark.parametrize("bad", [{"heads": 12}, {"capacity": 0}, {"head_size": 513}, {"heads": 512}])
+@pytest.mark.parametrize("bad", [{"heads": 12}, {"capacity": 0}, {"head_size": 513}, {"heads": 1 << 20}])
 def test_bad_sizes_are_refused(bad):
     with pytest.raises(ArgumentError, match=next(iter(bad))):
         attention(**bad)

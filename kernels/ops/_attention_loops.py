@@ -1,0 +1,227 @@
+"""Takes attention's operands through the slices: sets of heads, blocks of tokens, and chunks of keys."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple, cast
+
+from rngd_jit import Axis, Context, DmTensor, HbmTensor, Mapping, Padding, axes, bf16, i32, m, pad, resize
+
+from .._common import DM_WORD, HBM_BLOCK, SLICES_PER_CLUSTER, ceil_div, padded, round_up
+from ._attention_passes import OWN, Layout, Masking, Softmax
+from ._attention_plan import CLUSTERS, OWN_ROWS, Plan
+from ._counting import counted
+from .moving import Tensor, place, store
+
+_MOST_UNROLLED = 24
+"""Chunks, each of about 20 instructions."""
+
+
+class Axes(NamedTuple):
+    """The caller's. One that its tensors lack has size 1."""
+
+    heads: Axis
+    rows: Axis
+    keys: Axis
+    head: Axis
+
+
+class Operands(NamedTuple):
+    q: Tensor
+    keys: Tensor
+    values: Tensor
+    mask: Tensor | None = None
+    own_key: Tensor | None = None
+    own_value: Tensor | None = None
+
+    def with_heads(self, change: Callable[[Tensor], Tensor]) -> Operands:
+        """With `change` made to all but the mask."""
+        held = {name: x for name, x in self._asdict().items() if x is not None and name != "mask"}
+        return self._replace(**{name: change(x) for name, x in held.items()})
+
+
+def axes_of(x: Tensor) -> list[Axis]:
+    whole = m[x.cluster, x.slice, x.element] if isinstance(x, DmTensor) else x.element
+    return [Axis(symbol.name, symbol.size) for symbol in whole.axes]
+
+
+def _turns(ctx: Context, count: int, unrolled: int) -> Iterator[int]:
+    """Counts in a rolled loop, so many at a time. The first is a plain 0."""
+    groups, odd = divmod(count - 1, unrolled)
+    if groups < 2:
+        yield from range(count)
+        return
+    yield from range(odd + 1)
+    for group in ctx.range(groups):
+        for at in range(unrolled):
+            yield cast(int, group * unrolled + (odd + 1 + at))
+
+
+def _window(x: Tensor, axis: Axis, first: int, count: int) -> Tensor:
+    return x if count == axis.size else x.tile(first, axis, count)
+
+
+class Attention:
+    """The instructions of one plan."""
+
+    def __init__(self, ctx: Context, plan: Plan, named: Axes, scale: float) -> None:
+        self._ctx, self._plan, self._axes, self._layout = ctx, plan, named, Layout(plan, scale)
+        self._cluster, self._heads = self._layout.spread(resize(named.heads, plan.heads))
+        self._Head = pad(named.head, plan.width)
+        self._tokens = named.keys if plan.problem.is_causal else axes(Token=1)[0]
+        keys = named.keys
+        self._Shown = Axis(keys.name, round_up(keys.size, i32.elements(DM_WORD)))
+
+    def run(self, given: Operands) -> Tensor:
+        ctx, plan, named = self._ctx, self._plan, self._axes
+        sets, blocks = plan.problem.heads // plan.heads, list(plan.blocks())
+        whole, is_cut = m[*axes_of(given.q)], sets * plan.chunks > 1
+        given = given.with_heads(lambda x: self._loadable(x, named.head, is_cut))
+        if given.mask is not None:
+            mask = self._loadable(given.mask, named.keys, is_cut)
+            given = given._replace(
+                mask=mask.reshape(self._Shown)
+                if isinstance(mask, HbmTensor) and named.keys != self._Shown
+                else mask
+            )
+        counters = self._counters() if plan.problem.is_causal else None
+        if sets * len(blocks) == 1:
+            return self._block(given, counters, *blocks[0])
+        result = HbmTensor.new(bf16, whole)
+        for at in _turns(ctx, sets, 1) if sets * plan.chunks > _MOST_UNROLLED else range(sets):
+            cut = partial(_window, axis=named.heads, first=at * plan.heads, count=plan.heads)
+            some, target = given.with_heads(cut), cut(result)
+            for first, count, seen in blocks:
+                averages = self._block(some, counters, first, count, seen)
+                averages.to_hbm_view(ctx.tdma, cast(HbmTensor, _window(target, self._tokens, first, count)))
+        return result
+
+    def _loadable(self, x: Tensor, inner: Axis, is_cut: bool) -> Tensor:
+        """`x`, or a copy in HBM. Only HBM can be cut anywhere, and DMA brings only whole words to DM."""
+        ctx, word = self._ctx, x.dtype.elements(DM_WORD)
+        element = m[*(axis for axis in axes_of(x) if axis != inner), padded(inner, word)]
+        if inner.size % word == 0:
+            return store(ctx, x, element) if is_cut and isinstance(x, DmTensor) else x
+        (Cell,) = axes(Cell=element.size)
+        Cells = padded(Cell, SLICES_PER_CLUSTER * x.dtype.elements(HBM_BLOCK))
+        zeros = DmTensor.new(x.dtype, pad(1, CLUSTERS), *Cells.split(Cells.size // SLICES_PER_CLUSTER))
+        zeros.memset(0, ctx.sub)
+        copy = zeros.to_hbm(ctx.tdma, Cell).reshape(element)
+        x.to_hbm_view(ctx.tdma, copy)
+        return copy
+
+    def _counters(self) -> tuple[DmTensor, DmTensor]:
+        """The numbers from 0 in every slice, and each query's place in its block."""
+        plan, layout = self._plan, self._layout
+        each = max(plan.each, i32.elements(DM_WORD))
+        (Place,) = axes(Place=plan.block // plan.each * each)
+        longest = plan.ring * plan.share_of(min(plan.chunk, plan.problem.keys))
+        numbers = counted(self._ctx, max(Place.size, longest), layout.cluster, layout.slice)
+        Slices, Each = Place.split(each)
+        Side, Ring = Slices.split(plan.token_ring)
+        source, target = (pad(1, CLUSTERS), Side) if plan.across == "tokens" else (layout.cluster,) * 2
+        first = numbers.reshape(source, m[layout.heads, pad(1, plan.ring)], pad(Place, numbers.element.size))
+        element = m[plan.queries // each, Each] if plan.each > 1 else Each
+        dealt = first.to_dm(self._ctx.tdma, m[layout.heads, plan.row_ring, Ring], element, cluster=target)
+        return numbers, layout.own(dealt, layout.Query if plan.each > 1 else pad(1, each))
+
+    def _block(
+        self, given: Operands, counters: tuple[DmTensor, DmTensor] | None, first: int, count: int, seen: int
+    ) -> DmTensor:
+        """What `count` tokens from `first` make of the first `seen` keys."""
+        ctx, plan, layout, named = self._ctx, self._plan, self._layout, self._axes
+        Slices, Each = pad(resize(self._tokens, count), plan.block).split(plan.each)
+        Side, Tokens = Slices.split(plan.token_ring)
+        Rows, Row = pad(named.rows, plan.row_ring * plan.rows).split(plan.rows)
+        element = m[pad(Row, plan.queries // plan.each), Each, self._Head]
+        cluster, rings = Side if plan.across == "tokens" else self._cluster, m[self._heads, Rows, Tokens]
+        q = _window(given.q, self._tokens, first, count)
+        copies = m[CLUSTERS] if plan.across == "keys" else cluster
+        softmax = Softmax(ctx, layout, self._loaded(q, copies, m[rings, plan.parts], element))
+
+        # Chunks that need the same steps may share a rolled loop.
+        alike = min(first + 1, seen) // plan.chunk if counters else seen // plan.chunk
+        unrolled = max(1, _MOST_UNROLLED // (2 * ceil_div(plan.problem.tokens, plan.block)))
+        if alike:
+            for at in _turns(ctx, alike, unrolled):
+                self._chunk(softmax, given, at * plan.chunk, plan.chunk)
+        for start in range(alike * plan.chunk, seen, plan.chunk):
+            length = min(plan.chunk, seen - start)
+            horizon = counters and layout.horizon(ctx, *counters, plan.share_of(length), start - first)
+            self._chunk(softmax, given, start, length, horizon)
+        return softmax.result().reshape(cluster, m[rings, pad(1, plan.parts)], element)
+
+    def _chunk(
+        self, softmax: Softmax, given: Operands, start: int, count: int, masking: Masking | None = None
+    ) -> None:
+        plan, Keys = self._plan, self._axes.keys
+        is_first, share = isinstance(start, int) and not start, plan.share_of(count)
+        rows = share + OWN_ROWS * (is_first and plan.problem.has_own)
+        if given.mask is not None:
+            shown = round_up(count, i32.elements(DM_WORD))
+            cluster, Ring, Parts, Share = self._dealt(self._Shown, shown, share)
+            where = cluster, m[self._heads, plan.ring, Parts], m[Ring, pad(Share, rows)]
+            mask = _window(given.mask, self._Shown, start, shown)
+            mask = self._mask(mask, *where, shown < plan.loaders * share, rows > share)
+            masking = self._layout.bias(self._ctx, mask, rows)
+        cluster, Ring, Parts, Share = self._dealt(Keys, count, share)
+        is_ragged = count < plan.loaders * share
+        where = cluster, m[self._heads, Ring, Parts], m[pad(Share, rows), self._Head]
+        keys, values = (
+            self._loaded(_window(x, Keys, start, count), *where, is_ragged)
+            for x in (given.keys, given.values)
+        )
+        if rows > share:
+            for own, chunk in ((given.own_key, keys), (given.own_value, values)):
+                assert own is not None
+                self._append(own, chunk)
+        softmax.take(keys, values, masking, is_first)
+
+    def _dealt(self, axis: Axis, count: int, share: int) -> tuple[Mapping, Mapping, Mapping, Mapping]:
+        """So many positions of `axis`, over the clusters, a ring, the parts and one slice's share."""
+        plan, holes = self._plan, Padding.Bottom if count > share else Padding.Top
+        Loaders, Share = pad(resize(axis, count), plan.loaders * share, holes).split(share)
+        Rest, Ring = Loaders.split(plan.ring)
+        Side, Parts = Rest.split(plan.parts)
+        return {"keys": Side, "tokens": m[CLUSTERS]}.get(plan.across, self._cluster), Ring, Parts, Share
+
+    def _loaded(
+        self, x: Tensor, cluster: Mapping, slice: Mapping, element: Mapping, is_ragged: bool = False
+    ) -> DmTensor:
+        """`x` under these mappings, with zeros in the padding that is summed over."""
+        if not is_ragged and self._Head.size == self._axes.head.size:
+            return place(self._ctx, x, cluster, slice, element)
+        return self._cleared(x, cluster, slice, element)
+
+    def _cleared(self, x: Tensor, cluster: Mapping, slice: Mapping, element: Mapping) -> DmTensor:
+        ctx, layout = self._ctx, self._layout
+        cleared = DmTensor.new(x.dtype, layout.cluster, layout.slice, *axes(Cell=element.size))
+        cleared.memset(0, ctx.sub)
+        x.to_dm_view(ctx.tdma, cleared.reshape(cluster, slice, element))
+        return cleared
+
+    def _append(self, own: Tensor, chunk: DmTensor) -> None:
+        """Copies a row for each head to the end of every slice's share."""
+        plan = self._plan
+        (Row,) = axes(Row=chunk.element.size // plan.width)
+        cluster = m[CLUSTERS] if plan.across == "keys" else self._cluster
+        rows = chunk.reshape(cluster, m[self._heads, plan.ring * plan.parts], m[Row, self._Head])
+        own.to_dm_view(self._ctx.tdma, rows.tile(Row.size - OWN_ROWS, Row, OWN_ROWS))
+
+    def _mask(
+        self, mask: Tensor, cluster: Mapping, slice: Mapping, element: Mapping, is_ragged: bool, has_own: bool
+    ) -> DmTensor:
+        ctx, layout = self._ctx, self._layout
+        if not is_ragged and not has_own:
+            return place(ctx, mask, cluster, slice, element)
+        cleared = self._cleared(mask, cluster, slice, element)
+        if has_own:
+            Loader, Row = axes(Loader=self._plan.ring, Row=element.size // self._plan.ring)
+            marks = DmTensor.new(i32, layout.cluster, layout.slice, resize(Row, OWN_ROWS))
+            marks.memset(OWN, ctx.sub)
+            ends = layout.own(cleared, m[Loader, Row]).tile(Row.size - OWN_ROWS, Row, OWN_ROWS)
+            ctx.sub.begin(marks).fetch(Loader, marks.element).collect().commit_trim(
+                marks.element
+            ).commit_view(ends)
+        return cleared
