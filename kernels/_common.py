@@ -38,7 +38,7 @@ def factory(function: Callable[P, T]) -> Callable[P, T]:
         with suppress(TypeError):  # the call itself says best what is missing
             bound = signature.bind(*args, **kwargs)
             if "dtype" in bound.arguments:
-                bound.arguments["dtype"] = _as_dtype(bound.arguments["dtype"])
+                bound.arguments["dtype"] = as_dtype(bound.arguments["dtype"])
             args, kwargs = bound.args, bound.kwargs  # type: ignore[assignment]
         try:
             return function(*args, **kwargs)
@@ -49,7 +49,7 @@ def factory(function: Callable[P, T]) -> Callable[P, T]:
     return make
 
 
-def _as_dtype(given: Any) -> object:
+def as_dtype(given: Any) -> object:
     """Our type of that name, or else what was given."""
     if isinstance(given, DType | str):
         return given

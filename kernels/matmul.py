@@ -1,10 +1,10 @@
 """Matrix products of any size that fits HBM: GEMM, GEMV and a quantised linear layer."""
 
-from collections.abc import Sequence
 from numbers import Integral
-from typing import Annotated
+from typing import Annotated, Any
 
-import rngd_jit
+import attrs
+
 from rngd_jit import (
     ArgumentError,
     ClipBinaryOpI32,
@@ -14,50 +14,22 @@ from rngd_jit import (
     FpMulAlu,
     FxpBinaryOp,
     HbmTensor,
-    InterSliceReduceOpI32,
     Kernel,
     TagMode,
-    bf16,
-    chip,
+    VrfTensor,
     device,
-    f8e4m3,
-    f8e5m2,
     f32,
     i8,
     i32,
 )
-from rngd_jit.compiler.sketch import Rounds
 
-from ._common import LANES, check_choice, check_sizes, factory
-from ._product import Product
-from ._product_choice import Sketch, best_plan
-from ._product_plan import Problem
+from ._common import check_choice, check_sizes, factory
+from .planning.dense import dense_problem, dims, multiply, plans
+from .planning.passes import WHOLE_NUMBERS
+from .planning.problem import Operand, Stage, row_major
 
-DTYPES = (i8, f8e4m3, f8e5m2, bf16)
-HBM_BYTES = chip.HBM_BYTES
 LONGEST_QUANTISED_K = (1 << 17) - 1
 """One more product of -128 and -128 would overflow an i32."""
-
-_WHOLE_NUMBERS = 31  # the int_width of a fixed-point number with no fraction
-
-
-def _sketch(product: Product, ctx: Context, rounds: Rounds) -> None:
-    product.multiply(ctx, *product.operands(), rngd_jit.m[product.M, product.N], rounds)
-
-
-def _problem(m: int, n: int, k: int, dtype: DType, *, transposes: bool = False) -> Problem:
-    check_choice("dtype", dtype, DTYPES)
-    return Problem(int(m), int(n), int(k), dtype.nbytes(1), bool(transposes))
-
-
-def _product(problem: Problem, dtype: DType, sketch: Sketch = _sketch) -> Product:
-    m, n, k = problem.m, problem.n, problem.k
-    if (nbytes := dtype.nbytes((m + n) * k) + m * n * problem.out_item) > HBM_BYTES:
-        raise ArgumentError(
-            f"the operands and the result need {nbytes:,} B and HBM has {HBM_BYTES:,}; "
-            "multiply a part of the rows or columns at a time"
-        )
-    return Product(problem, dtype, best_plan(problem, dtype, sketch))
 
 
 @factory
@@ -70,13 +42,14 @@ def gemm(m: int, n: int, k: int, dtype: DType = i8, *, transposed_b: bool = Fals
     """
     check_sizes(m=m, n=n, k=k)
     check_choice("transposed_b", transposed_b, (False, True))
-    product = _product(_problem(m, n, k, dtype, transposes=not transposed_b and n > 1), dtype)
-    M, N, K = product.M, product.N, product.K
-    A, B = rngd_jit.m[M, K], rngd_jit.m[N, K] if transposed_b else rngd_jit.m[K, N]
+    M, N, K = dims(M=m, N=n, K=k)
+    second = (N, K) if transposed_b else (K, N)
+    (plan,) = plans(problem := dense_problem((M, K), second, (M, N), dtype))
+    A, B = row_major((M, K)), row_major(second)
 
-    @device(macs=product.macs)
+    @device(macs=problem.macs)
     def gemm(ctx: Context, a: Annotated[HbmTensor, dtype, A], b: Annotated[HbmTensor, dtype, B]) -> HbmTensor:
-        return product.multiply(ctx, a, b, rngd_jit.m[M, N])
+        return multiply(ctx, plan, a, b).reshape(row_major((M, N)))
 
     return gemm
 
@@ -85,65 +58,30 @@ def gemm(m: int, n: int, k: int, dtype: DType = i8, *, transposed_b: bool = Fals
 def gemv(n: int, k: int, dtype: DType = i8) -> Kernel:
     """A kernel for `w @ x`, where `w` is `(n, k)` and `x` is `(k,)`. The types are those of `gemm`."""
     check_sizes(n=n, k=k)
-    product = _product(_problem(n, 1, k, dtype), dtype)
-    Rows, K = product.M, product.K
-    W = rngd_jit.m[Rows, K]
+    M, K = dims(M=n, K=k)
+    (plan,) = plans(problem := dense_problem((M, K), (K,), (M,), dtype))
+    W, X = row_major((M, K)), K.axis
 
-    @device(macs=product.macs)
-    def gemv(ctx: Context, w: Annotated[HbmTensor, dtype, W], x: Annotated[HbmTensor, dtype, K]) -> HbmTensor:
-        return product.multiply(ctx, w, x, Rows)
+    @device(macs=problem.macs)
+    def gemv(ctx: Context, w: Annotated[HbmTensor, dtype, W], x: Annotated[HbmTensor, dtype, X]) -> HbmTensor:
+        return multiply(ctx, plan, w, x).reshape(M.axis)
 
     return gemv
 
 
-def _requantised(
-    ctx: Context,
-    product: Product,
-    operands: Sequence[HbmTensor],
-    zero_point: int,
-    least: int,
-    rounds: Rounds | None = None,
-) -> HbmTensor:
-    x, w, bias, scale = operands
-    Flits, Flit = product.columns.split(LANES)
-    y = HbmTensor.new(i8, rngd_jit.m[product.M, product.N])
-    columns, _, rows = product.loops(ctx, rounds)
-    for column in columns(product.plan.n.tiles):
-        block = product.load_block(ctx, w, column, 0)
-        biases, scales = (
-            ctx.sub.begin(product.load_columns(ctx, values, column)).fetch(Flits, Flit).collect().to_vrf()
-            for values in (bias, scale)
-        )
-        for row in rows(product.plan.m.tiles):
-            partial = product.contract(ctx, x, block, row, 0).vector_init()
-            sums = (
-                partial.vector_inter_slice_reduce(InterSliceReduceOpI32.Add, product.owners)
-                if product.plan.k.groups > 1
-                else partial
-            )
-            (
-                sums.vector_intra_slice_tag(TagMode.Zero)
-                .vector_fxp(FxpBinaryOp.AddFxpSat, biases)
-                .vector_fxp_to_fp(_WHOLE_NUMBERS)
-                .vector_narrow_split()
-                .vector_fp_binary(FpBinaryOp.MulF(FpMulAlu.Mul0), scales)
-                .vector_widen_concat()
-                .vector_fp_to_fxp(_WHOLE_NUMBERS)
-                .vector_clip(ClipBinaryOpI32.AddFxpSat, zero_point)
-                .vector_clip(ClipBinaryOpI32.Max, least)
-                .vector_clip(ClipBinaryOpI32.Min, i8.range[-1])
-                .vector_final()
-                .cast(i8)
-                .commit_trim(Flit)
-                .commit()
-                .to_hbm_view(ctx.tdma, product.result_tile(y, row, column))
-            )
-    return y
-
-
-def _sketch_requantised(product: Product, ctx: Context, rounds: Rounds) -> None:
-    operands = *product.operands(), HbmTensor.new(i32, product.N), HbmTensor.new(f32, product.N)
-    _requantised(ctx, product, operands, 0, 0, rounds)
+def _requantised(sums: Any, biases: VrfTensor, scales: VrfTensor, zero_point: int, least: int) -> Any:
+    return (
+        sums.vector_intra_slice_tag(TagMode.Zero)
+        .vector_fxp(FxpBinaryOp.AddFxpSat, biases)
+        .vector_fxp_to_fp(WHOLE_NUMBERS)
+        .vector_narrow_split()
+        .vector_fp_binary(FpBinaryOp.MulF(FpMulAlu.Mul0), scales)
+        .vector_widen_concat()
+        .vector_fp_to_fxp(WHOLE_NUMBERS)
+        .vector_clip(ClipBinaryOpI32.AddFxpSat, zero_point)
+        .vector_clip(ClipBinaryOpI32.Max, least)
+        .vector_clip(ClipBinaryOpI32.Min, i8.range[-1])
+    )
 
 
 @factory
@@ -166,21 +104,20 @@ def quantised_linear(m: int, n: int, k: int, *, zero_point: int = 0, relu: bool 
         raise ArgumentError(
             f"k must be at most {LONGEST_QUANTISED_K:,}, or a sum could overflow i32, not {k:,}"
         )
-    problem = _problem(m, n, k, i8)._replace(out_item=1, column_values=2)
-    product = _product(problem, i8, _sketch_requantised)
-    M, N, K = product.M, product.N, product.K
-    X, W = rngd_jit.m[M, K], rngd_jit.m[N, K]
+    M, N, K = dims(M=m, N=n, K=k)
+    columns = tuple(Operand((N,) if n > 1 else (), dtype) for dtype in (i32, f32))
+    finish = Stage(_requantised, columns, (int(zero_point), int(zero_point) if relu else i8.range[0]))
+    (plan,) = plans(problem := attrs.evolve(dense_problem((M, K), (N, K), (M, N), i8), out=i8, finish=finish))
+    X, W, Columns = row_major((M, K)), row_major((N, K)), N.axis
 
-    @device(macs=product.macs)
+    @device(macs=problem.macs)
     def quantised_linear(
         ctx: Context,
         x: Annotated[HbmTensor, i8, X],
         w: Annotated[HbmTensor, i8, W],
-        bias: Annotated[HbmTensor, i32, N],
-        scale: Annotated[HbmTensor, f32, N],
+        bias: Annotated[HbmTensor, i32, Columns],
+        scale: Annotated[HbmTensor, f32, Columns],
     ) -> HbmTensor:
-        return _requantised(
-            ctx, product, (x, w, bias, scale), zero_point, zero_point if relu else i8.range[0]
-        )
+        return multiply(ctx, plan, x, w, bias, scale).reshape(row_major((M, N)))
 
     return quantised_linear

@@ -16,10 +16,11 @@ from rngd_jit.chip import Topology
 from rngd_jit.compiler.lowering import lower
 from rngd_jit.compiler.placing import compile_trace
 from rngd_jit.errors import here
+from rngd_jit.isa.program import Program
 from rngd_jit.isa.trace import Trace
 from rngd_jit.language import Context, HbmTensor
 from rngd_jit.language.tracer import trace
-from rngd_jit.timing import Cost, Model, cost
+from rngd_jit.timing import Cost, Model, Timing, cost, estimate
 from rngd_jit.timing.models import SILICON
 from rngd_jit.timing.replay import Replay
 
@@ -48,18 +49,14 @@ def costs(
     return [cost(instruction, model, topology) for instruction in instructions]
 
 
-def predict(
-    sketch: Callable[[Context, Rounds], object], model: Model = SILICON, topology: Topology = _ONE_CHIP
-) -> int:
-    """The cycles of a kernel whose loops count with the `Rounds` that it is given.
-
-    The first rounds of each loop are scheduled, placed and timed as any program is. The last of them stands
-    for those left out, which add what they ask of their busiest queue. With none left out, it is exact.
-    """
+def _first_rounds(
+    sketch: Callable[[Context, Rounds], object], topology: Topology
+) -> tuple[Program, dict[str, int]]:
+    """With the name of each span that is a loop's last round there, and the rounds that it stands for."""
     stands_for: dict[str, int] = {}
     taken = itertools.count(1)
 
-    def sampled(ctx: Context) -> None:
+    def shortened(ctx: Context) -> None:
         def rounds(count: int) -> Iterator[int]:
             for at in range(count):
                 if at and next(taken) >= SAMPLED_ROUNDS - 1:
@@ -71,7 +68,26 @@ def predict(
 
         sketch(ctx, rounds)
 
-    replay = Replay(compile_trace(_traced(sampled, topology)), model, {})
+    return compile_trace(_traced(shortened, topology)), stands_for
+
+
+def sampled(
+    sketch: Callable[[Context, Rounds], object], model: Model = SILICON, topology: Topology = _ONE_CHIP
+) -> Timing:
+    """Of the rounds that `predict` goes by."""
+    return estimate(_first_rounds(sketch, topology)[0], model)
+
+
+def predict(
+    sketch: Callable[[Context, Rounds], object], model: Model = SILICON, topology: Topology = _ONE_CHIP
+) -> int:
+    """The cycles of a kernel whose loops count with the `Rounds` that it is given.
+
+    The first rounds of each loop are scheduled, placed and timed as any program is. The last of them stands
+    for those left out, which add what they ask of their busiest queue. With none left out, it is exact.
+    """
+    program, stands_for = _first_rounds(sketch, topology)
+    replay = Replay(program, model, {})
     left_out: Counter[str] = Counter()
     for at, _ in replay:
         stretch = replay.stretches[at]

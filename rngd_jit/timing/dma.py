@@ -27,6 +27,16 @@ _WRITES_PER_BLOCK = 2
 """How many read-modify-writes of one block overlap."""
 
 
+def bank_wait(fixed_groups: int, fixed_banks: int, model: Model) -> float:
+    """For each access, by how many of the address bits that pick a bank group and a bank never change."""
+    return fixed_groups * model.bank_group_cycles + fixed_banks * model.open_row_cycles
+
+
+def replica_wait(copies: int, model: Model) -> float:
+    """For each access of a load that gives so many slices the same bytes."""
+    return log2(min(max(copies, _FREE_COPIES), _MOST_COPIES) / _FREE_COPIES) * model.replica_cycles
+
+
 class _Turn(NamedTuple):
     """One command, with those that its chip's other engines run at the same time."""
 
@@ -89,11 +99,10 @@ class _Turn(NamedTuple):
     def _wait(self, port: Port) -> float:
         """For each access: for a bank that has no others to take turns with, and for a block that is busy."""
         model = self.model
-        banks = port.fixed_groups * model.bank_group_cycles + port.fixed_banks * model.open_row_cycles
+        banks = bank_wait(port.fixed_groups, port.fixed_banks, model)
         shared = log2(max(1, port.per_block / 2)) * model.shared_block_cycles
         shared += log2(port.per_block) * port.repeated**2 * model.same_block_cycles
-        copies = log2(min(max(port.chip_copies, _FREE_COPIES), _MOST_COPIES) / _FREE_COPIES)
-        return banks + shared + copies * model.replica_cycles
+        return banks + shared + replica_wait(port.chip_copies, model)
 
     def _modifying(self, port: Port) -> float:
         """Unless packets are whole blocks, each request reads its block, changes it and writes it back.

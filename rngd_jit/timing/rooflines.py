@@ -7,14 +7,20 @@ thousands of plans to cost. A bound that is too high loses plans; one that is to
 from __future__ import annotations
 
 from collections.abc import Iterable
+from math import gcd
 from typing import Literal, NamedTuple
 
 from rngd_jit import chip
+from rngd_jit.timing.commands import packet_bytes
+from rngd_jit.timing.dma import bank_wait, replica_wait
 from rngd_jit.timing.models import SILICON, Model
+from rngd_jit.timing.tensor_unit import ring_latency
+from rngd_jit.timing.traffic import unused_bits
 
 Direction = Literal["load", "store"]
 
 _TRANSFERS = ("load", "store")
+_BLOCK = chip.HBM_BLOCK_BYTES
 
 
 class Floor(NamedTuple):
@@ -24,13 +30,34 @@ class Floor(NamedTuple):
     cycles: float
 
 
-def transfer(kind: Direction, runs: int, run: int, engines: float, model: Model = SILICON) -> Floor:
-    """To move `runs` runs of `run` bytes between HBM and DM, shared equally by so many DMA `engines`."""
-    requests, whole = runs * -(-run // chip.HBM_BLOCK_BYTES), run % chip.HBM_BLOCK_BYTES == 0
+def transfer(
+    kind: Direction,
+    runs: int,
+    run: int,
+    engines: float,
+    model: Model = SILICON,
+    *,
+    spacing: int = _BLOCK,
+    copies: int = 1,
+    span: int | None = None,
+) -> Floor:
+    """To move `runs` runs of `run` bytes between HBM and DM, shared equally by so many DMA `engines`.
+
+    Args:
+        spacing: Every run starts on a multiple of this.
+        copies: How many slices get the same bytes.
+        span: The bytes from the first to the last, if few enough to leave banks unused.
+    """
+    packet = packet_bytes(run, into_dm=kind == "load")
+    packets, spacing = runs * (run // packet), gcd(spacing, packet if packet < run else 0, _BLOCK)
+    accesses = packets * (1 + (packet - 1) // spacing * spacing / _BLOCK)
+    wait = replica_wait(copies, model) + (0 if span is None else bank_wait(*unused_bits(span), model))
     rate = model.hbm_bytes_per_cycle if kind == "load" else model.hbm_write_bytes_per_cycle
-    cycles = requests * chip.HBM_BLOCK_BYTES / min(rate, engines * model.engine_bytes_per_cycle)
-    if kind == "store" and not whole:
-        cycles = max(cycles, requests * model.modify_channel_cycles / chip.HBM_CHANNELS)
+    cycles = accesses * (_BLOCK / min(rate, engines * model.engine_bytes_per_cycle) + wait / engines)
+    if kind == "store" and gcd(spacing, packet) < _BLOCK:
+        requests = -(-packet // _BLOCK)
+        turns = packets * requests * model.modify_channel_cycles / chip.HBM_CHANNELS
+        cycles = max(cycles, turns + engines * model.modify_cycles / requests)
     start = model.load_cycles if kind == "load" else model.store_cycles
     start += model.fan_out_cycles if engines > 2 else 0
     return Floor(kind, start + cycles)
@@ -41,16 +68,21 @@ def stream(flits: int, model: Model = SILICON) -> Floor:
     return Floor("pass", model.pass_cycles + flits)
 
 
-def contraction(flits: int, packets: int, results: int, reduced: int, model: Model = SILICON) -> Floor:
+def contraction(
+    flits: int, packets: int, results: int, reduced: int, model: Model = SILICON, *, ring: int = 1
+) -> Floor:
     """A pass that contracts.
 
     Args:
-        flits: Those that go past a slice, its own or round a ring.
+        flits: Those that a slice contracts.
         packets: Those that its lanes multiply.
         results: The flits that leave its accumulators.
         reduced: The slices whose results are added up.
+        ring: The slices that pass their flits round. Those of other parts of a sum lie between them.
     """
     latency = model.pass_cycles + model.contraction_cycles + (reduced - 1) * model.reduce_cycles_per_hop
+    if ring > 1:
+        flits, latency = flits * reduced, latency + ring_latency(ring * reduced, model)
     return Floor("contraction", latency + max(flits, packets, results * model.drain_cycles_per_flit))
 
 

@@ -62,9 +62,12 @@ def switch(instruction: Pass, model: Model) -> Demand | None:
         return None
     by_words = instruction.queue == "sub" and instruction.target.buffer.memory is Memory.DM
     packets = stage.input_flits * (chip.FLIT_BYTES // chip.DM_WORD_BYTES if by_words else 1)
+    return Demand(stage.ring * packets, ring_latency(stage.ring, model))
+
+
+def ring_latency(ring: int, model: Model) -> int:
     cluster = chip.PES_PER_CLUSTER * chip.SLICES_PER_PE
-    latencies = {cluster: model.full_ring_cycles, cluster // 2: model.half_ring_cycles}
-    return Demand(stage.ring * packets, latencies.get(stage.ring, 0))
+    return {cluster: model.full_ring_cycles, cluster // 2: model.half_ring_cycles}.get(ring, 0)
 
 
 def mac(instruction: Pass, model: Model) -> Demand | None:

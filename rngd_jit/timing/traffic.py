@@ -34,6 +34,12 @@ _BANK_BITS = {18: 320 << 10}
 often enough to count."""
 
 
+def unused_bits(span: int) -> tuple[int, int]:
+    """How many of those that pick a bank group, and a bank, so short a stretch of HBM leaves as they are."""
+    groups, banks = (sum(span < least for least in bits.values()) for bits in (_BANK_GROUP_BITS, _BANK_BITS))
+    return groups, banks
+
+
 class Crowd(NamedTuple):
     """An engine whose writes keep returning to a few blocks."""
 

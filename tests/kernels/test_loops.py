@@ -6,11 +6,21 @@ import pytest
 import rngd_kernels as library
 from rngd_jit import f32, tools
 from rngd_kernels import _loops, matmul, pointwise
-from rngd_kernels._product_plan import Cut, Plan
+from rngd_kernels.planning import space
 
 
 def is_rolled(kernel):
     return any(step.kind == "for" for step in kernel.trace())
+
+
+def tiled(*tiles):
+    """In place of the search: so many tiles of columns, of rows and of each sum, in one slice."""
+
+    def plans(problem):
+        choice = space.Choice(None, (1, 1, 1, 1), (1, *tiles), ring=1, in_blocks=False)
+        return [space.planned(next(space.all_roles(problem)), choice)]
+
+    return plans
 
 
 def check_alike(make, monkeypatch, inputs=(), together=2):
@@ -49,15 +59,13 @@ def test_tiles_with_an_odd_one_and_a_ragged_one(make, monkeypatch):
 
 @pytest.mark.parametrize("together", [1, 2, 8])
 def test_a_product_that_carries_sums_between_tiles(together, monkeypatch):
-    plan = Plan(Cut(5, 1, 1, 1, 4), Cut(3, 1, 1, 1, 16), Cut(4, 1, 1, 1, 64))
-    monkeypatch.setattr(matmul, "best_plan", lambda *_: plan)
-    check_alike(lambda: library.gemm(19, 45, 250), monkeypatch, together=together)
+    monkeypatch.setattr(matmul, "plans", tiled(3, 5, 4))
+    check_alike(lambda: library.gemm(19, 45, 256), monkeypatch, together=together)
 
 
 def test_a_quantised_product(monkeypatch):
-    plan = Plan(Cut(5, 1, 1, 1, 4), Cut(3, 1, 1, 1, 16), Cut(1, 1, 1, 1, 64))
-    monkeypatch.setattr(matmul, "best_plan", lambda *_: plan)
-    check_alike(lambda: library.quantised_linear(19, 45, 60), monkeypatch, {"scale": np.full(45, 0.001)})
+    monkeypatch.setattr(matmul, "plans", tiled(3, 5, 2))
+    check_alike(lambda: library.quantised_linear(19, 45, 64), monkeypatch, {"scale": np.full(45, 0.001)})
 
 
 def test_residues(monkeypatch):

@@ -1,0 +1,234 @@
+"""A plan: which operand streams, what fills a packet, and how each dimension is cut.
+
+One operand's tile waits in the TRF, with its *columns* on the lanes, and the other's *rows* stream past it.
+Slices that differ only in their columns form rings: each loads a share of the rows, and the switch passes
+those round. The innermost slices take parts of one summed dimension, and their sums are reduced.
+"""
+
+from functools import cached_property
+from math import prod
+from typing import NamedTuple
+
+import attrs
+
+from rngd_jit import DType, chip
+
+from .._common import DM_WORD, FLIT, LANES, SLICES_PER_CLUSTER, ceil_div, round_up
+from .problem import Dim, Dims, Operand, Problem
+
+PACKET = 2 * FLIT
+TURNED_COLUMNS = chip.VECTOR_WIDTH
+"""What the transpose engine reads of each flit, in every release."""
+
+
+def word(dtype: DType) -> int:
+    return dtype.elements(DM_WORD)
+
+
+class Cut(NamedTuple):
+    """A tile has `step` positions of a dimension, dealt to clusters and then to slices, `length` to each."""
+
+    step: int
+    clusters: int
+    slots: int
+    """A power of two. Those past the tile's end are idle."""
+    length: int
+
+    def live(self, count: int) -> int:
+        """The slots of the first cluster that have work in a tile of `count`."""
+        return min(self.slots, ceil_div(count, self.length))
+
+
+@attrs.frozen(slots=False, eq=False)
+class Roles:
+    """The part that each dimension plays, once it is settled which operand streams and what a packet holds.
+
+    Each role has at least one dimension, of size 1 if need be. Its last is the one that the hardware runs along.
+    """
+
+    problem: Problem
+    streams: int
+    """Of the problem's operands."""
+    sums_packets: bool
+    """Whether a packet holds summed cells. If not, it holds rows, which each meet the same cell of the TRF."""
+    batch: Dims
+    rows: Dims
+    columns: Dims
+    summed: Dims
+
+    @cached_property
+    def dims(self) -> Dims:
+        """In the order in which their tiles nest."""
+        return self.batch + self.columns + self.rows + self.summed
+
+    @property
+    def streamed(self) -> Operand:
+        return self.problem.operands[self.streams]
+
+    @property
+    def stationary(self) -> Operand:
+        return self.problem.operands[1 - self.streams]
+
+    @property
+    def packet(self) -> Dim:
+        return (self.summed if self.sums_packets else self.rows)[-1]
+
+    @property
+    def leaving(self) -> Dim:
+        """The dimension along which a flit of sums runs."""
+        return (self.columns if self.sums_packets else self.rows)[-1]
+
+    @cached_property
+    def turns_result(self) -> bool:
+        return bool(self.problem.result) and self.problem.result[-1] != self.leaving
+
+    @cached_property
+    def result(self) -> Dims:
+        """The order of a slice's results."""
+        return _ending(self.batch + self.rows + self.columns, self.problem.result or (self.leaving,))
+
+    @cached_property
+    def held(self) -> tuple[tuple[Dims, Dim], ...]:
+        """For each operand: the order in which a slice gets its cells, and what a pass needs innermost."""
+        found = []
+        for at, operand in enumerate(self.problem.operands):
+            if at < 2:
+                own = self.batch + (self.rows if at == self.streams else self.columns) + self.summed
+                needed = self.packet if at == self.streams else self.summed[-1]
+            else:
+                own = operand.dims or (self.leaving._replace(name="Only", size=1, whole=1),)
+                needed = self.leaving if self.leaving in own else own[-1]
+            found.append((_ending(own, operand.dims or (needed,)), needed))
+        return tuple(found)
+
+    @cached_property
+    def grains(self) -> tuple[dict[Dim, int], ...]:
+        """For each operand, what the lengths in a slice are padded to a multiple of."""
+        found, dtype = [], self.problem.dtype
+        for at, (operand, (order, needed)) in enumerate(zip(self.problem.operands, self.held, strict=True)):
+            used = dtype if at < 2 else operand.dtype
+            grains = {needed: word(used) if at == self.streams else used.elements(FLIT)}
+            if order[-1] != needed or operand.dtype != used:
+                grains[order[-1]] = max(grains.get(order[-1], 1), TURNED_COLUMNS, word(operand.dtype))
+            found.append(grains)
+        return tuple(found)
+
+    @cached_property
+    def steps(self) -> dict[Dim, int]:
+        """What a tile of each dimension, and a slice's part of one, must start on a multiple of."""
+        steps = dict.fromkeys(self.dims, 1)
+        for operand in self.problem.operands:
+            if operand.dims:
+                steps[operand.dims[-1]] = max(steps[operand.dims[-1]], word(operand.dtype))
+        if self.sums_packets:
+            steps[self.packet] = max(steps[self.packet], self.problem.dtype.elements(FLIT))
+        return steps
+
+    @cached_property
+    def units(self) -> dict[Dim, int]:
+        """What each length is a multiple of. A summed one has no padding to make it so, unless it is cut."""
+        units = dict(self.steps)
+        for grains in self.grains:
+            for dim, grain in grains.items():
+                if dim in units and dim not in self.summed:
+                    units[dim] = max(units[dim], grain)
+        least = LANES if self.sums_packets else self.problem.dtype.elements(FLIT)
+        units[self.leaving] = max(units[self.leaving], least)
+        units[self.result[-1]] = max(units[self.result[-1]], word(self.problem.out))
+        return units
+
+    @cached_property
+    def unspread(self) -> set[Dim]:
+        return {dim for operand in self.problem.operands for dim in operand.unspread}
+
+    @cached_property
+    def untiled(self) -> set[Dim]:
+        return {dim for operand in self.problem.operands for dim in operand.untiled}
+
+
+def _ending(dims: Dims, last: Dims) -> Dims:
+    return tuple(dim for dim in dims if dim not in last) + last
+
+
+@attrs.frozen(slots=False, cache_hash=True)
+class Plan:
+    roles: Roles
+    cuts: tuple[Cut, ...]
+    """For each of the roles' dimensions."""
+    ring: int
+    shared: Dim | None
+    """The streamed dimension of which each slice of a ring loads a share."""
+
+    @cached_property
+    def cut(self) -> dict[Dim, Cut]:
+        return dict(zip(self.roles.dims, self.cuts, strict=True))
+
+    def slots(self, dims: Dims) -> int:
+        return prod([self.cut[dim].slots for dim in dims])
+
+    @property
+    def idle(self) -> int:
+        """One ring in so many is live. Spread out, they reach all of a cluster's DMA engines."""
+        return SLICES_PER_CLUSTER // self.slots(self.roles.dims)
+
+    @property
+    def lanes(self) -> int:
+        length = self.cut[self.roles.columns[-1]].length
+        return min(LANES, length & -length)
+
+    @property
+    def reuse(self) -> int:
+        """How many rows of the TRF each packet meets. They all need room to be summed in."""
+        if self.roles.problem.scaling:
+            most = chip.REDUCE_SLOTS * chip.NARROW_WIDTH // chip.VECTOR_WIDTH
+        else:
+            each = LANES if self.roles.sums_packets else self.lanes * chip.ACCUMULATOR_COLUMNS
+            most = chip.ACCUMULATORS // each
+        rows = self.cut[self.roles.columns[-1]].length // self.lanes
+        return next(count for count in range(min(most, rows), 0, -1) if rows % count == 0)
+
+    def width(self, length: int) -> int:
+        """The elements of a packet, where a slice streams `length` of them in a row."""
+        return packet_width(self.roles, length)
+
+    def extent(self, operand: int, dim: Dim, length: int) -> int:
+        """The positions that an operand's tensor in DM has for `length` of a dimension."""
+        return round_up(length, self.roles.grains[operand].get(dim, 1))
+
+    def pieces(self, dim: Dim) -> tuple[int, list[int]]:
+        """How many whole tiles it has, and what each further one takes.
+
+        A sum has no padding, so what is left of one goes in whole parts, and then as one short part.
+        """
+        cut = self.cut[dim]
+        whole, rest = divmod(dim.size, cut.step)
+        short = rest % cut.length if dim in self.roles.summed else 0
+        return whole, [count for count in (rest - short, short) if count]
+
+    @cached_property
+    def tiles(self) -> dict[Dim, int]:
+        return {dim: whole + len(rest) for dim in self.roles.dims for whole, rest in [self.pieces(dim)]}
+
+    @property
+    def is_even(self) -> bool:
+        """Whether every tile divides its axis, as the DMA of releases before 0.10 may demand."""
+        return all(dim.size % cut.step == 0 for dim, cut in self.cut.items())
+
+    def __str__(self) -> str:
+        roles, parts = self.roles, []
+        for dim, cut in self.cut.items():
+            if dim.size > 1:
+                counts = self.tiles[dim], cut.clusters, cut.live(cut.step)
+                named = zip(counts, ("tiles", "clusters", "slices"), strict=True)
+                factors = [*(f"{count} {name}" for count, name in named if count > 1), str(cut.length)]
+                parts.append(f"{dim.name} = {' x '.join(factors)}")
+        packets = f", packets of {roles.packet.name}" if roles.packet.size > 1 else ""
+        ring = f", ring of {self.ring}" if self.ring > 1 else ""
+        return f"{'ba'[roles.streams]} in the TRF{packets}{ring}; {', '.join(parts)}".removesuffix("; ")
+
+
+def packet_width(roles: Roles, length: int) -> int:
+    dtype = roles.problem.dtype
+    wide = dtype.elements(PACKET)
+    fits = length % wide == 0 and (roles.sums_packets or wide <= chip.ACCUMULATOR_COLUMNS)
+    return wide if fits else dtype.elements(FLIT)
