@@ -3,7 +3,7 @@
 from functools import lru_cache, partial
 from math import prod
 
-from rngd_jit import Context, DType, HbmTensor, m, pad
+from rngd_jit import Context, DType, HbmTensor, chip, m, pad
 from rngd_jit.compiler import sketch
 
 from .._common import DM_BYTES, DM_WORD, FLIT, HBM_BLOCK, SLICES, ceil_div, round_up
@@ -79,6 +79,8 @@ def _spaced(ctx: Context, tensor: HbmTensor, rows: Dim, columns: Dim, pitch: int
 def _is_worth_a_pass(rows: Dim, columns: Dim, pitch: int, dtype: DType) -> bool:
     if columns.size * dtype.bits % DM_WORD or dtype.nbytes(_group(pitch, dtype) * pitch) > MOST_BYTES:
         return False
+    if rows.size > chip.SEQUENCER_STEPS:
+        return True
 
     def steps(way: "partial[HbmTensor]", ctx: Context) -> None:
         way(ctx, HbmTensor.new(dtype, row_major((rows, columns))), rows, columns, pitch)
