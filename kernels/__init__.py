@@ -2,6 +2,7 @@
 
 from .attention import CachedAttention, attention, causal_attention
 from .contraction import int8_contraction
+from .einstein import einsum
 from .embedding import embedding
 from .matmul import gemm, gemv, quantised_linear
 from .modular import modmul
@@ -19,6 +20,7 @@ __all__ = [
     "binary",
     "causal_attention",
     "copy",
+    "einsum",
     "embedding",
     "gelu",
     "gemm",

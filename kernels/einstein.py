@@ -11,6 +11,7 @@ from .planning.dense import dense_problem, multiply, plans
 from .planning.plan import Plan
 from .planning.problem import Dim, Dims, row_major
 
+
 def _letters(spec: object) -> tuple[str, str, str]:
     """Those of each operand and of the result."""
     if not isinstance(spec, str):
@@ -42,7 +43,9 @@ def _dims(spec: str, sizes: dict[str, int]) -> list[Dims]:
     if missing := [letter for letter in letters if letter not in sizes]:
         raise ArgumentError(f"spec {spec!r} needs a size for {', '.join(missing)}, as in {missing[0]}=128")
     if extra := [name for name in sizes if name not in letters]:
-        raise ArgumentError(f"spec {spec!r} has no axis {', '.join(extra)}; its axes are {', '.join(letters)}")
+        raise ArgumentError(
+            f"spec {spec!r} has no axis {', '.join(extra)}; its axes are {', '.join(letters)}"
+        )
     check_sizes(**sizes)
     # Axes are capitals, as everywhere, unless the spec tells two apart by their case.
     names = {each: each if each.swapcase() in letters else each.upper() for each in letters}
@@ -54,7 +57,9 @@ def _kernel(plan: Plan, first: Dims, second: Dims, result: Dims) -> Kernel:
     dtype = problem.dtype
 
     @device(macs=problem.macs)
-    def einsum(ctx: Context, a: Annotated[HbmTensor, dtype, A], b: Annotated[HbmTensor, dtype, B]) -> HbmTensor:
+    def einsum(
+        ctx: Context, a: Annotated[HbmTensor, dtype, A], b: Annotated[HbmTensor, dtype, B]
+    ) -> HbmTensor:
         return multiply(ctx, plan, a, b).reshape(row_major(result))
 
     return einsum

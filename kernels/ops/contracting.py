@@ -37,7 +37,6 @@ from ..planning.staging import aligned, staged
 from .moving import Tensor, place, store
 
 
-
 @attrs.frozen
 class _Strided(Operand):
     """In HBM with each axis in one piece, like a tile or a tensor with padded rows."""
@@ -86,7 +85,11 @@ def contract(ctx: Context, a: Tensor, b: Tensor, *, over: Axis | Iterable[Axis])
 
     cycles, plan = planned(*map(_as_it_lies, tensors))
     # What is on the chip cannot be cut into tiles, so much of it may be better off in HBM.
-    on_chip = [each.dtype.nbytes(prod(dim.size for dim in _dims(each))) for each in tensors if isinstance(each, DmTensor)]
+    on_chip = [
+        each.dtype.nbytes(prod(dim.size for dim in _dims(each)))
+        for each in tensors
+        if isinstance(each, DmTensor)
+    ]
     if on_chip and (plan is None or max(on_chip) > DM_BYTES):
         through_hbm, other = planned(*map(_in_hbm, tensors))
         if through_hbm + sum(on_chip) / MODEL.hbm_write_bytes_per_cycle + MODEL.reload_sync_cycles < cycles:
@@ -105,7 +108,9 @@ def _multiplied(a: DType, b: DType) -> DType:
         return bf16
     if floats or a == b == i8:
         return narrow.pop()
-    raise ArgumentError(f"contract multiplies i8 by i8, or any two of bf16, f8 and f32, not {a} by {b}; cast one")
+    raise ArgumentError(
+        f"contract multiplies i8 by i8, or any two of bf16, f8 and f32, not {a} by {b}; cast one"
+    )
 
 
 def _dims(tensor: Tensor) -> Dims:
@@ -145,9 +150,16 @@ def _is_whole(tensor: Tensor) -> bool:
 
 def _rounded(ctx: Context, tensor: Tensor, dtype: DType) -> Tensor:
     """Before it is copied to many slices, if it is on the chip. Otherwise the plan converts each tile."""
-    if isinstance(tensor, HbmTensor) or tensor.dtype != f32 or tensor.element.size % LANES or not _is_whole(tensor):
+    if (
+        isinstance(tensor, HbmTensor)
+        or tensor.dtype != f32
+        or tensor.element.size % LANES
+        or not _is_whole(tensor)
+    ):
         return tensor
-    units = [axis_named(name, level.size) for name, level in (("Half", tensor.cluster), ("Unit", tensor.slice))]
+    units = [
+        axis_named(name, level.size) for name, level in (("Half", tensor.cluster), ("Unit", tensor.slice))
+    ]
     cells = tensor.reshape(*units, axis_named("Cell", tensor.element.size))
     return converted(ctx, cells, dtype).reshape(tensor.cluster, tensor.slice, _opened(tensor.element))
 
@@ -170,9 +182,15 @@ def _in_hbm(tensor: Tensor) -> Operand:
     dims = _dims(tensor)
     if isinstance(tensor, HbmTensor) and tensor.element != row_major(dims):
         live = [(term, weight) for term, weight in weighted(tensor.element.terms) if term.live > 1]
-        in_one_piece = len(live) == len(dims) and all(isinstance(t.atom, Symbol) and t.stride == 1 for t, _ in live)
+        in_one_piece = len(live) == len(dims) and all(
+            isinstance(t.atom, Symbol) and t.stride == 1 for t, _ in live
+        )
         weights = [weight for _, weight in live]
-        if in_one_piece and weights[-1:] == [1] and all(each % word(tensor.dtype) == 0 for each in weights[:-1]):
+        if (
+            in_one_piece
+            and weights[-1:] == [1]
+            and all(each % word(tensor.dtype) == 0 for each in weights[:-1])
+        ):
             pitch = weights[-2] if len(weights) > 1 else 0
             return _Strided(dims, tensor.dtype, _opened(tensor.element), pitch=pitch)
     return aligned(dims, tensor.dtype)

@@ -13,7 +13,6 @@ from .problem import Dim, Dims, Operand, Problem, row_major
 from .search import best_plans
 from .staging import aligned, staged
 
-
 DTYPES = (i8, f8e4m3, f8e5m2, bf16)
 
 
@@ -38,7 +37,9 @@ def merged(*tensors: Dims) -> list[Dims]:
             holders = [each for each in found if outer in each or inner in each]
             if all((outer, inner) in zip(each, each[1:], strict=False) for each in holders):
                 both = Dim.of(f"{outer.name}_{inner.name}", outer.size * inner.size)
-                return merged(*(tuple(both if d == outer else d for d in each if d != inner) for each in found))
+                return merged(
+                    *(tuple(both if d == outer else d for d in each if d != inner) for each in found)
+                )
     return found
 
 
@@ -58,7 +59,10 @@ def no_plan(dims: Dims) -> ArgumentError:
 
 def plans(problem: Problem, count: int = 1) -> list[Plan]:
     """The best first."""
-    check_fits(*((each.dims, each.dtype) for each in problem.operands if type(each) is Operand), (problem.result, problem.out))
+    check_fits(
+        *((each.dims, each.dtype) for each in problem.operands if type(each) is Operand),
+        (problem.result, problem.out),
+    )
     if not (found := best_plans(problem, count)):
         raise no_plan(problem.dims)
     return [each.plan for each in found]

@@ -98,24 +98,33 @@ class Layout:
             )
         ]
         parts = padded_to(axis_named("Part", 1 if reduced else self.parts()), plan.slots(roles.summed))
-        return joined(*outer, pad(1, plan.idle), self.share()[0] if loading else axis_named("Ring", ring), parts)
+        return joined(
+            *outer, pad(1, plan.idle), self.share()[0] if loading else axis_named("Ring", ring), parts
+        )
 
     def digits(self, dim: Dim) -> Digits:
         return digits(self.plan, dim, dim.first(self.windows[dim].count), self.length(dim))
 
-    def spread(self, own: dict[Dim, Digits], *, reduced: bool, share: Mapping | None = None) -> tuple[Mapping, Mapping]:
+    def spread(
+        self, own: dict[Dim, Digits], *, reduced: bool, share: Mapping | None = None
+    ) -> tuple[Mapping, Mapping]:
         """The Cluster and Slice mappings that DMA sees, with copies along the dimensions not in `own`."""
         plan, roles = self.plan, self.roles
 
         def slots(dims: Dims) -> Mapping:
             cuts = [(dim, plan.cut[dim]) for dim in dims]
             return joined(
-                *(own[dim].slots if dim in own else padded_to(m[cut.live(cut.step)], cut.slots) for dim, cut in cuts)
+                *(
+                    own[dim].slots if dim in own else padded_to(m[cut.live(cut.step)], cut.slots)
+                    for dim, cut in cuts
+                )
             )
 
         halves = (own[dim].cluster if dim in own else m[cut.clusters] for dim, cut in plan.cut.items())
         if own.keys().isdisjoint(roles.columns):
-            across = padded_to(m[ceil_div(self._live(roles.columns), plan.ring)], plan.slots(roles.columns) // plan.ring)
+            across = padded_to(
+                m[ceil_div(self._live(roles.columns), plan.ring)], plan.slots(roles.columns) // plan.ring
+            )
             ring = m[plan.ring] if share is None else share
         else:
             across, ring = slots(roles.columns).split(plan.ring)
@@ -129,7 +138,9 @@ class Layout:
         )
 
     def _copies(self, dim: Dim) -> Digits:
-        return Digits(m[1], padded_to(m[self.windows[dim].count // self.length(dim)], self.plan.cut[dim].slots), m[1])
+        return Digits(
+            m[1], padded_to(m[self.windows[dim].count // self.length(dim)], self.plan.cut[dim].slots), m[1]
+        )
 
     def placement(self, at: int, *, reduced: bool) -> Placement:
         """Where an operand's tile is loaded. Along a dimension that it lacks, it is copied."""
@@ -155,4 +166,6 @@ class Layout:
             tiles[dim], rest = padded_to(dim.first(dim.size), plan.tiles[dim] * span).split(span)
             own[dim] = digits(plan, dim, rest, cut.length)
         outer = (tiles[dim] for dim in self.roles.dims if dim in tiles)
-        return Placement(*self.spread(own, reduced=True), joined(*outer, *(each.local for each in own.values())))
+        return Placement(
+            *self.spread(own, reduced=True), joined(*outer, *(each.local for each in own.values()))
+        )

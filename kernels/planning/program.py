@@ -52,9 +52,7 @@ def sketch(plan: Plan, ctx: Context, rounds: Rounds) -> None:
 
 
 class _Program:
-    def __init__(
-        self, ctx: Context, plan: Plan, data: Sequence[Any], sampled: Rounds | None
-    ) -> None:
+    def __init__(self, ctx: Context, plan: Plan, data: Sequence[Any], sampled: Rounds | None) -> None:
         self.ctx, self.plan, self.data = ctx, plan, data
         self.roles, self.problem = roles, problem = plan.roles, plan.roles.problem
         tiled = [dim for dim in roles.dims if plan.tiles[dim] > 1]
@@ -107,7 +105,9 @@ class _Program:
         where = layout.cluster, layout.slices(loading=at == roles.streams, reduced=reduced)
         plain = layout.cluster, layout.slices(reduced=reduced)
         if at < 2 and operand.dtype != self.problem.dtype:
-            tensor = converted(ctx, tensor.reshape(*plain, axis_named("Cell", tensor.element.size)), self.problem.dtype)
+            tensor = converted(
+                ctx, tensor.reshape(*plain, axis_named("Cell", tensor.element.size)), self.problem.dtype
+            )
         if order[-1] != needed:
             sides = {dim: axis_named(f"{dim.name}_side", layout.extent(at, dim)) for dim in order}
             box = tensor.reshape(*plain, joined(*sides.values()))
@@ -116,7 +116,9 @@ class _Program:
             tensor = stream.commit(joined(*(sides[dim] for dim in order)))
         tensor = tensor.reshape(*where, layout.element(at, order))
         if at > 1:
-            fetched = ctx.sub.begin(tensor).fetch(layout.element(at, order[:-1]), layout.element(at, order[-1:]))
+            fetched = ctx.sub.begin(tensor).fetch(
+                layout.element(at, order[:-1]), layout.element(at, order[-1:])
+            )
             return fetched.collect().to_vrf()
         return tensor if at == roles.streams else self._filled(tensor, layout)
 

@@ -65,7 +65,9 @@ class _Sizer:
 
     def refine(self, roles: Roles, cycles: float, choice: Choice) -> None:
         """Goes downhill."""
-        while (best := min((self(roles, each) for each in neighbours(choice)), key=lambda found: found[0]))[0] < cycles:
+        while (best := min((self(roles, each) for each in neighbours(choice)), key=lambda found: found[0]))[
+            0
+        ] < cycles:
             cycles, choice = best
 
 
@@ -96,14 +98,19 @@ def _smaller(plan: Plan, choice: Choice, registers: float, dm: float) -> Choice 
 def _floor(roles: Roles, choice: Choice) -> float:
     """Quick to count, and rules out most spreads: the longer of its passes and of its transfers, and a little
     of the shorter."""
-    problem, slots = roles.problem, [count << (role == choice.halved) for role, count in enumerate(choice.slots)]
+    problem, slots = (
+        roles.problem,
+        [count << (role == choice.halved) for role, count in enumerate(choice.slots)],
+    )
     batch, columns, rows, summed = (
         max(prod(dim.size for dim in dims) / count, prod(roles.units[dim] for dim in dims[-1:]))
         for dims, count in zip((roles.batch, roles.columns, roles.rows, roles.summed), slots, strict=True)
     )
     item, slices = problem.dtype.nbytes(1), prod(slots)
     waiting, streamed = batch * columns * summed * item, batch * rows * summed * item
-    flits = waiting / FLIT + max(streamed * max(1, columns / LANES) / PACKET, streamed / FLIT, batch * rows * columns / LANES)
+    flits = waiting / FLIT + max(
+        streamed * max(1, columns / LANES) / PACKET, streamed / FLIT, batch * rows * columns / LANES
+    )
     nbytes = slices * (waiting + streamed / choice.ring)
     load = rooflines.transfer("load", ceil(nbytes / HBM_BLOCK), HBM_BLOCK, SLICES / SLICES_PER_PE, MODEL)
     both = rooflines.stream(ceil(flits), MODEL).cycles, load.cycles
@@ -113,13 +120,17 @@ def _floor(roles: Roles, choice: Choice) -> float:
 def _candidates(problem: Problem) -> list[tuple[float, Plan]]:
     """By their rough cycles."""
     size, families = _Sizer(), []
-    ways = [(_floor(roles, choice), roles, choice) for roles in all_roles(problem) for choice in spreads(roles)]
+    ways = [
+        (_floor(roles, choice), roles, choice) for roles in all_roles(problem) for choice in spreads(roles)
+    ]
     ways.sort(key=lambda way: way[0])
     for at, (_, roles, choice) in enumerate(ways):
         if at >= SIZED and size.rough:
             break
         starts = [choice, choice._replace(in_blocks=True), choice._replace(ring=1)]
-        families.append((*min((size(roles, each) for each in dict.fromkeys(starts)), key=lambda found: found[0]), roles))
+        families.append(
+            (*min((size(roles, each) for each in dict.fromkeys(starts)), key=lambda found: found[0]), roles)
+        )
     families.sort(key=lambda family: family[0])
     for cycles, choice, roles in families[:REFINED]:
         if cycles < inf:
@@ -152,7 +163,11 @@ def _tie_broken(found: list[Found]) -> list[Found]:
         timing = sketch.sampled(partial(program.sketch, each.plan), MODEL)
         return each.cycles * timing.band[1] / timing.cycles
 
-    tied = [each for each in found[:3] if found[0].cycles <= each.cycles <= TIE * found[0].cycles and each.plan.is_even]
+    tied = [
+        each
+        for each in found[:3]
+        if found[0].cycles <= each.cycles <= TIE * found[0].cycles and each.plan.is_even
+    ]
     first = min(tied, key=highest) if len(tied) > 1 else None
     return sorted(found, key=lambda each: each is not first)
 

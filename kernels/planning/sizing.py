@@ -49,7 +49,9 @@ class Sizes:
             self.loaded[self.roles.streams] = length | {plan.shared: length[plan.shared] // plan.ring}
         self.cells = [
             prod([round_up(loaded.get(dim, 1), grains.get(dim, 1)) for dim in order])
-            for loaded, grains, (order, _) in zip(self.loaded, self.roles.grains, self.roles.held, strict=True)
+            for loaded, grains, (order, _) in zip(
+                self.loaded, self.roles.grains, self.roles.held, strict=True
+            )
         ]
         self.sums = prod([length[dim] for dim in self.roles.result])
         self.rounds = prod(plan.tiles.values())
@@ -79,7 +81,9 @@ class Sizes:
         staying = result * self.results if problem.stays else 0
         trf = problem.dtype.nbytes(self.cells[1 - roles.streams]) / chip.TRF_BYTES
         vrf = problem.sum_type.nbytes(sum(self.cells[2:])) / chip.VRF_BYTES
-        return Room(trf, vrf, (dm + staying) / (SHARED_DM if problem.shares_memory else OWN_DM), staying / STAYING_DM)
+        return Room(
+            trf, vrf, (dm + staying) / (SHARED_DM if problem.shares_memory else OWN_DM), staying / STAYING_DM
+        )
 
     def cycles(self, model: Model) -> float:
         """Roughly, for the whole kernel."""
@@ -142,7 +146,9 @@ class Sizes:
         nbytes = dtype.nbytes(cells)
         runs = copies * ceil_div(nbytes, run)
         engines = min(self._engines(at == roles.streams), runs)
-        return rooflines.transfer(kind, runs, run, engines, model, spacing=spacing, copies=copies, span=nbytes)
+        return rooflines.transfer(
+            kind, runs, run, engines, model, spacing=spacing, copies=copies, span=nbytes
+        )
 
     def _engines(self, rings_are_full: bool) -> float:
         """How many DMA engines are at work: the live slices, over those of the busiest engine."""
@@ -151,7 +157,11 @@ class Sizes:
         for dim in roles.batch + roles.rows + roles.columns:
             cut = plan.cut[dim]
             levels.append((cut.slots, cut.live(cut.step)))
-            engines *= min(cut.clusters, cut.step / (cut.slots * cut.length)) if cut.step > cut.slots * cut.length else 1
+            engines *= (
+                min(cut.clusters, cut.step / (cut.slots * cut.length))
+                if cut.step > cut.slots * cut.length
+                else 1
+            )
         for slots, live in levels:
             stride //= slots
             engines *= live / max(1, min(live, SLICES_PER_PE // stride))

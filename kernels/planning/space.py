@@ -129,7 +129,9 @@ def _share(roles: Roles, cut: dict[Dim, Cut], ring: int) -> tuple[Dim, int]:
         if dim == roles.packet:
             unit = packet_width(roles, own.length)
         if dim in roles.summed:
-            is_plain = dim in roles.streamed.dims and dim != roles.problem.scaled and dim.size % own.length == 0
+            is_plain = (
+                dim in roles.streamed.dims and dim != roles.problem.scaled and dim.size % own.length == 0
+            )
             if is_plain and dim not in roles.unspread and own.length % (ring * unit) == 0:
                 return dim, unit
         elif dim in roles.rows and dim not in roles.unspread:
@@ -180,7 +182,9 @@ def divisors(size: int) -> list[int]:
 def _block(roles: Roles, dim: Dim) -> int:
     """The positions that make whole blocks of every tensor in HBM whose rows run along `dim`."""
     problem = roles.problem
-    ends = [(each.dims[-1:], each.dtype) for each in (problem.a, problem.b)] + [(problem.result[-1:], problem.out)]
+    ends = [(each.dims[-1:], each.dtype) for each in (problem.a, problem.b)] + [
+        (problem.result[-1:], problem.out)
+    ]
     return max([dtype.elements(HBM_BLOCK) for last, dtype in ends if last == (dim,)], default=1)
 
 

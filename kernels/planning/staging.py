@@ -23,7 +23,9 @@ def aligned(dims: Dims, dtype: DType) -> Operand:
     if len(dims) < 2 or dims[-1].size % word(dtype) == 0:
         return Operand(dims, dtype)
     size, block = dims[-1].size, dtype.elements(HBM_BLOCK)
-    return Operand(dims, dtype, pitch=round_up(size, min(block, max(word(dtype), 1 << (size - 1).bit_length()))))
+    return Operand(
+        dims, dtype, pitch=round_up(size, min(block, max(word(dtype), 1 << (size - 1).bit_length())))
+    )
 
 
 def staged(ctx: Context, tensor: HbmTensor, operand: Operand) -> HbmTensor:
@@ -86,6 +88,7 @@ def _is_worth_a_pass(rows: Dim, columns: Dim, pitch: int, dtype: DType) -> bool:
         way(ctx, HbmTensor.new(dtype, row_major((rows, columns))), rows, columns, pitch)
 
     copied, spaced = (
-        sum(cost.cycles for cost in sketch.costs(partial(steps, partial(way)), MODEL)) for way in (_copied, _spaced)
+        sum(cost.cycles for cost in sketch.costs(partial(steps, partial(way)), MODEL))
+        for way in (_copied, _spaced)
     )
     return spaced < copied

@@ -5,8 +5,23 @@ from typing import Annotated
 import numpy as np
 import pytest
 
-from rngd_jit import ArgumentError, Context, DmTensor, HbmTensor, axes, bf16, device, f8e4m3, f32, i8, m, pad, resize
+from rngd_jit import (
+    ArgumentError,
+    Context,
+    DmTensor,
+    HbmTensor,
+    axes,
+    bf16,
+    device,
+    f8e4m3,
+    f32,
+    i8,
+    m,
+    pad,
+    resize,
+)
 from rngd_kernels import ops
+from rngd_kernels.ops.contracting import contract
 
 from .arrays import checked
 
@@ -30,10 +45,10 @@ def test_one_result_is_the_operand_of_the_next(sizes):
         up: Annotated[HbmTensor, bf16, m[N, K]],
         down: Annotated[HbmTensor, bf16, m[K, N]],
     ) -> HbmTensor:
-        hidden = ops.contract(ctx, x, up, over=K)
+        hidden = contract(ctx, x, up, over=K)
         assert isinstance(hidden, DmTensor)
         assert hidden.dtype == f32
-        return ops.store(ctx, ops.contract(ctx, hidden, down, over=N), m[M, K])
+        return ops.store(ctx, contract(ctx, hidden, down, over=N), m[M, K])
 
     rows, depth, width = sizes
     x, up, down = whole((rows, depth)), whole((width, depth), seed=1), whole((depth, width), seed=2)
@@ -46,10 +61,12 @@ def test_a_tile_and_a_tensor_laid_out_by_hand_with_a_batch_and_two_summed_axes(t
 
     @device()
     def kernel(
-        ctx: Context, a: Annotated[HbmTensor, types[0], m[B, M, J, K]], b: Annotated[HbmTensor, types[1], m[K, B, J, N]]
+        ctx: Context,
+        a: Annotated[HbmTensor, types[0], m[B, M, J, K]],
+        b: Annotated[HbmTensor, types[1], m[K, B, J, N]],
     ) -> HbmTensor:
         by_hand = b.to_dm(ctx.tdma, J, m[pad(K, 64), pad(B, 4)], N)
-        sums = ops.contract(ctx, a.tile(10, M, 10), by_hand, over=(J, K))
+        sums = contract(ctx, a.tile(10, M, 10), by_hand, over=(J, K))
         return ops.store(ctx, sums, m[B, resize(M, 10), N])
 
     a, b = whole((3, 20, 2, 40), types[0]), whole((40, 3, 2, 24), types[1], 1)
@@ -61,8 +78,10 @@ def test_a_result_that_the_chip_cannot_keep_goes_to_hbm():
     M, N, K = axes(M=8192, N=8192, K=64)
 
     @device()
-    def kernel(ctx: Context, a: Annotated[HbmTensor, i8, m[M, K]], b: Annotated[HbmTensor, i8, m[N, K]]) -> HbmTensor:
-        result = ops.contract(ctx, a, b, over=K)
+    def kernel(
+        ctx: Context, a: Annotated[HbmTensor, i8, m[M, K]], b: Annotated[HbmTensor, i8, m[N, K]]
+    ) -> HbmTensor:
+        result = contract(ctx, a, b, over=K)
         assert result.element == m[M, N]
         return result
 
@@ -84,9 +103,11 @@ M, K, Other = axes(M=8, K=32, Other=4)
 )
 def test_a_mistake_is_named_and_blamed_on_the_caller(dtype, second, over, message):
     @device()
-    def kernel(ctx: Context, a: Annotated[HbmTensor, bf16, m[M, K]], b: Annotated[HbmTensor, dtype, second]) -> None:
-        ops.contract(ctx, a, b, over=over)
+    def kernel(
+        ctx: Context, a: Annotated[HbmTensor, bf16, m[M, K]], b: Annotated[HbmTensor, dtype, second]
+    ) -> None:
+        contract(ctx, a, b, over=over)
 
     with pytest.raises(ArgumentError, match=message) as caught:
         kernel.trace()
-    assert caught.value.location.text == "ops.contract(ctx, a, b, over=over)"
+    assert caught.value.location.text == "contract(ctx, a, b, over=over)"

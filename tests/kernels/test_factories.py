@@ -32,7 +32,9 @@ def test_the_docs_show_real_signatures():
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_a_bad_argument_is_blamed_on_the_caller(name):
     parameters = inspect.signature(FUNCTIONS[name]).parameters.values()
-    count = max(1, sum(each.default is each.empty for each in parameters))
+    count = max(
+        1, sum(each.default is each.empty and each.kind is not each.VAR_KEYWORD for each in parameters)
+    )
     with pytest.raises(ArgumentError) as caught:
         FUNCTIONS[name](*[0] * count)
     assert caught.value.location.text == "FUNCTIONS[name](*[0] * count)"
