@@ -1,6 +1,7 @@
 """Embedding lookup: rows of a table in HBM, picked by the DMA engine."""
 
 from functools import partial
+from itertools import chain
 from typing import Annotated
 
 from rngd_jit import (
@@ -27,6 +28,9 @@ from ._tiling import pieces
 _PER_SLICE = 2
 """Two ids fill a word of DM."""
 _BATCH = SLICES * _PER_SLICE
+_PER_TURN = 2 * _PER_SLICE
+_FEW = 64
+"""So many ids take less time in one cluster than a second gather would."""
 _WIDEST_ROW = DM_BYTES // (2 * _PER_SLICE)
 
 
@@ -54,10 +58,15 @@ def embedding(tokens: int = 1024, vocabulary: int = 32768, width: int = 1024, dt
         ids: Annotated[HbmTensor, i32, padded(N, _PER_SLICE)],
     ) -> HbmTensor:
         rows = HbmTensor.new(dtype, m[N, Row])
-        for first, count in pieces(partial(rounds, ctx), N.size, _BATCH):
-            Batch = pad(resize(N, count), _BATCH)
+        # An index has no padding, so what two clusters cannot share evenly goes to the first alone.
+        shared = N.size - N.size % _PER_TURN if N.size > _FEW or not N.size % _PER_TURN else 0
+        alone = [(shared, N.size - shared)] * (shared < N.size)
+        for first, count in chain(pieces(partial(rounds, ctx), shared, _BATCH), alone):
+            Batch = pad(resize(N, count), _BATCH // 2 if count % _PER_TURN else _BATCH)
             # Neighbours go to different PEs, so that a short batch still uses every DMA engine.
             cluster, slices, pair = Batch / 2 % 2, m[Batch / 4 % 4, Batch / 16], Batch % 2
+            if count % _PER_TURN:
+                cluster, slices = pad(1, 2), m[Batch / 2 % 4, Batch / 8]
             picks = ids.tile(first, N, count).to_dm(ctx.tdma, cluster, slices, pair)
             picked = table.dma_gather_unscaled(picks, cluster, slices, m[pair, Row])
             picked.to_hbm_view(ctx.tdma, rows.tile(first, N, count))

@@ -120,6 +120,8 @@ def _site(frame: FrameType, in_block: bool) -> Site:
     _, last, _, column = next(islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
     chains, variables = _calls("".join(linecache.getlines(file, frame.f_globals)))
     lines = chains.get((last, column), (line, last or line))
+    if lines[0] > line:  # a `for` or a `with`, which only ends where a call in its body does
+        return Site(file, line, line, line, "", in_block)
     return Site(file, line, *lines, variables.get((last, column), ""), in_block)
 
 

@@ -46,7 +46,9 @@ def up(count, unit):
 class Pipeline:
     """Draws a pass while it is traced. `value` follows the stream, with length 1 along what is reduced."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, whole_words=False):
+        """`whole_words` keeps to fetches of at least 8 B, as SDK 0.7 and earlier demand."""
+        self.whole_words = whole_words
         self.rng = np.random.default_rng(seed)
         self.chips, self.pes = self.pick((1, 1), (1, 1), (2, 1), (4, 1), (1, 2), (2, 8))
         self.contracts = self.pick(True, False)
@@ -100,6 +102,7 @@ class Pipeline:
     def fetch(self, ctx, x):
         x = x.to_dm(ctx.tdma, self.cluster, m[pad(self.S, self.outer), self.R], m[self.M, self.depth])
         size = 256 // BITS[self.operand] if self.contracts else 8
+        size = max(size, 64 // BITS[self.dtype] * self.whole_words)
         stream = ctx.main.begin(x).fetch(m[self.M, self.depth / size], self.depth % size)
         self.value = self.x.astype(np.float64)
         if not self.contracts:

@@ -11,6 +11,7 @@ import attrs
 import numpy as np
 
 from rngd_jit.dtypes import SCALAR_TYPES
+from rngd_jit.errors import ArgumentError
 from rngd_jit.isa.control import Barrier, End, For, If, Round, blocks
 from rngd_jit.isa.index import Condition, Expr, nodes
 from rngd_jit.isa.instructions import Instruction
@@ -34,7 +35,7 @@ _OF_THE_TEXT = (
 )
 """Fields that do not bear on the work, or follow from others."""
 _TRIALS = 24
-"""Sets of values for the runtime scalars, at which expressions are compared in every round."""
+"""Random sets of values for several runtime scalars. Expressions are compared at each, in every round."""
 
 
 def first_difference(one: Trace, other: Trace, axes: dict[Symbol, str]) -> Instruction | None:
@@ -46,6 +47,24 @@ def first_difference(one: Trace, other: Trace, axes: dict[Symbol, str]) -> Instr
         if not ours or not theirs or not same.instructions(ours, theirs):
             return ours[0] if ours else one.instructions[-1]
     return None if same.values(one.results, other.results) else one.instructions[-1]
+
+
+def check_takes_the_same(one: Trace, other: Trace) -> None:
+    """Raises the `ArgumentError` with which `other` refuses runtime scalars that `one` takes."""
+    for ours, theirs in _scalars(one, other):
+        try:
+            for requirement in one.requirements:
+                requirement.check(ours)
+        except ArgumentError:
+            continue
+        for requirement in other.requirements:
+            requirement.check(theirs)
+
+
+def _scalars(one: Trace, other: Trace) -> list[list[dict[str, int]]]:
+    """For each trial, the values by the names of each trace."""
+    names = [[each.name for each in trace.parameters if each.is_scalar] for trace in (one, other)]
+    return [[dict(zip(each, trial, strict=False)) for each in names] for trial in _trials(one)]
 
 
 def _scoped(trace: Trace) -> Iterator[tuple[Instruction, Scope]]:
@@ -60,12 +79,13 @@ def _trials(trace: Trace) -> list[list[int]]:
     near = {
         node + off for guard in guards for node in nodes(guard) if isinstance(node, int) for off in (-1, 0, 1)
     }
-    rng, choices = np.random.default_rng(0), sorted({*range(-3, 9), *near})
-    drawn = (
-        [int(rng.choice([each for each in choices if each in kind])) for kind in kinds]
-        for _ in range(_TRIALS)
-    )
-    return [[0] * len(kinds), *drawn] if kinds else [[]]
+    rng, choices = np.random.default_rng(0), [*range(-3, 9), *sorted(near)[:_TRIALS]]
+    drawn = [[each] * len(kinds) for each in choices]
+    drawn += [[choices[at] for at in rng.integers(len(choices), size=len(kinds))] for _ in range(_TRIALS)]
+    trials = {
+        tuple(each if each in kind else 0 for each, kind in zip(trial, kinds, strict=True)) for trial in drawn
+    }
+    return [list(trial) for trial in sorted(trials)]
 
 
 class _Comparison:
@@ -76,13 +96,7 @@ class _Comparison:
         self._scopes: Sequence[Scope] = ((), ())
         self._mappings: set[tuple[int, int]] = set()
         """Pairs that are known to be the same. The traces keep them alive."""
-        self._scalars = [
-            [
-                dict(zip((each.name for each in trace.parameters if each.is_scalar), trial, strict=False))
-                for trace in (one, other)
-            ]
-            for trial in _trials(one)
-        ]
+        self._scalars = _scalars(one, other)
 
     def instructions(self, ours: tuple[Instruction, Scope], theirs: tuple[Instruction, Scope]) -> bool:
         one, other, self._scopes = ours[0], theirs[0], (ours[1], theirs[1])

@@ -188,7 +188,8 @@ def tensor_function(kind: Compound, name: str, expected: Type, node: Node) -> An
     """`new()`, `size()`, or `from_addr(address)`, whose address is ignored."""
     if name == "size" and kind.head is HbmTensor:
         return Scalar(slots(kind, None, name, node)["dtype"].nbytes(whole_mapping(kind, node).size), "usize")
-    if name not in ("new", "from_addr") or kind.head in (TuTensor, SpmTensor):
+    renamed = (each.renamed for each in calls.forms(kind.head.__name__, "new"))
+    if name not in ("new", "from_addr", *renamed) or kind.head in (TuTensor, SpmTensor):
         raise node.unsupported(f"the function `{node.brief}`")
     check_spelling(name, node, kind.head.__name__)
     return call(kind.head.new, (), slots(kind, expected, name, node), node)

@@ -25,6 +25,8 @@ class Call(NamedTuple):
     """For a tensor's method, the receivers that have it: the tensor by reference (`&`), the tensor by value
     (`move`), its `view` and its `view_mut`."""
     releases: Releases = EVERY
+    renamed: str = ""
+    """Its name in these releases, if that is not the language's."""
 
 
 _VIEWS = "view view_mut"
@@ -33,8 +35,8 @@ _CALLS = (
     Call("view_mut", on="&mut"),
     Call("HbmTensor.new", releases=since(V0_6)),
     Call("DmTensor.new", releases=since(V0_5)),
-    Call("TrfTensor.new", releases=since(V0_6)),
-    Call("VrfTensor.new", releases=since(V0_6)),
+    *(Call(f"{each}Tensor.new", releases=Releases(V0_6, V0_9)) for each in ("Trf", "Vrf")),
+    *(Call(f"{each}Tensor.new", releases=since(V0_10), renamed="zero") for each in ("Trf", "Vrf")),
     # Views
     Call("tile", "index length element", "start", _VIEWS),
     Call("chip_tile", "index length chip", "start", _VIEWS),

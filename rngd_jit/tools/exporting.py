@@ -11,9 +11,10 @@ from pathlib import Path
 
 from rngd_jit import files, mapping
 from rngd_jit.analysis.profile import program_of
-from rngd_jit.analysis.sameness import first_difference
+from rngd_jit.analysis.sameness import check_takes_the_same, first_difference
 from rngd_jit.compiler import lower
 from rngd_jit.errors import (
+    ArgumentError,
     ConstraintError,
     KernelError,
     ToolError,
@@ -119,18 +120,21 @@ def _mappings(kernel: Kernel) -> dict[str, mapping.Mapping]:
 
 def _verify(library: Library, written: dict[str, bytes]) -> None:
     """What the release refuses or doubts is reported at the line of the kernel's own source."""
+    ours = lower(library.source)
     with tempfile.TemporaryDirectory() as scratch, holding_warnings() as doubts:
         files.write_tree(Path(scratch), written)
         try:
             again = load_rust(Path(scratch, crate.LIBRARY), library.name, sdk=str(library.sdk)).trace()
+            check_takes_the_same(ours, again.trace)
         except KernelError as error:
             message = f"{library.source.name} cannot be exported to SDK {library.sdk}: {error.message}"
+            message += "; declare the scalar unsigned, or as an i32" * isinstance(error, ArgumentError)
             raise ConstraintError(message, library.author_of(error.location)) from None
-    if found := first_difference(lower(library.source), again.trace, library.types.axes):
+    if found := first_difference(ours, again.trace, library.types.axes):
         raise ConstraintError(
             f"this {found.kind} would not do the same in Rust for SDK {library.sdk}, so nothing is exported. "
             "Spell out its mappings, and avoid a reshape of a tile",
             found.location,
         )
-    for message, location in dict.fromkeys(doubts):
-        warn(message, library.author_of(location))
+    for location, message in {library.author_of(where): text for text, where in doubts}.items():
+        warn(message, location)

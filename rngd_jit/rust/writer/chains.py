@@ -11,7 +11,7 @@ from rngd_jit.isa.stages import Switch
 from rngd_jit.isa.switch_config import CustomBroadcastConfig
 from rngd_jit.language.scalars import integer
 from rngd_jit.language.views import opened
-from rngd_jit.mapping import Mapping, as_mapping
+from rngd_jit.mapping import Mapping, Padding, as_mapping, last_operation, m, pad, resize
 from rngd_jit.mapping.tiling import narrowed
 from rngd_jit.origin import blamed, variable_of
 from rngd_jit.rust.writer import names, operands
@@ -73,7 +73,9 @@ class Chain:
             self._queue, links = receiver, [Link(self._writing.context), Link(f".{receiver}")]
         elif not isinstance(receiver, Value):
             assert isinstance(step.result, Value)
-            return [Link(f"{step.result.kind}::{step.name}()", location(step))], step.result.mappings
+            return [
+                Link(f"{step.result.kind}::{self._writing.form(step).renamed or step.name}()", location(step))
+            ], step.result.mappings
         elif not is_stored(receiver):
             links, slots = self.call(self._writing.ownership.derived[receiver.number])
         else:
@@ -229,7 +231,9 @@ class Chain:
                 )
             has_holes |= step.name.endswith("tile")
             slots = slots | {
-                slot: _seen(step, slot, is_written, has_holes) for slot in call.types.split() if slot in slots
+                slot: _seen(step, slot, slots[slot], is_written, has_holes)
+                for slot in call.types.split()
+                if slot in slots
             }
             starts = [self._plain(step, "start", "")] if "start" in step.operands else []
             links.append(self._link(step, call, slots, starts))
@@ -243,7 +247,7 @@ class Chain:
         return links, slots
 
 
-def _seen(step: Step, slot: str, is_written: bool, has_holes: bool) -> Mapping:
+def _seen(step: Step, slot: str, before: Mapping, is_written: bool, has_holes: bool) -> Mapping:
     """A view's mapping. A tile's holes are `#{!}` to a writer, and plain padding to a reader."""
     value = step.result
     assert isinstance(value, Value) and value.cells
@@ -258,4 +262,20 @@ def _seen(step: Step, slot: str, is_written: bool, has_holes: bool) -> Mapping:
                 held = own
                 break
     wanted = held if is_written else Mapping(opened(held.terms))
-    return declared if declared == wanted else wanted
+    spellings = [declared] * (slot in step.operands) + _as_a_tile(step, before, is_written) + [declared]
+    return next((each for each in spellings if each == wanted), wanted)
+
+
+def _as_a_tile(step: Step, before: Mapping, is_written: bool) -> list[Mapping]:
+    """The parent's own spelling, with the holes around the part that is cut."""
+    if "index" not in step.operands:
+        return []
+    index, length = as_mapping(step.operands["index"]), int(step.operands["length"])  # type: ignore[arg-type, call-overload]
+    kind = Padding.Bottom if is_written else Padding.Top
+    cut = pad(resize(index, length) if length > 1 else 1, index.size, kind) if length < index.size else index
+
+    def replaced(mapping: Mapping) -> Mapping:
+        sign, *parts = last_operation(mapping) or ("",)
+        return cut if mapping == index else m[tuple(map(replaced, parts))] if sign == "," else mapping
+
+    return [replaced(before)]

@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections import Counter as Tally
 from typing import NamedTuple
 
+from rngd_jit.dtypes import SCALAR_TYPES
 from rngd_jit.isa import index
 from rngd_jit.isa.index import Arithmetic, Compare, Counter, Expr, Int, Joined, Scalar, Select, Truth
 from rngd_jit.isa.rounds import Rounds, Scope
 
 _SUM, _PRODUCT, _CAST, _ATOM = range(4)
 """How tightly an expression binds."""
+_MOST_LIFTED = 1 << 62
+"""That may be added to a dividend in an `i64`."""
 
 
 class _Text(NamedTuple):
@@ -46,6 +49,7 @@ class Indices(NamedTuple):
         """In a place that takes a `kind`."""
         if isinstance(value, int):
             return str(value)
+        value = self._floored(value)
         natural = self._kind(value)
         natural = natural if kind[0] == "u" or natural[0] == "i" or self._is_natural(value) else "i64"
         text = self._sum(_terms(value), natural)
@@ -64,6 +68,7 @@ class Indices(NamedTuple):
             return str(truth).lower()
         if isinstance(truth.left, Scalar) and truth.left.kind == "bool" and truth.right == 0:
             return "!" * (truth.sign == "==") + self.variables[truth.left]
+        truth = Compare(truth.sign, self._floored(truth.left), self._floored(truth.right))
         one, other, kind = _terms(truth.left), _terms(truth.right), self._kind(truth)
         if kind[0] == "u":  # what one side takes away, the other adds
             one, other = +one + -other, +other + -one
@@ -88,22 +93,56 @@ class Indices(NamedTuple):
             return kinds.pop() if len(kinds) == 1 and is_bare and fits else "usize"
         fits = all(abs(node) < 1 << 31 for node in nodes if isinstance(node, int))
         is_bare = not any(isinstance(node, Arithmetic) and index.scalars_in(node) for node in nodes)
-        small = fits and all(self._largest(node) < 1 << 31 for node in nodes if isinstance(node, Arithmetic))
+        small = fits and all(
+            max(map(abs, self._bounds(node))) < 1 << 31 for node in nodes if isinstance(node, Arithmetic)
+        )
         return "i32" if kinds == {"i32"} and is_bare and small else "i64"
 
-    def _largest(self, value: Int) -> int:
-        return int(abs(Rounds({}, if_unknown=True).within(self.scope).values(value)).max(initial=0))
+    def _floored(self, value: Int) -> Int:
+        """The same number, with nothing below zero in a division. Only there do the two languages agree."""
+        if isinstance(value, Select):
+            return Select(value.condition, self._floored(value.then), self._floored(value.otherwise))
+        if not isinstance(value, Arithmetic):
+            return value
+        sign, left, right = value.sign, self._floored(value.left), self._floored(value.right)
+        if sign in ("//", "%") and self._bounds(right)[1] < 0:
+            turned = self._floored(index.arithmetic(sign, left * -1, right * -1))
+            return turned * -1 if sign == "%" else turned
+        if sign not in ("//", "%") or not -_MOST_LIFTED < (least := self._bounds(left)[0]) < 0:
+            return index.arithmetic(sign, left, right)
+        times = -(least // max(1, self._bounds(right)[0]))
+        lifted = index.arithmetic(sign, left + right * times, right)
+        return lifted if sign == "%" else lifted - times
+
+    def _bounds(self, value: Int) -> tuple[int, int]:
+        """The least and the most that it can be where it is worked out."""
+        if not index.scalars_in(value):
+            start, loops = (
+                Rounds({}, if_unknown=True),
+                (each for each in self.scope if isinstance(each, Counter)),
+            )
+            rounds = start.within(self.scope)
+            found = (rounds if rounds.count else start.within(loops)).values(value)
+            return int(found.min()), int(found.max())
+        if isinstance(value, Scalar):
+            return SCALAR_TYPES[value.kind].range[0], SCALAR_TYPES[value.kind].range[-1]
+        if isinstance(value, Select):
+            ends = [*self._bounds(value.then), *self._bounds(value.otherwise)]
+            return min(ends), max(ends)
+        assert isinstance(value, Arithmetic)
+        lefts, (low, high) = self._bounds(value.left), self._bounds(value.right)
+        if value.sign == "%":
+            return min(0, low + 1), max(0, high - 1)
+        rights = (
+            [low, high]
+            if value.sign != "//"
+            else [each for each in (low, -1, 1, high) if each and low <= each <= high]
+        )
+        ends = [index.ARITHMETIC[value.sign](left, right) for left in lefts for right in rights]
+        return min(ends), max(ends)
 
     def _is_natural(self, value: Int) -> bool:
-        """Whether it is never below zero where it is worked out."""
-        if not index.scalars_in(value):
-            return bool((Rounds({}, if_unknown=True).within(self.scope).values(value) >= 0).all())
-        if isinstance(value, Arithmetic):
-            sides = [value.right] if value.sign == "%" else [value.left, value.right]
-            return value.sign != "-" and all(map(self._is_natural, sides))
-        if isinstance(value, Select):
-            return self._is_natural(value.then) and self._is_natural(value.otherwise)
-        return isinstance(value, Scalar) and value.kind[0] != "i"
+        return self._bounds(value)[0] >= 0
 
     def _sum(self, terms: Tally[Int], kind: str) -> _Text:
         """What is added comes first, so that no partial sum is less than the whole."""
@@ -133,7 +172,4 @@ class Indices(NamedTuple):
             self._sum(_terms(value.left), kind).at(_PRODUCT),
             self._sum(_terms(value.right), kind).at(_CAST),
         )
-        if value.sign == "*" or (self._is_natural(value.left) and self._is_natural(value.right)):
-            return _Text(f"{left} {value.sign[0]} {right}", _PRODUCT)
-        remainder = f"({left} % {right} + {right}) % {right}"
-        return _Text(remainder if value.sign == "%" else f"({left} - {remainder}) / {right}", _PRODUCT)
+        return _Text(f"{left} {value.sign[0]} {right}", _PRODUCT)

@@ -18,7 +18,7 @@ _LONGEST = 48
 def _ascii(text: str) -> str:
     """The SDK takes no other letters in an axis, nor Cargo in a package's name."""
     plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
-    return re.sub(r"\W+", "_", plain)[:_LONGEST]
+    return re.sub(r"(?<=[^\W_])[\W_]+(?=[^\W_])|\W+", "_", plain)[:_LONGEST]
 
 
 def lower(text: str, otherwise: str) -> str:

@@ -42,8 +42,9 @@ class _Respelling:
                     made += self._step(statement, made) if statement.effects else [statement]
             elif isinstance(statement, Rounds):
                 bodies = tuple(map(self.block, statement.bodies))
+                made += [each for body in bodies if not has_effects(body) for each in body]
                 made += (
-                    [statement._replace(bodies=bodies)] if any(map(has_effects, bodies)) else sum(bodies, ())
+                    [statement._replace(bodies=kept)] if (kept := tuple(filter(has_effects, bodies))) else []
                 )
             elif isinstance(statement, If) and isinstance(statement.condition, bool):
                 made += self.block(statement.body * statement.condition)

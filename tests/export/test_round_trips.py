@@ -1,0 +1,87 @@
+"""Families of kernels. RNGD_EXPORT_CASES asks for more random ones, and RNGD_EXAMPLES for the vendor's."""
+
+import inspect
+import os
+from pathlib import Path
+
+import pytest
+
+import rngd_kernels
+from rngd_jit import ConstraintError, KernelWarning, i4, load_rust
+from rngd_jit.rust import device_functions
+from rngd_jit.tools import export
+from rngd_jit.tools.bench import installed_suites
+from tests.export.trips import BOTH, round_trip
+from tests.rust.writing import LIB
+from tests.test_pipelines import Pipeline
+
+CASES = int(os.environ.get("RNGD_EXPORT_CASES", 0))
+EXAMPLES = os.environ.get("RNGD_EXAMPLES")
+FACTORIES = {
+    name: each
+    for name, each in vars(rngd_kernels).items()
+    if inspect.isfunction(each) and name not in ("ntt_root", "ntt_tables")
+}
+SETTINGS = {
+    "einsum": {"spec": "bmk,bkn->bmn", "b": 3, "m": 100, "k": 200, "n": 72},
+    "scaled_linear": {"weights": i4, "block": 32},
+    "conv2d": {"batch": 2, "height": 9, "width": 11, "size": 3},
+    "causal_attention": {"heads": 6, "kv_heads": 2, "head_size": 64},
+    "topk": {"k": 5},
+    "expert_linear": {"experts": 4},
+}
+
+
+@pytest.mark.parametrize("seed", range(CASES or 16))
+def test_a_random_pipeline(tmp_path, seed):
+    for sdk in BOTH:
+        round_trip(Pipeline(seed, whole_words=sdk == "0.6").kernel(), tmp_path / "crate", sdk)
+
+
+def test_a_fetch_that_only_later_releases_take(tmp_path):
+    with pytest.raises(
+        ConstraintError, match=r"with SDK 0\.6, a fetched packet is a multiple of 8 B"
+    ) as caught:
+        export(Pipeline(5).kernel(), tmp_path / "crate", "0.6")
+    assert Path(caught.value.location.file).name == "test_pipelines.py"
+
+
+@pytest.mark.parametrize("sdk", BOTH)
+@pytest.mark.parametrize("name", FACTORIES)
+def test_a_library_kernel(tmp_path, name, sdk):
+    """At its default sizes, so its values are compared only in the long run."""
+    parameters = inspect.signature(FACTORIES[name]).parameters.values()
+    sizes = {
+        each.name: 96 for each in parameters if each.default is each.empty and each.kind != each.VAR_KEYWORD
+    }
+    round_trip(FACTORIES[name](**sizes | SETTINGS.get(name, {})), tmp_path / "crate", sdk, values=bool(CASES))
+
+
+@pytest.mark.parametrize("tokens", [3, 101, 1025])
+def test_a_ragged_gather(tmp_path, tokens):
+    for sdk in ("0.6", "0.8", "0.10"):
+        round_trip(rngd_kernels.embedding(tokens, 50, 8), tmp_path / "crate", sdk)
+
+
+@pytest.mark.parametrize("suite", installed_suites())
+def test_the_benchmark_cases(tmp_path, suite):
+    cases = list(installed_suites()[suite].load()())
+    for case in cases if CASES else cases[:1]:
+        for sdk in BOTH:
+            round_trip(case.kernel(), tmp_path / "crate", sdk, values=bool(CASES))
+
+
+@pytest.mark.parametrize("name", device_functions(LIB))
+def test_the_sample_crate(tmp_path, name):
+    round_trip(load_rust(LIB, name), tmp_path / "crate", "0.10")
+
+
+@pytest.mark.skipif(
+    not EXAMPLES, reason="RNGD_EXAMPLES does not name furiosa-opt-examples/src/lib.rs of 0.6.0"
+)
+@pytest.mark.filterwarnings("ignore", category=KernelWarning)
+@pytest.mark.parametrize(
+    "name", [each for each in device_functions(EXAMPLES) if "negative" not in each] if EXAMPLES else [""]
+)
+def test_an_example_of_the_vendors(tmp_path, name):
+    round_trip(load_rust(EXAMPLES, name), tmp_path / "crate", "0.6", values="from_raw_index" not in name)
