@@ -148,7 +148,9 @@ class Device:
         arguments = bind(compiled, compiled.signature.unpack(args, kwargs), (self._hbm, self._dm))
         staged = (a.parameter.view.buffer for a in arguments if not isinstance(a.value, Held))
         self._dm.admit(compiled, [buffer for buffer in staged if buffer.memory is Memory.DM])
-        resident = sum(blocks(a.parameter.view.buffer) for a in arguments if isinstance(a.value, DeviceArray))
+        resident = sum(
+            blocks(a.parameter.view.buffer) for a in arguments if isinstance(a.in_place, DeviceArray)
+        )
         with self._hbm.room_for(compiled.hbm_bytes - resident, kernel.__name__), _ieee_floats():
             executable = compiled.executable_for(scalars_of(arguments))
             undefined = check_defined(compiled, arguments, self._threads) if self._check else {}
@@ -168,7 +170,9 @@ class Device:
     def _outputs(
         self, compiled: Compiled, arguments: list[Argument], outcome: Outcome, undefined: Memories
     ) -> tuple[DeviceArray, ...]:
-        passed = {a.parameter.view.buffer: a.value for a in arguments if isinstance(a.value, DeviceArray)}
+        passed = {
+            a.parameter.view.buffer: a.in_place for a in arguments if isinstance(a.in_place, DeviceArray)
+        }
         made: dict[Buffer, Storage] = {}
         outputs = []
         for view in compiled.program.trace.results:

@@ -100,10 +100,23 @@ class HostLayout:
         """New bytes, from a contiguous array of the right type and size. Undefined padding holds poison."""
         from rngd_jit import machine
 
-        logical = array.reshape(-1).view(np.uint8)
         cells: Bytes = machine.allocate(self._positions * self._width)
-        if not self._in_order or logical.size < cells.size:
+        if not self._in_order or array.nbytes < cells.size:
             self._fill_padding(cells, machine.POISON)
+        self._put(array, cells)
+        return _packed(cells, machine.allocate(cells.size // 2)) if self._packed else cells
+
+    def write(self, array: Array, data: Bytes, start: int = 0) -> None:
+        """Puts such an array in the live cells of `data`, from element `start`, and leaves all others."""
+        cells = _unpacked(data) if self._packed else data
+        self._put(array, cells[start * self._width :])
+        if self._packed:
+            _packed(cells, data)
+
+    def _put(self, array: Array, cells: Bytes) -> None:
+        from rngd_jit import machine
+
+        logical = array.reshape(-1).view(np.uint8)
         if self._in_order:
             cells[: logical.size] = logical
         elif self._nests:
@@ -111,17 +124,16 @@ class HostLayout:
         else:
             positions, sources = self._scattered()
             cells.reshape(-1, self._width)[positions] = logical.reshape(-1, self._width)[sources]
-        if not self._packed:
-            return cells
-        packed: Bytes = machine.allocate(cells.size // 2)
-        np.left_shift(cells[1::2], 4, out=packed)
-        cells &= NIBBLE
-        packed |= cells[::2]
-        return packed
+
+    def agrees_with(self, other: HostLayout) -> bool:
+        """Whether each logical cell, counted in row-major order, has the same positions in both."""
+        if self._nests and other._nests and not (self._nests[0].bounds or other._nests[0].bounds):
+            return self._nests[0] == other._nests[0]
+        return all(map(np.array_equal, self._scattered(), other._scattered()))
 
     def _fill_padding(self, cells: Bytes, poison: int) -> None:
         terms, size = self._space + self._element, size_of(self._element)
-        if size == self._pitch and not any(has_padding(terms, kind) for kind in Padding):
+        if size == self._pitch and not self.has(*Padding):
             return
         if self._packed:
             cells[::2], cells[1::2] = poison & NIBBLE, poison >> 4
@@ -132,10 +144,14 @@ class HostLayout:
             units = cells.view(f"u{self._width}").reshape(-1, self._pitch)[:, :size]
             np.copyto(units, 0, where=census.flat(census.padding[Padding.Zero]).reshape(units.shape))
 
+    def has(self, *kinds: Padding) -> bool:
+        """Whether there is padding of any of these kinds."""
+        return any(has_padding(self._space + self._element, kind) for kind in kinds)
+
     def padding(self, *kinds: Padding) -> Bytes:
         """The bits of the device's bytes that are padding of these kinds."""
         terms, cells = self._space + self._element, np.zeros(self._positions, np.bool_)
-        if any(has_padding(terms, kind) for kind in kinds):
+        if self.has(*kinds):
             census, units = Census(terms), cells.reshape(-1, self._pitch)[:, : size_of(self._element)]
             for kind in kinds:
                 units |= census.flat(census.padding[kind]).reshape(units.shape)
@@ -153,10 +169,7 @@ class HostLayout:
         from rngd_jit import machine
 
         if self._packed:
-            nibbles = np.empty(2 * data.size, np.uint8)
-            np.bitwise_and(data, NIBBLE, out=nibbles[::2])
-            np.right_shift(data, 4, out=nibbles[1::2])
-            data, copy = nibbles, False
+            data, copy = _unpacked(data), False
         cells, nbytes = data[start * self._width :], prod(self.shape) * self._width
         if self._in_order:
             # A small part is copied anyway, so that it does not keep the whole alive.
@@ -174,6 +187,20 @@ class HostLayout:
 
 
 _layout = lru_cache(maxsize=256)(HostLayout)
+
+
+def _unpacked(data: Bytes) -> Bytes:
+    nibbles = np.empty(2 * data.size, np.uint8)
+    np.bitwise_and(data, NIBBLE, out=nibbles[::2])
+    np.right_shift(data, 4, out=nibbles[1::2])
+    return nibbles
+
+
+def _packed(nibbles: Bytes, into: Bytes) -> Bytes:
+    np.left_shift(nibbles[1::2], 4, out=into)
+    nibbles &= NIBBLE
+    into |= nibbles[::2]
+    return into
 
 
 def _first_copy(terms: Terms) -> Terms:

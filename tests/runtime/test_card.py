@@ -9,6 +9,7 @@ from rngd_jit import (
     ConstraintError,
     Device,
     HbmTensor,
+    KernelWarning,
     MappingError,
     Padding,
     axes,
@@ -73,7 +74,7 @@ def test_zero_padding_serves_for_any_padding_but_not_the_reverse():
     dev = Device()
     top, zero = (dev.upload(range(16), i8, pad(K, 32, kind)) for kind in (Padding.Top, Padding.Zero))
     assert dev.launch(passes(Padding.Top), zero).outputs[0].tobytes() == bytes(range(16))
-    with pytest.raises(ArgumentError, match=r"m\[K # 32\], but the parameter is i8, m\[K #\{0\} 32\]"):
+    with pytest.warns(KernelWarning, match=r"m\[K # 32\], but the parameter as m\[K #\{0\} 32\]"):
         dev.launch(passes(Padding.Zero), top)
 
 

@@ -83,17 +83,13 @@ def test_a_tile_s_bytes_upload_as_its_mapping():
 
 def test_refused():
     card = Device(pe=1)
-    table, nibbles = card.zeros(i8, m[A, B]), card.zeros(i4, B)
+    table = card.zeros(i8, m[A, B])
     with pytest.raises(MappingError, match="has 4 positions"):
         table.tile(4, A, 1)
     with pytest.raises(MappingError, match="keeps its 24 positions"):
         table.reshape(B)
     with pytest.raises(MappingError, match="reaches position 29"):
         table.tile(1, A, 1).reshape(Flat)
-    with pytest.raises(ArgumentError, match=r"Padding\.Bottom around a tile"):
-        card.launch(copier(B, pad(B, 24)), (np.zeros(6, np.int8), table.tile(0, A, 1)))
-    with pytest.raises(ArgumentError, match="middle of a byte"):
-        card.launch(copier(B % 2, B % 2, i4), (nibbles.tile(1, B, 2), card.zeros(i4, B % 2)))
 
 
 @dataclasses.dataclass
