@@ -21,6 +21,7 @@ from rngd_jit.errors import CapacityError, ConstraintError, KernelError, Locatio
 from rngd_jit.isa.index import Counter, Int, Truth
 from rngd_jit.isa.memory import Buffer, Memory
 from rngd_jit.isa.rounds import Requirement, Scope
+from rngd_jit.isa.switch_config import SwitchConfig
 from rngd_jit.language.namesakes import name_namesakes
 from rngd_jit.mapping import Mapping
 from rngd_jit.origin import Stack, Stacks
@@ -329,9 +330,18 @@ class Precedent(NamedTuple):
     arguments: tuple[object, ...]
 
 
+class Constant:
+    """An argument that cannot change, and holds no tensor."""
+
+    __slots__ = ()
+
+
+_PLAIN = (int, float, enum.Enum, Mapping, DType, Constant, SwitchConfig)
+
+
 def _is_plain(argument: object) -> bool:
     """Whether it cannot change, and stands for no tensor."""
-    return argument is None or isinstance(argument, int | float | enum.Enum | Mapping | DType)
+    return argument is None or isinstance(argument, _PLAIN)
 
 
 class Steps:

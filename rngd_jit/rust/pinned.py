@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import tomli
 
-from rngd_jit.errors import Location, ToolError
+from rngd_jit.errors import Location, ToolError, warn
 from rngd_jit.rust.manifests import Dependency, Manifest, read, table, texts
 from rngd_jit.rust.package import Package
 from rngd_jit.sdk.versions import NEWEST, RELEASES, Sdk
@@ -106,11 +106,11 @@ def _locked(package: Package) -> Iterator[tuple[_Version, str]]:
 
 
 def _lock(package: Package) -> dict[str, Any]:
-    """One that cannot be read pins nothing."""
     path = package.boundary / "Cargo.lock"
     try:
         return tomli.loads(read(path)) if path.is_file() and package.holds(path) else {}
-    except (ToolError, ValueError, RecursionError):
+    except (ToolError, ValueError, RecursionError) as error:
+        warn(f"this file cannot be read, so it decides no SDK: {error}", Location(str(path), 1))
         return {}
 
 

@@ -118,3 +118,9 @@ def test_a_newer_release_warns_once_at_the_line_that_asks_for_it(tmp_path):
         load_rust(lib, "shift").trace()
     assert [(Path(each.filename), each.lineno) for each in caught] == [(root, line_of(root, '"0.12"'))]
     load_rust(lib, "shift", sdk="0.10").trace()
+
+
+def test_a_damaged_lock_file_is_named(tmp_path):
+    with pytest.warns(KernelWarning, match="cannot be read, so it decides no SDK") as caught:
+        assert pinned(tmp_path, f'{SDK} = "0.8"', "<<<<<<< HEAD") == "0.8"
+    assert [each.filename for each in caught] == [str(tmp_path / "Cargo.lock")]

@@ -13,7 +13,7 @@ from rngd_jit.errors import ConstraintError
 from rngd_jit.isa import vector as isa
 from rngd_jit.isa.vector import ALL_TAGS, StashRead
 from rngd_jit.language.checks import expect
-from rngd_jit.language.recorder import Operand, Recorder
+from rngd_jit.language.recorder import Constant, Operand, Recorder
 from rngd_jit.language.registers import VrfTensor
 from rngd_jit.language.scalars import Real
 
@@ -71,7 +71,7 @@ Cmp.True_, Cmp.False_ = Cmp(isa.Comparison.True_), Cmp(isa.Comparison.False_)
 
 
 @attrs.frozen
-class TagMode:
+class TagMode(Constant):
     """How each element gets its 4-bit tag. `TagMode.Zero` gives them all 0."""
 
     Zero: ClassVar[TagMode]
