@@ -6,11 +6,13 @@ from functools import partial
 import attrs
 
 from rngd_jit import Axis, Context, DmTensor, HbmTensor, Mapping, m, pad, resize
+from rngd_jit.chip import Topology
 from rngd_jit.compiler.sketch import Rounds
 
-from ._common import SLICES, SLICES_PER_CLUSTER, SLICES_PER_PE, ceil_div
+from ._common import SLICES, ceil_div
 from ._loops import rounds
 
+_CHIP = Topology()
 TILE_BYTES = 16 << 10
 """A slice's share of a tile: enough to hide an instruction's start-up, and little of DM."""
 
@@ -20,13 +22,13 @@ def power_of_two(size: int) -> int:
     return 1 << (size - 1).bit_length()
 
 
-def dealt(groups: Mapping) -> tuple[Mapping, Mapping]:
+def dealt(groups: Mapping, topology: Topology = _CHIP) -> tuple[Mapping, Mapping]:
     """The Cluster mapping and the outer part of Slice, for groups of slices that fill the chip.
 
     Neighbouring groups go to different PEs, so that all DMA engines work even if most groups are padding.
     """
-    rest, cluster = groups.split(SLICES // SLICES_PER_CLUSTER)
-    within, pe = rest.split(min(rest.size, SLICES_PER_CLUSTER // SLICES_PER_PE))
+    rest, cluster = groups.split(topology.clusters_per_chip)
+    within, pe = rest.split(min(rest.size, topology.pes // topology.clusters_per_chip))
     return cluster, m[pe, within]
 
 

@@ -1,38 +1,17 @@
 """Sums, maxima and minima along either axis of a matrix."""
 
-from typing import Annotated
+from typing import Annotated, cast
 
-from rngd_jit import (
-    ArgumentError,
-    Context,
-    DType,
-    HbmTensor,
-    IntraSliceReduceOpF32,
-    IntraSliceReduceOpI32,
-    Kernel,
-    axes,
-    bf16,
-    device,
-    i8,
-    i16,
-    i32,
-    m,
-    pad,
-    resize,
-)
+from rngd_jit import ArgumentError, Context, DType, HbmTensor, Kernel, bf16, device, i8, i16, i32
 
-from ._common import HBM_BLOCK, SLICES_PER_CLUSTER, ceil_div, check_choice, check_sizes, factory, padded
-from ._rows import OVER_SLICES, WORD, Reduction, Rows
-from ._tiling import TILE_BYTES, power_of_two, tiles
-from ._vector import FLOATS, WAYS, floats, wide
+from . import ops
+from ._common import check_choice, factory
+from ._matrices import axes_for, row_major
+from ._vector import FLOATS
+from .ops.reducing import REDUCTIONS
 
-_OPS: dict[str, tuple[Reduction, Reduction]] = {
-    "sum": (IntraSliceReduceOpF32.Add, IntraSliceReduceOpI32.AddSat),
-    "max": (IntraSliceReduceOpF32.Max, IntraSliceReduceOpI32.Max),
-    "min": (IntraSliceReduceOpF32.Min, IntraSliceReduceOpI32.Min),
-}
-_RESULTS_A_BLOCK = i32.elements(HBM_BLOCK)
-_MOST_BYTES = 256 << 10  # of a slice's share of the reduced axis: half of DM
+_MOST_BYTES = {"rows": 8 << 20, "cols": 64 << 20}
+"""Of a column, and of a row. A slice takes eight columns at least."""
 
 
 @factory
@@ -43,72 +22,19 @@ def reduce(
 
     bf16 and f32 give f32. i8, i16 and i32 give i32, and their sums saturate.
     """
-    check_choice("op", op, _OPS)
+    check_choice("op", op, REDUCTIONS)
     check_choice("axis", axis, (0, 1, -1, -2))
     check_choice("dtype", dtype, (*FLOATS, i8, i16, i32))
-    on_floats, on_integers = _OPS[op]
-    build = _each_row if axis % 2 else _each_column
-    return build(rows, cols, on_floats if dtype.is_float else on_integers, dtype)
-
-
-def _each_row(rows: int, cols: int, op: Reduction, dtype: DType) -> Kernel:
-    layout = Rows(rows, cols, dtype, widest=dtype.elements(_MOST_BYTES))
-
-    @device()
-    def reduce_rows(ctx: Context, x: Annotated[HbmTensor, dtype, layout.matrix]) -> HbmTensor:
-        y = HbmTensor.new(wide(dtype), padded(layout.R, _RESULTS_A_BLOCK))
-        for tile in layout.tiles(ctx):
-            totals = layout.reduce(ctx, tile, tile.load(ctx, x, layout.cols), op)
-            first = totals.reshape(tile.cluster, m[tile.groups, pad(1, layout.ring.size)], totals.element)
-            # Writes to one HBM block take turns, so a slice gathers a block's results and packs them first.
-            Blocks, Block = pad(resize(layout.R, tile.count), SLICES_PER_CLUSTER * _RESULTS_A_BLOCK).split(
-                _RESULTS_A_BLOCK
-            )
-            gathered = first.to_dm(ctx.tdma, Blocks, m[Block, WORD], cluster=pad(1, 2))
-            packed = (
-                ctx.main.begin(gathered)
-                .fetch(Block, WORD)
-                .collect()
-                .transpose(Block / 2, pad(Block % 2, WAYS))
-                .commit_trim(Block % 2)
-                .commit()
-            )
-            packed.to_hbm_view(ctx.tdma, tile.of(y))
-        return y
-
-    return reduce_rows
-
-
-def _each_column(rows: int, cols: int, op: Reduction, dtype: DType) -> Kernel:
-    check_sizes(rows=rows, cols=cols)
-    R, C = axes(R=rows, C=cols)
-    tallest = dtype.elements(_MOST_BYTES) // WAYS * SLICES_PER_CLUSTER
-    if R.size > tallest:
+    R, C = axes_for(rows, cols)
+    name, Over, Kept = ("cols", C, R) if axis % 2 else ("rows", R, C)
+    if Over.size > (most := dtype.elements(_MOST_BYTES[name])):
         raise ArgumentError(
-            f"{WAYS} columns must fit one cluster, so rows is at most {tallest:,}, not {rows:,}; "
+            f"what is reduced must fit one cluster, so {name} is at most {most:,}, not {Over.size:,}; "
             "reduce the matrix in parts"
         )
-    block = min(dtype.elements(HBM_BLOCK), max(WAYS, power_of_two(C.size)))
-    # The ring grows to keep a slice at 64 rows of a block; past a cluster, rows grow and columns shrink.
-    ring = min(SLICES_PER_CLUSTER, power_of_two(ceil_div(R.size, TILE_BYTES // HBM_BLOCK)))
-    height = power_of_two(ceil_div(R.size, ring))
-    Ring, Down = pad(R, ring * height).split(height)
-    width = min(block, dtype.elements(_MOST_BYTES) // height)
 
     @device()
-    def reduce_columns(ctx: Context, x: Annotated[HbmTensor, dtype, m[R, padded(C, block)]]) -> HbmTensor:
-        y = HbmTensor.new(wide(dtype), padded(C, block))
-        for tile in tiles(ctx, C, dtype.elements(TILE_BYTES) // height, least=width, group=Ring):
-            Across = tile.local
-            part = tile.of(x).to_dm(ctx.tdma, tile.cluster, tile.slice, m[Down, Across])
-            stream = ctx.main.begin(part).fetch(m[Across / WAYS, Down], Across % WAYS).fetch_cast(wide(dtype))
-            partial = floats(stream.collect()).vector_intra_slice_reduce(op, R).vector_widen_concat()
-            totals = (
-                partial.vector_inter_slice_reduce(OVER_SLICES[op], m[tile.groups, pad(1, ring)])
-                if ring > 1
-                else partial
-            )
-            totals.vector_final().commit_trim(Across % WAYS).commit().to_hbm_view(ctx.tdma, tile.of(y))
-        return y
+    def reduce(ctx: Context, x: Annotated[HbmTensor, dtype, row_major(R, C, dtype)]) -> HbmTensor:
+        return cast(HbmTensor, ops.reduce(ctx, x, op, over=Over, out=Kept))
 
-    return reduce_columns
+    return reduce

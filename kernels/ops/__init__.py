@@ -1,6 +1,23 @@
 """Blocks that compose inside a kernel. Each takes tensors in HBM or DM, and matches them by their axes."""
 
 from .attending import attention, causal_attention
-from .moving import place, store
+from .contracting import contract
+from .elementwise import binary, cast, store, swiglu, unary
+from .moving import place
+from .reducing import layer_norm, reduce, rms_norm, softmax
 
-__all__ = ["attention", "causal_attention", "place", "store"]
+__all__ = [
+    "attention",
+    "binary",
+    "cast",
+    "causal_attention",
+    "contract",
+    "layer_norm",
+    "place",
+    "reduce",
+    "rms_norm",
+    "softmax",
+    "store",
+    "swiglu",
+    "unary",
+]

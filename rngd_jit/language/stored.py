@@ -13,7 +13,8 @@ from rngd_jit.language.checks import check_distinct, expect
 from rngd_jit.language.recorder import Recorder, forbid
 from rngd_jit.language.space import Space
 from rngd_jit.language.traced import Traced
-from rngd_jit.mapping import Mapping, memoised
+from rngd_jit.mapping import Mapping, Padding, memoised
+from rngd_jit.mapping.terms import has_padding
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -65,6 +66,11 @@ class SliceTensor(Tensor):
     @property
     def slice(self) -> Mapping:
         return self._space.slice
+
+    @property
+    def hides_slices(self) -> bool:
+        """Whether it is a tile of chips, clusters or slices, and so may start past the first slice."""
+        return self._space.shift != 0 or has_padding(self._space.mapping.terms, Padding.Bottom)
 
 
 T = TypeVar("T", bound=Tensor)

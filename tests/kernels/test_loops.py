@@ -5,7 +5,7 @@ import pytest
 
 import rngd_kernels as library
 from rngd_jit import f32, tools
-from rngd_kernels import _loops, matmul, pointwise
+from rngd_kernels import _loops, _tiling, matmul
 from rngd_kernels.planning import space
 
 
@@ -39,21 +39,21 @@ def check_alike(make, monkeypatch, inputs=(), together=2):
 @pytest.mark.parametrize(
     "make",
     [
-        lambda: library.copy(1400, 260),
-        lambda: library.binary(1400, 260),
-        lambda: library.softmax(90_000, 5),
-        lambda: library.rms_norm(90_000, 5),
-        lambda: library.layer_norm(90_000, 5),
-        lambda: library.reduce(90_000, 5),
-        lambda: library.reduce(3, 6_000_000, axis=0, dtype=f32),
+        lambda: library.copy(1399, 257),
+        lambda: library.binary(1399, 257),
+        lambda: library.softmax(50_021, 8),
+        lambda: library.rms_norm(50_021, 8),
+        lambda: library.layer_norm(50_021, 8),
+        lambda: library.reduce(50_021, 8),
+        lambda: library.reduce(3, 200_003, axis=0, dtype=f32),
         lambda: library.rope(270_000, 1, 16),
         lambda: library.embedding(5500, 50, 4),
-        lambda: library.transpose(170_000, 5, dtype=f32),
-        lambda: library.transpose(5, 170_000, dtype=f32),
+        lambda: library.transpose(170_003, 5, dtype=f32),
+        lambda: library.transpose(5, 170_003, dtype=f32),
     ],
 )
 def test_tiles_with_an_odd_one_and_a_ragged_one(make, monkeypatch):
-    monkeypatch.setattr(pointwise, "TILE_BYTES", 256)
+    monkeypatch.setattr(_tiling, "TILE_BYTES", 256)
     check_alike(make, monkeypatch)
 
 
