@@ -9,10 +9,10 @@ import os
 import sys
 import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from types import FrameType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 # Our own frames, and those that lie between them: cached properties, context managers and attrs' methods.
@@ -101,6 +101,29 @@ def add_caller(error: KernelError, location: Location) -> None:
 
 class MappingError(KernelError):
     """Mappings that do not fit together."""
+
+    def __init__(self, message: str, location: Location | None = None) -> None:
+        super().__init__(message, location)
+        self._pictured: list[Callable[[], Any]] = []
+
+    def draw(self, path: str | os.PathLike[str] | None = None) -> Any:
+        """A picture of what the refused step was given and asked for, with the cells at fault marked.
+
+        With `path`, it is saved as an SVG or a PNG.
+        """
+        if not (pictures := [picture for each in self._pictured if (picture := each())]):
+            raise ToolError(
+                "this error has no tensor or stream to draw; call .draw() on each of its mappings"
+            )
+        return sum(pictures[1:], pictures[0]).save(path)
+
+    def _render_traceback_(self) -> list[str]:
+        hint = ["`import sys; sys.last_value.draw()` shows the step's layouts."] * bool(self._pictured)
+        return [*super()._render_traceback_(), *hint]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without its pictures, which hold the trace."""
+        return type(self), self.args, vars(self) | {"_pictured": []}
 
 
 class ConstraintError(KernelError):

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from rngd_jit import files
 from rngd_jit.cli import options
-from rngd_jit.errors import ToolError, UsageError
+from rngd_jit.errors import MappingError, ToolError, UsageError
 
 _FILES = "[NAME=]FILE[:KEY]"
 Inputs = Annotated[
@@ -24,6 +26,10 @@ SavedInputs = Annotated[Path | None, typer.Option(metavar="FILE", help="Write th
 Expect = Annotated[list[str] | None, typer.Option(metavar=_FILES, help="Fail unless the outputs are these.")]
 Rtol = Annotated[float, typer.Option(min=0, help="The error that --expect allows, as a share of the value.")]
 Atol = Annotated[float, typer.Option(min=0, help="The error that --expect allows on top of that.")]
+Draw = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="If mappings are refused, draw them to an .svg or .png file."),
+]
 Strict = Annotated[bool, typer.Option("--strict", help="Refuse a kernel that is legal but doubtful.")]
 
 
@@ -46,7 +52,6 @@ def run(
 ) -> None:
     """Run a kernel on arrays from files, or on random ones, and write or compare its outputs."""
     # Imported here so that --help does not wait for them.
-    from rngd_jit import files
     from rngd_jit.tools import checking, loading, running, tensor_files
 
     if (rtol or atol) and not expect:
@@ -86,6 +91,7 @@ def check(
     scalars: options.Scalars = None,
     seed: Seed = None,
     strict: Strict = False,
+    draw: Draw = None,
     model: options.Model = options.ModelName.silicon,
     threads: options.Threads = None,
     as_json: options.Json = False,
@@ -111,14 +117,16 @@ def check(
 
     rust = crates.split(kernel)
     if not rust or rust[1] or not (names := crates.functions(rust[0], features or ())):
-        result, doubts = checking.checked(partial(launch, kernel), strict)
+        with _drawing(draw):
+            result, doubts = checking.checked(partial(launch, kernel), strict)
         show_warnings(doubts)
         typer.echo(json.dumps(result.as_json() | {"warnings": doubts}, indent=2) if as_json else str(result))
         return
 
-    if inputs or settings or scalars:
+    if inputs or settings or scalars or draw:
         raise UsageError(
-            f"--input, --scalar and --set are for one kernel: name it, as in {rust[0]}:{next(iter(names))}"
+            f"--draw, --input, --scalar and --set are for one kernel: name it, as in "
+            f"{rust[0]}:{next(iter(names))}"
         )
     if sdk is not None:  # a wrong one is no fault of each function's
         with checking.doubts():
@@ -137,6 +145,18 @@ def check(
     typer.echo(document if as_json else checking.as_text(verdicts, model.value))
     if errors := [f"{verdict.name}: {verdict.error}" for verdict in verdicts if verdict.error]:
         raise ToolError("\n".join(errors))
+
+
+@contextmanager
+def _drawing(path: Path | None) -> Iterator[None]:
+    if path:
+        files.check_target(path, (".svg", ".png"))
+    try:
+        yield
+    except MappingError as error:
+        if path and error._pictured:
+            error.draw(path)
+        raise
 
 
 def show_warnings(doubts: Iterable[str]) -> None:

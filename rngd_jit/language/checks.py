@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from math import prod
 from typing import TypeVar
 
@@ -12,6 +13,7 @@ from rngd_jit.errors import ConstraintError, MappingError
 from rngd_jit.isa.index import Int, divides
 from rngd_jit.isa.memory import View
 from rngd_jit.isa.overlap import apart
+from rngd_jit.language.drawing import pictured_difference
 from rngd_jit.language.recorder import require
 from rngd_jit.mapping import (
     Layout,
@@ -61,7 +63,9 @@ def settle(given: MappingLike | None, derived: Mapping, what: str, rule: str) ->
         return derived
     given = as_mapping(given)
     if given != derived:
-        raise MappingError(f"{what} must be {derived!r}, not {given!r}: {rule}")
+        error = MappingError(f"{what} must be {derived!r}, not {given!r}: {rule}")
+        error._pictured.append(partial(pictured_difference, what, given, derived))
+        raise error
     return given
 
 

@@ -17,11 +17,20 @@ import attrs
 
 from rngd_jit.chip import Topology
 from rngd_jit.dtypes import DType
-from rngd_jit.errors import CapacityError, ConstraintError, KernelError, Location, here, warning_once
+from rngd_jit.errors import (
+    CapacityError,
+    ConstraintError,
+    KernelError,
+    Location,
+    MappingError,
+    here,
+    warning_once,
+)
 from rngd_jit.isa.index import Counter, Int, Truth
 from rngd_jit.isa.memory import Buffer, Memory
 from rngd_jit.isa.rounds import Requirement, Scope
 from rngd_jit.isa.switch_config import SwitchConfig
+from rngd_jit.language.drawing import pictured_step
 from rngd_jit.language.namesakes import name_namesakes
 from rngd_jit.mapping import Mapping
 from rngd_jit.origin import Stack, Stacks
@@ -302,6 +311,8 @@ def step(function: Callable[P, T]) -> Callable[P, T]:
         except KernelError as error:
             recorder.doubts = doubts  # the kernel may catch this, and try another way
             name_namesakes(error, operands.values())
+            if isinstance(error, MappingError):
+                error._pictured.append(functools.partial(pictured_step, name, operands))
             raise
         finally:
             recorder._effects = None
@@ -317,6 +328,12 @@ def step(function: Callable[P, T]) -> Callable[P, T]:
 
     vars(recorded)["is_step"] = True
     return recorded
+
+
+def no_step(function: Callable[P, T]) -> Callable[P, T]:
+    """For a public method that is no part of a kernel."""
+    vars(function)["is_step"] = False
+    return function
 
 
 class Precedent(NamedTuple):

@@ -176,7 +176,7 @@ class TuTensor(Traced):
             if name.startswith("_"):
                 raise AttributeError(name)
             kind = type(self)
-            steps = [step for step in dir(kind) if not step.startswith("_") and callable(getattr(kind, step))]
+            steps = [step for step in dir(kind) if getattr(getattr(kind, step), "is_step", False)]
             raise IllegalStepError(
                 f"{name} cannot follow a {kind.__name__}; the next step is one of: {', '.join(steps)}"
             )

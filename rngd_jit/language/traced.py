@@ -9,9 +9,11 @@ from typing import Any
 
 from rngd_jit.dtypes import DType
 from rngd_jit.errors import is_ours, warn
+from rngd_jit.language.drawing import sheet_for
 from rngd_jit.language.host_code import is_comparing
-from rngd_jit.language.recorder import Level, Recorder, Result, Steps, active
-from rngd_jit.mapping import Mapping
+from rngd_jit.language.recorder import Level, Recorder, Result, Steps, active, no_step
+from rngd_jit.mapping import Mapping, m
+from rngd_jit.mapping.picture import Picture, Where, svg_if_possible
 from rngd_jit.source.program import Value
 
 UNMADE: Any = None
@@ -41,6 +43,18 @@ class Traced(Steps, Result):
         if not level.is_open and maker is recorder:  # the step itself refuses one of another kernel
             level.check_open(value.kind)
         return value
+
+    @no_step
+    def draw(self, path: Where = None) -> Picture:
+        """A picture of which cell lies in which cluster, slice, step, lane and byte, abridged.
+
+        With `path`, it is saved as an SVG or a PNG while the kernel is traced. It adds nothing to the kernel.
+        """
+        dtype, mappings = self._type()
+        return Picture([sheet_for(type(self).__name__, dtype, mappings or {"element": m[1]})]).save(path)
+
+    def _repr_svg_(self) -> str | None:
+        return svg_if_possible(self.draw)
 
     def __bool__(self) -> bool:
         if _is_authors(sys._getframe(1)):

@@ -12,6 +12,8 @@ from rngd_jit.errors import MappingError
 from rngd_jit.mapping import terms as algebra
 from rngd_jit.mapping.notation import notation
 from rngd_jit.mapping.parser import parse
+from rngd_jit.mapping.picture import Picture, Where, svg_if_possible
+from rngd_jit.mapping.sheet import Level, sheet_of
 from rngd_jit.mapping.terms import Padding, Symbol, Term, Terms
 
 MAX_POSITIONS = 1 << 62
@@ -120,6 +122,13 @@ class Mapping:
     def _split(self, size: int) -> tuple[Mapping, Mapping]:
         outer, inner = algebra.split(self._terms, size)
         return Mapping(outer), Mapping(inner)
+
+    def draw(self, path: Where = None) -> Picture:
+        """A picture of the cell at each position, abridged. With `path`, it is saved as an SVG or a PNG."""
+        return Picture([sheet_of(repr(self), [Level("", self._terms)], self._axes)]).save(path)
+
+    def _repr_svg_(self) -> str | None:
+        return svg_if_possible(self.draw)
 
     @staticmethod
     def parse(text: str, *axes: Axis) -> Mapping:

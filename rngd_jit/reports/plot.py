@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 from operator import itemgetter
 from typing import Any
 
@@ -14,6 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter, LogLocator, PercentFormatter, StrMethodFormatter
 
+from rngd_jit import figures
 from rngd_jit.analysis.profile import Analysis
 from rngd_jit.isa.memory import ON_CHIP
 from rngd_jit.reports.lines import clip
@@ -50,11 +50,7 @@ Bars = list[tuple[int, int, str]]
 
 class Picture(Figure):
     def encoded(self, file_format: str) -> bytes:
-        """As `png` or `svg`. The same profile gives the same bytes, and an SVG's text can be searched."""
-        data = io.BytesIO()
-        with rc_context({"svg.fonttype": "none", "svg.hashsalt": "rngd-jit"}):
-            self.savefig(data, format=file_format, dpi=100, metadata={"Date": None})
-        return data.getvalue()
+        return figures.encoded(self, file_format)
 
     def _repr_png_(self) -> bytes:
         """Jupyter shows a plain `Figure` only once pyplot has been imported."""

@@ -15,7 +15,7 @@ from typing import Any
 import attrs
 
 from rngd_jit.analysis.figures import Figures
-from rngd_jit.errors import ToolError
+from rngd_jit.figures import check_can_draw
 from rngd_jit.files import check_target, write_together
 from rngd_jit.reports.lines import BAND, band_cell, paragraphs
 from rngd_jit.text import printable
@@ -175,10 +175,7 @@ class Sweep:
 def check_plot(path: Path) -> None:
     """Refuses a plot that could not be made, before any work is done for it."""
     check_target(path, PICTURES)
-    try:
-        import matplotlib  # noqa: F401
-    except ImportError:
-        raise ToolError("a plot needs matplotlib: pip install 'rngd-jit[plot]'") from None
+    check_can_draw()
 
 
 def _plain(value: object) -> object:

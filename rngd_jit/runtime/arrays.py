@@ -17,7 +17,9 @@ from rngd_jit.errors import CapacityError, Location, here, warn
 from rngd_jit.forking import Lock
 from rngd_jit.isa.memory import Buffer, View
 from rngd_jit.language import views
+from rngd_jit.language.drawing import sheet_for
 from rngd_jit.mapping import Mapping, MappingLike, Padding, as_mapping
+from rngd_jit.mapping.picture import Picture, Where, svg_if_possible
 from rngd_jit.mapping.terms import has_padding
 from rngd_jit.runtime.layout import layout_of, start_of
 from rngd_jit.runtime.values import Array, Bytes
@@ -107,6 +109,15 @@ class Held:
         if undefined is not None and (cells := layout.marked(undefined, start)).any():
             warn(f"{cells.sum():,} cells of this array are undefined: {self._UNDEFINED}")
         return layout.to_host(self._storage.data, start)
+
+    def draw(self, path: Where = None) -> Picture:
+        """A picture of which cell lies at which byte, abridged. With `path`, it is saved as SVG or PNG."""
+        mappings = {level: getattr(self, level, None) for level in ("chip", "cluster", "slice", "element")}
+        held = {level: each for level, each in mappings.items() if each is not None}
+        return Picture([sheet_for(type(self).__name__, self.dtype, held)]).save(path)
+
+    def _repr_svg_(self) -> str | None:
+        return svg_if_possible(self.draw)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:

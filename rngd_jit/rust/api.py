@@ -213,7 +213,7 @@ def step(receiver: Any, node: Node, generics: Sequence[Type], values: list[Any],
         raise node.error(spellings.unreleased(f"{owner}::{name}"))
     if name != node.text:
         check_spelling(node.text, node)
-    if name.startswith("_") or name in ("probe", "span", "new") or not inspect.isfunction(function):
+    if name.startswith("_") or name in ("probe", "span", "new", "draw") or not inspect.isfunction(function):
         if isinstance(receiver, TuTensor) and (
             calls.is_listed(name) or name.startswith(("vector_", "commit"))
         ):

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, overload
 
 from rngd_jit.analysis.profile import Analysis, KernelAnalysis, Line, Roofline
 from rngd_jit.analysis.scheduled import ScheduleAnalysis
-from rngd_jit.errors import ToolError, UsageError
+from rngd_jit.errors import UsageError
+from rngd_jit.figures import check_can_draw
 from rngd_jit.reports import exports, vendor_schedule
 from rngd_jit.reports.profile import as_html, as_text
 from rngd_jit.runtime import Kernel
@@ -34,8 +34,7 @@ class _Forms(Analysis):
 
     def plot(self) -> Picture:
         """A matplotlib figure of the timeline, the memory in use and the roofline."""
-        if find_spec("matplotlib") is None:
-            raise ToolError("a plot needs matplotlib: pip install 'rngd-jit[plot]'")
+        check_can_draw()
         from rngd_jit.reports.plot import figure
 
         return figure(self)
