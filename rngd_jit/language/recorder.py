@@ -60,6 +60,8 @@ class Level:
     location: Location | None = None
     statements: list[Statement] = attrs.Factory(list)
     is_open: bool = True
+    copies: dict[object, tuple[Any, int]] = attrs.Factory(dict)
+    """Those that `reused` has made here, each with the number of statements by then."""
 
     def check_open(self, what: str) -> None:
         if self.is_open:
