@@ -10,7 +10,7 @@ from typing import NamedTuple
 from rngd_jit import Mapping, m, pad
 
 from .._common import SLICES, SLICES_PER_CLUSTER, ceil_div
-from .plan import Plan
+from .plan import Cut, Plan
 from .problem import Dim, Dims, Placement, Windows, axis_named
 
 CLUSTERS = SLICES // SLICES_PER_CLUSTER
@@ -30,8 +30,7 @@ class Digits(NamedTuple):
     local: Mapping
 
 
-def digits(plan: Plan, dim: Dim, whole: Mapping, length: int) -> Digits:
-    cut = plan.cut[dim]
+def digits(cut: Cut, whole: Mapping, length: int) -> Digits:
     outer, local = padded_to(whole, cut.clusters * cut.slots * length).split(length)
     return Digits(*outer.split(cut.slots), local)
 
@@ -103,7 +102,7 @@ class Layout:
         )
 
     def digits(self, dim: Dim) -> Digits:
-        return digits(self.plan, dim, dim.first(self.windows[dim].count), self.length(dim))
+        return digits(self.plan.cut[dim], dim.first(self.windows[dim].count), self.length(dim))
 
     def spread(
         self, own: dict[Dim, Digits], *, reduced: bool, share: Mapping | None = None
@@ -157,6 +156,12 @@ class Layout:
         own = {dim: self.digits(dim) for dim in self.roles.result}
         return Placement(*self.spread(own, reduced=True), joined(*(each.local for each in own.values())))
 
+    def gathered(self, cuts: dict[Dim, Cut]) -> tuple[Mapping, Mapping]:
+        """The Slice and Element mappings that they are gathered into first."""
+        own = [digits(cut, dim.first(self.windows[dim].count), cut.length) for dim, cut in cuts.items()]
+        slots = joined(*(each.slots for each in own))
+        return m[slots, pad(1, SLICES_PER_CLUSTER // slots.size)], joined(*(each.local for each in own))
+
     def whole_result(self) -> Placement:
         """Of a result that stays, whose tiles fill their slices and lie one after another."""
         plan, own, tiles = self.plan, {}, {}
@@ -164,7 +169,7 @@ class Layout:
             cut = plan.cut[dim]
             span = cut.clusters * cut.slots * cut.length
             tiles[dim], rest = padded_to(dim.first(dim.size), plan.tiles[dim] * span).split(span)
-            own[dim] = digits(plan, dim, rest, cut.length)
+            own[dim] = digits(cut, rest, cut.length)
         outer = (tiles[dim] for dim in self.roles.dims if dim in tiles)
         return Placement(
             *self.spread(own, reduced=True), joined(*outer, *(each.local for each in own.values()))

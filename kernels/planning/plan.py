@@ -6,14 +6,14 @@ those round. The innermost slices take parts of one summed dimension, and their 
 """
 
 from functools import cached_property
-from math import prod
+from math import gcd, prod
 from typing import NamedTuple
 
 import attrs
 
 from rngd_jit import DType, chip
 
-from .._common import DM_WORD, FLIT, LANES, SLICES_PER_CLUSTER, ceil_div, round_up
+from .._common import DM_WORD, FLIT, HBM_BLOCK, LANES, SLICES_PER_CLUSTER, ceil_div, round_up
 from .problem import Dim, Dims, Operand, Problem
 
 PACKET = 2 * FLIT
@@ -158,10 +158,39 @@ class Plan:
     ring: int
     shared: Dim | None
     """The streamed dimension of which each slice of a ring loads a share."""
+    gathers: bool = False
+    """Whether DMA first brings the results together in runs that are whole blocks of HBM."""
 
     @cached_property
     def cut(self) -> dict[Dim, Cut]:
         return dict(zip(self.roles.dims, self.cuts, strict=True))
+
+    @cached_property
+    def gathered(self) -> dict[Dim, Cut] | None:
+        """How the result is cut once it is gathered, if it is and can be. No cell changes its cluster."""
+        result, out = self.roles.problem.result, self.roles.problem.out
+        if not (self.gathers and result):
+            return None
+        cuts = {dim: self.cut[dim] for dim in result}
+        last, row = cuts[result[-1]], out.nbytes(result[-1].size)
+        if row % HBM_BLOCK == 0 or len(result) == 1:
+            together = min(last.slots, HBM_BLOCK // gcd(HBM_BLOCK, out.nbytes(last.length)))
+            cuts[result[-1]], rows = last._replace(slots=last.slots // together, length=last.length * together), 1
+        elif last.clusters == 1 and last.step == result[-1].size:
+            cuts[result[-1]], rows = last._replace(slots=1, length=last.step), HBM_BLOCK // gcd(HBM_BLOCK, row)
+        else:
+            return None
+        if last.step % word(out):
+            return None
+        for dim in result[-2:-1]:
+            step, clusters, slots, length = cuts.pop(dim)
+            room = SLICES_PER_CLUSTER // prod([cut.slots for cut in cuts.values()])
+            while length % rows and slots > 1:
+                slots, length = slots // 2, length * 2
+            while length % (2 * rows) == 0 and slots < room:
+                slots, length = slots * 2, length // 2
+            cuts[dim] = Cut(step, clusters, slots, length)
+        return {dim: cuts[dim] for dim in result}
 
     def slots(self, dims: Dims) -> int:
         return prod([self.cut[dim].slots for dim in dims])
@@ -224,7 +253,8 @@ class Plan:
                 parts.append(f"{dim.name} = {' x '.join(factors)}")
         packets = f", packets of {roles.packet.name}" if roles.packet.size > 1 else ""
         ring = f", ring of {self.ring}" if self.ring > 1 else ""
-        return f"{'ba'[roles.streams]} in the TRF{packets}{ring}; {', '.join(parts)}".removesuffix("; ")
+        gathered = ", gathered" if self.gathers else ""
+        return f"{'ba'[roles.streams]} in the TRF{packets}{ring}{gathered}; {', '.join(parts)}".removesuffix("; ")
 
 
 def packet_width(roles: Roles, length: int) -> int:

@@ -71,6 +71,8 @@ class _Program:
             layout, stream = Layout(self.plan, windows), self._results(windows, ready)
             if isinstance(result, HbmTensor):
                 tile = stream.commit(layout.locals(self.roles.result)).reshape(*layout.result())
+                if cuts := self.plan.gathered:
+                    tile = tile.to_dm(self.ctx.tdma, *layout.gathered(cuts))
                 tile.to_hbm_view(self.ctx.tdma, tile_of(result, self.problem.result, windows))
                 continue
             target = result

@@ -1,31 +1,41 @@
 """Finds the best plans: thousands are sized, the best of those refined, and only the best few traced."""
 
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import lru_cache, partial
-from math import ceil, inf, prod
+from math import ceil, inf, prod, sqrt
+from operator import itemgetter
 from typing import NamedTuple
+
+import attrs
 
 from rngd_jit import CapacityError, ConstraintError
 from rngd_jit.compiler import sketch
 from rngd_jit.timing import rooflines
 from rngd_jit.timing.models import COMPILER
 
-from .._common import FLIT, HBM_BLOCK, LANES, SLICES, SLICES_PER_PE
+from .._common import DM_WORD, FLIT, HBM_BLOCK, LANES
 from . import program
 from .plan import PACKET, Plan, Roles
 from .problem import Problem
-from .sizing import Sizes
+from .sizing import Room, Sizes
+from .transfers import writes_whole_blocks
 from .space import BATCH, COLUMNS, ROWS, SUMMED, Choice, all_roles, neighbours, planned, spreads
 
 MODEL = COMPILER
 """The vendor's scheduler orders the kernel by these costs, and they rest on far more figures than a card's."""
-SIZED = 700
+SIZED = 500
 """The spreads that are looked at, at most."""
-REFINED = 24
-"""Those of them whose tiles and rings are varied."""
-TRACED = 14
-NEAR = 1.25
-"""A plan whose rough cycles are this many times the best traced ones cannot win."""
+NEAR = 1.05
+"""A spread whose floor is this many times the best rough cycles is not looked at."""
+REFINED = 16
+"""The spreads whose tiles and rings are varied."""
+TRACED = 10
+ATTEMPTS = 4
+"""For each plan that is wanted, since some are refused."""
+HOPE = 1.01
+"""A plan whose rough cycles are this many times the best traced ones is not traced."""
 TIE = 1.002
 UNEVEN = 1.25
 """What a plan with a short last tile must gain, since releases before 0.10 may refuse it."""
@@ -40,35 +50,49 @@ def _handicap(plan: Plan) -> float:
     return 1 if plan.is_even else UNEVEN
 
 
+def _score(found: Found) -> float:
+    return found.cycles * _handicap(found.plan)
+
+
 class _Sizer:
     """Remembers the rough cycles of every plan that fits."""
 
     def __init__(self) -> None:
         self.rough: dict[Plan, float] = {}
+        self._known: dict[Plan, float | Room] = {}
 
     def __call__(self, roles: Roles, choice: Choice) -> tuple[float, Choice]:
         """Of the nearest choice that fits, with more tiles if need be."""
         while True:
             plan = planned(roles, choice)
-            if plan in self.rough:
-                return self.rough[plan], choice
-            sizes = Sizes(plan)
-            room = sizes.room()
-            if room.staying > 1 or (roles.problem.stays and not _fills_its_slices(plan)):
-                return inf, choice
-            if max(room) <= 1:
-                self.rough[plan] = sizes.cycles(MODEL) * _handicap(plan)
-                return self.rough[plan], choice
-            if not (smaller := _smaller(plan, choice, max(room.trf, room.vrf), room.dm)):
+            if (found := self._known.get(plan)) is None:
+                found = self._known[plan] = self._sized(plan)
+            if not isinstance(found, Room):
+                return found, choice
+            if not (smaller := _smaller(plan, choice, max(found.trf, found.vrf), found.dm)):
                 return inf, choice
             choice = smaller
 
+    def _sized(self, plan: Plan) -> float | Room:
+        """Its cycles, with its results gathered if that is sooner; or else the room that it lacks."""
+        room = (sizes := Sizes(plan)).room()
+        if room.staying > 1 or (plan.roles.problem.stays and not _fills_its_slices(plan)):
+            return inf
+        if max(room) > 1:
+            return room
+        cycles = self.rough[plan] = sizes.cycles(MODEL) * _handicap(plan)
+        if not (plan.gathers or writes_whole_blocks(plan)) and (other := attrs.evolve(plan, gathers=True)).gathered:
+            gathered = self._sized(other)
+            return cycles if isinstance(gathered, Room) else min(cycles, gathered)
+        return cycles
+
+    def best(self, roles: Roles, choices: Iterable[Choice]) -> tuple[float, Choice]:
+        return min((self(roles, each) for each in choices), key=itemgetter(0))
+
     def refine(self, roles: Roles, cycles: float, choice: Choice) -> None:
         """Goes downhill."""
-        while (best := min((self(roles, each) for each in neighbours(choice)), key=lambda found: found[0]))[
-            0
-        ] < cycles:
-            cycles, choice = best
+        while (better := self.best(roles, neighbours(choice)))[0] < cycles:
+            cycles, choice = better
 
 
 def _fills_its_slices(plan: Plan) -> bool:
@@ -95,65 +119,69 @@ def _smaller(plan: Plan, choice: Choice, registers: float, dm: float) -> Choice 
     return choice._replace(ring=choice.ring // 2) if choice.ring > 1 else None
 
 
-def _floor(roles: Roles, choice: Choice) -> float:
-    """Quick to count, and rules out most spreads: the longer of its passes and of its transfers, and a little
+def _floors(roles: Roles) -> Iterator[tuple[float, Roles, Choice]]:
+    """Quick to count, and they rule out most spreads: the longer of its passes and of its loads, and a little
     of the shorter."""
-    problem, slots = (
-        roles.problem,
-        [count << (role == choice.halved) for role, count in enumerate(choice.slots)],
+    by_role, item = (roles.batch, roles.columns, roles.rows, roles.summed), roles.problem.dtype.nbytes(1)
+    sizes = [(prod(dim.size for dim in dims), prod(roles.units[dim] for dim in dims[-1:])) for dims in by_role]
+    turning = [FLIT // DM_WORD * (order[-1] != needed) for order, needed in roles.held]
+    stationary, streamed = (each.dtype.bits / 8 for each in (roles.stationary, roles.streamed))
+    start = rooflines.pipeline(
+        [(rooflines.transfer(kind, 1, HBM_BLOCK, 1, MODEL), 1) for kind in ("load", "load", "store")], model=MODEL
     )
-    batch, columns, rows, summed = (
-        max(prod(dim.size for dim in dims) / count, prod(roles.units[dim] for dim in dims[-1:]))
-        for dims, count in zip((roles.batch, roles.columns, roles.rows, roles.summed), slots, strict=True)
-    )
-    item, slices = problem.dtype.nbytes(1), prod(slots)
-    waiting, streamed = batch * columns * summed * item, batch * rows * summed * item
-    flits = waiting / FLIT + max(
-        streamed * max(1, columns / LANES) / PACKET, streamed / FLIT, batch * rows * columns / LANES
-    )
-    nbytes = slices * (waiting + streamed / choice.ring)
-    load = rooflines.transfer("load", ceil(nbytes / HBM_BLOCK), HBM_BLOCK, SLICES / SLICES_PER_PE, MODEL)
-    both = rooflines.stream(ceil(flits), MODEL).cycles, load.cycles
-    return max(both) + min(both) / 4
+    for choice in spreads(roles):
+        slots = [count << (role == choice.halved) for role, count in enumerate(choice.slots)]
+        batch, columns, rows, summed = (
+            max(size / count, least) for (size, least), count in zip(sizes, slots, strict=True)
+        )
+        held, passing = batch * columns * summed, batch * rows * summed
+        flits = (held * (1 + turning[1 - roles.streams]) + passing * turning[roles.streams] / choice.ring) * item / FLIT
+        flits += max(passing * item * max(columns / LANES / PACKET, 1 / FLIT), batch * rows * columns / LANES)
+        nbytes = prod(slots) * (held * stationary + passing * streamed / choice.ring)
+        both = flits, nbytes / MODEL.hbm_bytes_per_cycle
+        yield start + max(both) + min(both) / 4, roles, choice
 
 
 def _candidates(problem: Problem) -> list[tuple[float, Plan]]:
     """By their rough cycles."""
-    size, families = _Sizer(), []
-    ways = [
-        (_floor(roles, choice), roles, choice) for roles in all_roles(problem) for choice in spreads(roles)
-    ]
-    ways.sort(key=lambda way: way[0])
-    for at, (_, roles, choice) in enumerate(ways):
-        if at >= SIZED and size.rough:
+    size, families, best = _Sizer(), [], inf
+    ways = sorted((way for roles in all_roles(problem) for way in _floors(roles)), key=itemgetter(0))
+    for at, (floor, roles, choice) in enumerate(ways):
+        if floor > NEAR * best or (at >= SIZED and best < inf):
             break
-        starts = [choice, choice._replace(in_blocks=True), choice._replace(ring=1)]
-        families.append(
-            (*min((size(roles, each) for each in dict.fromkeys(starts)), key=lambda found: found[0]), roles)
-        )
-    families.sort(key=lambda family: family[0])
-    for cycles, choice, roles in families[:REFINED]:
+        _, choice = size(roles, choice)
+        cycles, choice = size.best(roles, (choice, choice._replace(in_blocks=True), choice._replace(ring=1)))
+        families.append((cycles, roles, choice))
+        best = min(best, cycles)
+    for cycles, roles, choice in sorted(families, key=itemgetter(0))[:REFINED]:
         if cycles < inf:
             size.refine(roles, cycles, choice)
-    return sorted(((cycles, plan) for plan, cycles in size.rough.items()), key=lambda found: found[0])
+    return sorted(((cycles, plan) for plan, cycles in size.rough.items()), key=itemgetter(0))
 
 
-def _traced(candidates: Iterable[tuple[float, Plan]], count: int, near: float) -> list[Found]:
-    found: list[Found] = []
-    best, seen, refused = inf, set(), 0
+def _traced(candidates: Iterable[tuple[float, Plan]], count: int, *, thorough: bool = False) -> list[Found]:
+    """Up to `count`, while any may still win. Plans with the same roles are likely to be misjudged alike, so
+    those that proved slower than they looked give the others a turn."""
+    queues: dict[Roles, deque[tuple[float, Plan]]] = {}
     for rough, plan in candidates:
-        if len(found) == count or rough > near * best or refused > 2 * count:
+        queue = queues.setdefault(plan.roles, deque())
+        if not queue or queue[-1][0] != rough:  # else most likely the same but for which role has the clusters
+            queue.append((rough, plan))
+    found: list[Found] = []
+    best, errors = inf, dict[Roles, float]()
+
+    def hope(roles: Roles) -> float:
+        return queues[roles][0][0] * sqrt(errors.get(roles, 1)) if queues[roles] else inf
+
+    for _ in range(ATTEMPTS * count if queues else 0):
+        roles = min(queues, key=hope)
+        if len(found) == count or hope(roles) >= (inf if thorough else HOPE * best):
             break
-        if rough in seen:  # most likely the same plan but for which role has the clusters
-            continue
-        try:
+        rough, plan = queues[roles].popleft()
+        with suppress(CapacityError, ConstraintError):  # it outgrows a memory, or a sequencer's loops
             found.append(Found(plan, sketch.predict(partial(program.sketch, plan), MODEL)))
-        except (CapacityError, ConstraintError):  # it outgrows a memory, or a sequencer's loops
-            refused += 1
-            continue
-        seen.add(rough)
-        best = min(best, found[-1].cycles * _handicap(plan))
-    return sorted(found, key=lambda each: each.cycles * _handicap(each.plan))
+            best, errors[roles] = min(best, _score(found[-1])), min(errors.get(roles, inf), _score(found[-1]) / rough)
+    return sorted(found, key=_score)
 
 
 def _tie_broken(found: list[Found]) -> list[Found]:
@@ -176,9 +204,9 @@ def _tie_broken(found: list[Found]) -> list[Found]:
 def best_plans(problem: Problem, count: int = 1) -> list[Found]:
     """The best first, which is the same for any `count`. There are none if no plan fits the chip."""
     candidates = _candidates(problem)
-    found = _tie_broken(_traced(candidates, TRACED, NEAR))
+    found = _tie_broken(_traced(candidates, TRACED))
     if len(found) < count:
         known = {each.plan for each in found}
-        others = _traced((each for each in candidates if each[1] not in known), count - len(found), inf)
-        found[1:] = sorted(found[1:] + others, key=lambda each: each.cycles * _handicap(each.plan))
+        others = _traced((each for each in candidates if each[1] not in known), count - len(found), thorough=True)
+        found[1:] = sorted(found[1:] + others, key=_score)
     return found[:count]

@@ -19,7 +19,7 @@ from .._common import (
     round_up,
 )
 from .plan import Plan
-from .problem import Dim, Dims
+from .transfers import Transfers
 
 OWN_DM = DM_BYTES * 7 // 8
 """The rest is for the gaps that the allocator leaves."""
@@ -56,8 +56,9 @@ class Sizes:
         self.sums = prod([length[dim] for dim in self.roles.result])
         self.rounds = prod(plan.tiles.values())
         self.results = prod([plan.tiles[dim] for dim in self.roles.result])
+        self.times = [self._times(at) for at in range(len(self.cells))]
 
-    def times(self, operand: int) -> int:
+    def _times(self, operand: int) -> int:
         """How often it is loaded: once for each round of the loops down to the innermost that moves it."""
         own, times, rounds = self.roles.held[operand][0], 1, 1
         for dim, tiles in self.plan.tiles.items():
@@ -71,11 +72,13 @@ class Sizes:
         for at, operand in enumerate(problem.operands):
             order, needed = roles.held[at]
             # The next tile loads while this one is in use.
-            dm += operand.dtype.nbytes(self.cells[at]) * min(2, self.times(at))
+            dm += operand.dtype.nbytes(self.cells[at]) * min(2, self.times[at])
             passes = (order[-1] != needed) + (operand.dtype != problem.dtype) if at < 2 else 0
             dm += passes * problem.dtype.nbytes(self.cells[at])
         result = problem.out.nbytes(self.sums)
         dm += result * (min(2, self.results) + roles.turns_result)
+        if gathered := self.plan.gathered:
+            dm += problem.out.nbytes(prod([cut.length for cut in gathered.values()]))
         if self.rounds > self.results:
             dm += 3 * problem.sum_type.nbytes(self.sums)
         staying = result * self.results if problem.stays else 0
@@ -87,21 +90,20 @@ class Sizes:
 
     def cycles(self, model: Model) -> float:
         """Roughly, for the whole kernel."""
-        roles, problem = self.roles, self.problem
-        steps: list[tuple[rooflines.Floor, int]] = []
-        for at in (1 - roles.streams, roles.streams, *range(2, len(problem.operands))):
-            operand, times = problem.operands[at], self.times(at)
-            stack = prod([self.length[dim] for dim in operand.stacked])
-            load = self._transfer("load", at, model)
-            steps.append((load._replace(cycles=stack * load.cycles), times))
-            steps += [(rooflines.stream(flits, model), times) for flits in self._preparing(at)]
+        roles, problem, transfers = self.roles, self.problem, Transfers(self.plan, model)
+        chains = [
+            (self.times[at], [transfers.load(at), *[rooflines.stream(flits, model) for flits in self._preparing(at)]])
+            for at in range(len(problem.operands))
+        ]
+        # As the scheduler has them: what is loaded once, and then what has the most work behind it.
+        chains.sort(key=lambda chain: (chain[0], -sum([step.cycles for step in chain[1][1:]])))
+        steps = [(step, times) for times, chain in chains for step in chain]
         steps.append((self._contraction(model), self.rounds))
-        flits = self.sums // LANES
         if self.rounds > self.results:
-            steps.append((rooflines.stream(2 * flits, model), self.rounds - self.results))
+            steps.append((rooflines.stream(2 * self.sums // LANES, model), self.rounds - self.results))
         if roles.turns_result:
             steps.append((rooflines.stream(problem.out.nbytes(self.sums) // DM_WORD, model), self.results))
-        steps.append((self._transfer("store", None, model), self.results))
+        steps += [(step, self.results) for step in transfers.stores()]
         return rooflines.pipeline(steps, model=model)
 
     def _preparing(self, at: int) -> list[int]:
@@ -124,57 +126,3 @@ class Sizes:
         packets = products // plan.width(length[roles.packet])
         return rooflines.contraction(flits, packets, results, parts, model, ring=plan.ring)
 
-    def _transfer(self, kind: rooflines.Direction, at: int | None, model: Model) -> rooflines.Floor:
-        """One tile of an operand, or of the result."""
-        plan, roles, problem = self.plan, self.roles, self.problem
-        if at is None:
-            dims, dtype, pitch, lengths = problem.result, problem.out, 0, self.length
-        else:
-            operand, lengths = problem.operands[at], self.loaded[at]
-            dims, dtype, pitch = operand.dims, operand.dtype, operand.pitch
-            dims = tuple(dim for dim in dims if dim not in operand.stacked)
-        has_parts = at is not None and (at < 2 or problem.scaled in dims)
-        slices = copies = 1
-        for dim, cut in plan.cut.items():
-            if has_parts or dim not in roles.summed:
-                live = ceil_div(cut.step, cut.length) if dim in dims else cut.clusters * cut.live(cut.step)
-                slices, copies = slices * live, copies * (1 if dim in dims else live)
-        cells = prod([plan.cut[dim].step for dim in dims])
-        if at == roles.streams:
-            copies = ceil_div(copies, plan.ring)
-        run, spacing = _run(dims, lengths, plan, pitch, dtype)
-        nbytes = dtype.nbytes(cells)
-        runs = copies * ceil_div(nbytes, run)
-        engines = min(self._engines(at == roles.streams), runs)
-        return rooflines.transfer(
-            kind, runs, run, engines, model, spacing=spacing, copies=copies, span=nbytes
-        )
-
-    def _engines(self, rings_are_full: bool) -> float:
-        """How many DMA engines are at work: the live slices, over those of the busiest engine."""
-        plan, roles, engines, stride = self.plan, self.roles, 1.0, SLICES_PER_CLUSTER
-        levels = []
-        for dim in roles.batch + roles.rows + roles.columns:
-            cut = plan.cut[dim]
-            levels.append((cut.slots, cut.live(cut.step)))
-            engines *= (
-                min(cut.clusters, cut.step / (cut.slots * cut.length))
-                if cut.step > cut.slots * cut.length
-                else 1
-            )
-        for slots, live in levels:
-            stride //= slots
-            engines *= live / max(1, min(live, SLICES_PER_PE // stride))
-        return engines * max(1, plan.slots(roles.summed) // SLICES_PER_PE)
-
-
-def _run(dims: Dims, lengths: dict[Dim, int], plan: Plan, pitch: int, dtype: DType) -> tuple[int, int]:
-    """The bytes that lie together in both HBM and a slice, and what every such run starts on a multiple of."""
-    run, stride = 1, 1
-    for at, dim in enumerate(reversed(dims)):
-        step = plan.cut[dim].step
-        run, stride = stride * min(lengths[dim], step), stride * max(dim.size, 0 if at else pitch)
-        if lengths[dim] != dim.size or run != stride:
-            starts = [stride] * (at + 1 < len(dims)) + [run] * (min(lengths[dim], step) < dim.size)
-            return dtype.nbytes(run), gcd(HBM_BLOCK, *map(dtype.nbytes, starts))
-    return dtype.nbytes(run), HBM_BLOCK

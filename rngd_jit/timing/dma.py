@@ -32,6 +32,12 @@ def bank_wait(fixed_groups: int, fixed_banks: int, model: Model) -> float:
     return fixed_groups * model.bank_group_cycles + fixed_banks * model.open_row_cycles
 
 
+def shared_wait(per_block: float, repeated: float, model: Model) -> float:
+    """For each access, by the places in flight in each block, and the share that follow one another."""
+    wait = log2(max(1, per_block / 2)) * model.shared_block_cycles
+    return wait + log2(per_block) * repeated**2 * model.same_block_cycles
+
+
 def replica_wait(copies: int, model: Model) -> float:
     """For each access of a load that gives so many slices the same bytes."""
     return log2(min(max(copies, _FREE_COPIES), _MOST_COPIES) / _FREE_COPIES) * model.replica_cycles
@@ -100,8 +106,7 @@ class _Turn(NamedTuple):
         """For each access: for a bank that has no others to take turns with, and for a block that is busy."""
         model = self.model
         banks = bank_wait(port.fixed_groups, port.fixed_banks, model)
-        shared = log2(max(1, port.per_block / 2)) * model.shared_block_cycles
-        shared += log2(port.per_block) * port.repeated**2 * model.same_block_cycles
+        shared = shared_wait(port.per_block, port.repeated, model)
         return banks + shared + replica_wait(port.chip_copies, model)
 
     def _modifying(self, port: Port) -> float:

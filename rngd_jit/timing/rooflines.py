@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 from rngd_jit import chip
 from rngd_jit.timing.commands import packet_bytes
-from rngd_jit.timing.dma import bank_wait, replica_wait
+from rngd_jit.timing.dma import bank_wait, replica_wait, shared_wait
 from rngd_jit.timing.models import SILICON, Model
 from rngd_jit.timing.tensor_unit import ring_latency
 from rngd_jit.timing.traffic import unused_bits
@@ -21,6 +21,8 @@ Direction = Literal["load", "store"]
 
 _TRANSFERS = ("load", "store")
 _BLOCK = chip.HBM_BLOCK_BYTES
+_REPEATED = 0.5
+"""Requests for one block follow one another if an engine uses one of its networks, and not if it uses both."""
 
 
 class Floor(NamedTuple):
@@ -40,6 +42,7 @@ def transfer(
     spacing: int = _BLOCK,
     copies: int = 1,
     span: int | None = None,
+    sharing: int = 1,
 ) -> Floor:
     """To move `runs` runs of `run` bytes between HBM and DM, shared equally by so many DMA `engines`.
 
@@ -47,11 +50,13 @@ def transfer(
         spacing: Every run starts on a multiple of this.
         copies: How many slices get the same bytes.
         span: The bytes from the first to the last, if few enough to leave banks unused.
+        sharing: How many of the requests that are in flight together lie in one block.
     """
     packet = packet_bytes(run, into_dm=kind == "load")
     packets, spacing = runs * (run // packet), gcd(spacing, packet if packet < run else 0, _BLOCK)
     accesses = packets * (1 + (packet - 1) // spacing * spacing / _BLOCK)
     wait = replica_wait(copies, model) + (0 if span is None else bank_wait(*unused_bits(span), model))
+    wait += shared_wait(max(1, sharing), _REPEATED, model)
     rate = model.hbm_bytes_per_cycle if kind == "load" else model.hbm_write_bytes_per_cycle
     cycles = accesses * (_BLOCK / min(rate, engines * model.engine_bytes_per_cycle) + wait / engines)
     if kind == "store" and gcd(spacing, packet) < _BLOCK:
@@ -61,6 +66,20 @@ def transfer(
     start = model.load_cycles if kind == "load" else model.store_cycles
     start += model.fan_out_cycles if engines > 2 else 0
     return Floor(kind, start + cycles)
+
+
+def engines_at_work(engines: float, networks: float, model: Model = SILICON) -> float:
+    """An engine falls short of its rate if all its slices are on one network."""
+    return min(engines, networks * chip.NETWORK_BYTES_PER_CYCLE / model.engine_bytes_per_cycle)
+
+
+def copy(runs: int, run: int, engines: float, sources: int, model: Model = SILICON) -> Floor:
+    """To move `runs` runs of `run` bytes between the slices of each cluster, from so many `sources`."""
+    packet = packet_bytes(run, into_dm=True)
+    requests, nbytes = runs * (run // packet) * -(-packet // _BLOCK), runs * run
+    engine = max(requests * model.copy_request_cycles, nbytes / chip.NETWORK_BYTES_PER_CYCLE) / engines
+    start = model.copy_cycles + (model.fan_out_cycles if engines > 2 else 0)
+    return Floor("store", start + max(engine, nbytes / sources / model.slice_bytes_per_cycle))
 
 
 def stream(flits: int, model: Model = SILICON) -> Floor:
