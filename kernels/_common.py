@@ -30,15 +30,15 @@ HBM_BLOCK = chip.HBM_BLOCK_BYTES
 
 
 def factory(function: Callable[P, T]) -> Callable[P, T]:
-    """Blames a bad argument on the caller's line, and takes a `dtype` as NumPy or torch spells it too."""
+    """Blames a bad argument on the caller's line, and takes a type as NumPy or torch spells it too."""
     signature = inspect.signature(function)
 
     @functools.wraps(function)
     def make(*args: P.args, **kwargs: P.kwargs) -> T:
         with suppress(TypeError):  # the call itself says best what is missing
             bound = signature.bind(*args, **kwargs)
-            if "dtype" in bound.arguments:
-                bound.arguments["dtype"] = as_dtype(bound.arguments["dtype"])
+            for name in bound.arguments.keys() & {"dtype", "out", "weights"}:
+                bound.arguments[name] = _as_dtype(bound.arguments[name])
             args, kwargs = bound.args, bound.kwargs  # type: ignore[assignment]
         try:
             return function(*args, **kwargs)
@@ -49,7 +49,7 @@ def factory(function: Callable[P, T]) -> Callable[P, T]:
     return make
 
 
-def as_dtype(given: Any) -> object:
+def _as_dtype(given: Any) -> object:
     """Our type of that name, or else what was given."""
     if isinstance(given, DType | str):
         return given

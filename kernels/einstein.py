@@ -6,7 +6,7 @@ from typing import Annotated
 
 from rngd_jit import ArgumentError, Context, DType, HbmTensor, Kernel, bf16, device
 
-from ._common import as_dtype, check_sizes, factory
+from ._common import check_sizes, factory
 from .planning.dense import dense_problem, multiply, plans
 from .planning.plan import Plan
 from .planning.problem import Dim, Dims, row_major
@@ -71,7 +71,7 @@ def alternatives(
 ) -> list[tuple[Plan, Kernel]]:
     """The best plans for `einsum`, each with its kernel. The first is the one that it takes."""
     a, b, result = _dims(spec, sizes)
-    problem = dense_problem(a, b, result, dtype, out and as_dtype(out))
+    problem = dense_problem(a, b, result, dtype, out)
     return [(plan, _kernel(plan, a, b, result)) for plan in plans(problem, count)]
 
 

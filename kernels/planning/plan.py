@@ -158,6 +158,8 @@ class Plan:
     ring: int
     shared: Dim | None
     """The streamed dimension of which each slice of a ring loads a share."""
+    buffers: int = 2
+    """The tiles of each operand that DM has room for. With two, the next loads while one is in use."""
     gathers: bool = False
     """Whether DMA first brings the results together in runs that are whole blocks of HBM."""
 
@@ -203,13 +205,14 @@ class Plan:
     @property
     def lanes(self) -> int:
         length = self.cut[self.roles.columns[-1]].length
-        return min(LANES, length & -length)
+        # The reducer that adds up scaled sums has room for one lane's packet of rows, and no more.
+        return 1 if self.roles.problem.scaling and not self.roles.sums_packets else min(LANES, length & -length)
 
     @property
     def reuse(self) -> int:
         """How many rows of the TRF each packet meets. They all need room to be summed in."""
         if self.roles.problem.scaling:
-            most = chip.REDUCE_SLOTS * chip.NARROW_WIDTH // chip.VECTOR_WIDTH
+            most = chip.REDUCE_SLOTS * chip.NARROW_WIDTH // chip.VECTOR_WIDTH if self.roles.sums_packets else 1
         else:
             each = LANES if self.roles.sums_packets else self.lanes * chip.ACCUMULATOR_COLUMNS
             most = chip.ACCUMULATORS // each
@@ -253,8 +256,9 @@ class Plan:
                 parts.append(f"{dim.name} = {' x '.join(factors)}")
         packets = f", packets of {roles.packet.name}" if roles.packet.size > 1 else ""
         ring = f", ring of {self.ring}" if self.ring > 1 else ""
+        single = ", one buffer" if self.buffers == 1 else ""
         gathered = ", gathered" if self.gathers else ""
-        return f"{'ba'[roles.streams]} in the TRF{packets}{ring}{gathered}; {', '.join(parts)}".removesuffix("; ")
+        return f"{'ba'[roles.streams]} in the TRF{packets}{ring}{gathered}{single}; {', '.join(parts)}".removesuffix("; ")
 
 
 def packet_width(roles: Roles, length: int) -> int:

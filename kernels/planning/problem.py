@@ -90,6 +90,11 @@ class Operand:
         return ()
 
     @property
+    def unrolled(self) -> Dims:
+        """Those whose tiles must start at numbers that are known while tracing."""
+        return ()
+
+    @property
     def stacked(self) -> Dims:
         """Those of which each position takes a load of its own."""
         return ()

@@ -61,7 +61,9 @@ class _Program:
         self.loops = dict.fromkeys(tiled, sampled or range)
         if not sampled:
             # Sums are carried from one tile to the next in new tensors, which a rolled loop cannot do.
-            self.loops.update(zip(self.kept, nest(ctx, *(plan.tiles[dim] for dim in tiled)), strict=False))
+            plain = {*self.summed, *(dim for operand in problem.operands for dim in operand.unrolled)}
+            loops = zip(tiled, nest(ctx, *(plan.tiles[dim] for dim in tiled)), strict=True)
+            self.loops.update({dim: loop for dim, loop in loops if dim not in plain})
         scales = 2 + len(problem.scaling.operands if problem.scaling else ())
         self.scales, self.finishing = range(2, scales), range(scales, len(problem.operands))
         self.untiled = {dim: Window(0, dim.size) for dim in roles.dims if dim not in tiled}

@@ -116,7 +116,9 @@ def _smaller(plan: Plan, choice: Choice, registers: float, dm: float) -> Choice 
         if left >= 2 * least and choice.tiles[role] < prod(dim.size for dim in by_role[role]):
             wanted = 1 << (ceil(registers if registers > 1 else dm) - 1).bit_length()
             return choice.with_tiles(role, choice.tiles[role] * min(wanted, left // least))
-    return choice._replace(ring=choice.ring // 2) if choice.ring > 1 else None
+    if choice.ring > 1:
+        return choice._replace(ring=choice.ring // 2)
+    return choice._replace(buffers=1) if choice.buffers > 1 else None
 
 
 def _floors(roles: Roles) -> Iterator[tuple[float, Roles, Choice]]:

@@ -71,12 +71,11 @@ class Sizes:
         problem, roles, dm = self.problem, self.roles, 0
         for at, operand in enumerate(problem.operands):
             order, needed = roles.held[at]
-            # The next tile loads while this one is in use.
-            dm += operand.dtype.nbytes(self.cells[at]) * min(2, self.times[at])
+            dm += operand.dtype.nbytes(self.cells[at]) * min(self.plan.buffers, self.times[at])
             passes = (order[-1] != needed) + (operand.dtype != problem.dtype) if at < 2 else 0
             dm += passes * problem.dtype.nbytes(self.cells[at])
         result = problem.out.nbytes(self.sums)
-        dm += result * (min(2, self.results) + roles.turns_result)
+        dm += result * (min(self.plan.buffers, self.results) + roles.turns_result)
         if gathered := self.plan.gathered:
             dm += problem.out.nbytes(prod([cut.length for cut in gathered.values()]))
         if self.rounds > self.results:
@@ -104,6 +103,8 @@ class Sizes:
         if roles.turns_result:
             steps.append((rooflines.stream(problem.out.nbytes(self.sums) // DM_WORD, model), self.results))
         steps += [(step, self.results) for step in transfers.stores()]
+        if self.plan.buffers == 1:
+            steps = [(step._replace(cycles=step.cycles * times), 1) for step, times in steps]
         return rooflines.pipeline(steps, model=model)
 
     def _preparing(self, at: int) -> list[int]:

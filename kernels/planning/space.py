@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import product
-from math import isqrt, lcm
+from math import gcd, isqrt, lcm
 from typing import NamedTuple
 
 from .._common import FLIT, HBM_BLOCK, LANES, SLICES_PER_CLUSTER, ceil_div, round_up
@@ -25,6 +25,7 @@ class Choice(NamedTuple):
     """The longest that is wanted."""
     in_blocks: bool
     """Whether a slice's rows are lengthened to whole blocks of HBM."""
+    buffers: int = 2
 
     def with_tiles(self, role: int, count: int) -> "Choice":
         return self._replace(tiles=(*self.tiles[:role], count, *self.tiles[role + 1 :]))
@@ -47,8 +48,6 @@ def all_roles(problem: Problem) -> Iterator[Roles]:
             if not filling:
                 continue
             wanted = (*(dim for dim in wanted if dim in filling), max(filling, key=lambda dim: dim.size))
-        elif problem.scaling:
-            continue
         yield Roles(
             problem,
             streams,
@@ -77,13 +76,15 @@ def _powers(most: int) -> list[int]:
 
 def spreads(roles: Roles) -> Iterator[Choice]:
     """The ways to share the work among clusters and slices, with no tiles yet."""
-    most = []
+    problem, most = roles.problem, []
     for role, dims in enumerate(_by_role(roles)):
         parts = [ceil_div(dim.size, roles.units[dim]) for dim in dims if dim not in roles.unspread]
         bits = [(count - 1).bit_length() for count in parts]
         most.append(1 << (max(bits, default=0) if role == SUMMED else sum(bits)))
     halvings: list[int | None] = [role for role in (BATCH, COLUMNS, ROWS) if most[role] > 1]
-    for halved in halvings or [None]:
+    # A ragged edge that parts the clusters may break the store's blocks.
+    is_ragged = any(problem.out.nbytes(dim.size) % HBM_BLOCK for dim in problem.result[-1:])
+    for halved in halvings + [None] * (is_ragged or not halvings):
         limits = [min(count >> (role == halved), SLICES_PER_CLUSTER) for role, count in enumerate(most)]
         for slots in product(*map(_powers, limits)):
             if slots[BATCH] * slots[COLUMNS] * slots[ROWS] * slots[SUMMED] <= SLICES_PER_CLUSTER:
@@ -91,13 +92,15 @@ def spreads(roles: Roles) -> Iterator[Choice]:
 
 
 def neighbours(choice: Choice) -> Iterator[Choice]:
-    """Those that differ a little in their tiles, their ring or their rounding."""
+    """Those that differ a little in their tiles, their buffers, their ring or their rounding."""
     for role, count in enumerate(choice.tiles):
         for other in sorted({count // 2, count - 1, count + 1, 2 * count} - {0}):
             yield choice.with_tiles(role, other)
     for more, fewer in ((SUMMED, COLUMNS), (COLUMNS, SUMMED), (ROWS, COLUMNS), (COLUMNS, ROWS)):
         if choice.tiles[fewer] > 1:
             yield choice.with_tiles(more, 2 * choice.tiles[more]).with_tiles(fewer, choice.tiles[fewer] // 2)
+    if choice.buffers > 1 and choice.tiles[ROWS] > 1:
+        yield choice.with_tiles(ROWS, choice.tiles[ROWS] // 2)._replace(buffers=1)
     for ring in (1, choice.ring // 2, 2 * choice.ring):
         if 1 <= ring <= choice.slots[COLUMNS]:
             yield choice._replace(ring=ring)
@@ -114,7 +117,7 @@ def planned(roles: Roles, choice: Choice) -> Plan:
         shared, unit = _share(roles, cut, ring)
         whole = 1 if shared in roles.summed else roles.units[shared]
         cut[shared] = cut[shared]._replace(length=round_up(cut[shared].length, lcm(ring * unit, whole)))
-    return Plan(roles, tuple([cut[dim] for dim in roles.dims]), ring, shared)
+    return Plan(roles, tuple([cut[dim] for dim in roles.dims]), ring, shared, choice.buffers)
 
 
 def _share(roles: Roles, cut: dict[Dim, Cut], ring: int) -> tuple[Dim, int]:
@@ -180,12 +183,13 @@ def divisors(size: int) -> list[int]:
 
 
 def _block(roles: Roles, dim: Dim) -> int:
-    """The positions that make whole blocks of every tensor in HBM whose rows run along `dim`."""
+    """The positions that make whole blocks of the tensors whose rows run along `dim`, and of the result's rows."""
     problem = roles.problem
-    ends = [(each.dims[-1:], each.dtype) for each in (problem.a, problem.b)] + [
-        (problem.result[-1:], problem.out)
-    ]
-    return max([dtype.elements(HBM_BLOCK) for last, dtype in ends if last == (dim,)], default=1)
+    ends = [(each.dims[-1:], each.dtype.elements(HBM_BLOCK)) for each in (problem.a, problem.b)]
+    if result := problem.result:
+        rows = HBM_BLOCK // gcd(HBM_BLOCK, problem.out.nbytes(result[-1].size))
+        ends += [(result[-1:], problem.out.elements(HBM_BLOCK)), (result[-2:-1], rows)]
+    return max([count for last, count in ends if last == (dim,)], default=1)
 
 
 def _kept_cut(roles: Roles, dim: Dim, cut: Cut, tiles: int, in_blocks: bool) -> Cut:

@@ -1,0 +1,136 @@
+"""What a plan's transfers ask of DMA: their runs, their copies and the engines that share them."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from math import gcd, prod
+from typing import NamedTuple
+
+from rngd_jit import DType, chip
+from rngd_jit.timing import rooflines
+from rngd_jit.timing.models import Model
+
+from .._common import HBM_BLOCK, SLICES_PER_CLUSTER, ceil_div
+from .plan import Cut, Plan
+from .problem import Dim, Dims
+
+Cuts = dict[Dim, Cut]
+Levels = tuple[tuple[int, int], ...]
+"""The digits of a slice's number, outermost first: how many positions each has, and how many are live."""
+
+
+class _Runs(NamedTuple):
+    nbytes: int
+    """Of those that lie together in both HBM and a slice."""
+    spacing: int
+    """What each starts on a multiple of."""
+    last: int
+    """The bytes of the last in a row, if that is shorter."""
+
+
+def _runs(dims: Dims, cuts: Cuts, dtype: DType, pitch: int = 0) -> _Runs:
+    run = stride = 1
+    for at, dim in enumerate(reversed(dims)):
+        cut, inside = cuts[dim], stride
+        run, stride = inside * min(cut.length, cut.step), inside * max(dim.size, 0 if at else pitch)
+        if cut.length != dim.size or run != stride:
+            starts = [stride] * (at + 1 < len(dims)) + [run] * (cut.length < dim.size)
+            starts += [inside * cut.step] * (cut.step < dim.size)
+            last = inside * (cut.step % cut.length) if cut.length < cut.step else 0
+            return _Runs(dtype.nbytes(run), gcd(HBM_BLOCK, *map(dtype.nbytes, starts)), dtype.nbytes(last))
+    return _Runs(dtype.nbytes(run), HBM_BLOCK, 0)
+
+
+@lru_cache(maxsize=4096)
+def _busy(levels: Levels) -> tuple[float, float]:
+    """How many of a cluster's DMA engines are at work, and of its networks: the live slices over the most
+    that one of them has."""
+    found = []
+    for width in (chip.SLICES_PER_PE, chip.SLICES_PER_NETWORK):
+        count, stride = 1.0, SLICES_PER_CLUSTER
+        for slots, live in levels:
+            stride //= slots
+            count *= live / max(1, min(live, width // stride))
+        found.append(count)
+    return found[0], found[1]
+
+
+def _engines(cuts: Iterable[Cut], levels: Levels, model: Model) -> float:
+    halves = prod([min(2, max(1, cut.step / (cut.slots * cut.length))) for cut in cuts if cut.clusters > 1])
+    return halves * rooflines.engines_at_work(*_busy(levels), model)
+
+
+def _levels(plan: Plan) -> tuple[Levels, tuple[int, int]]:
+    """Of the slices that own sums; and the parts of those sums."""
+    roles, ring = plan.roles, plan.ring
+    own = {dim: (cut.slots, cut.live(cut.step)) for dim, cut in plan.cut.items()}
+    columns, parts = (tuple(map(prod, zip(*map(own.get, dims), strict=True))) for dims in (roles.columns, roles.summed))
+    rings = (columns[0] // ring, ceil_div(columns[1], ring)), (plan.idle, 1), (ring, min(ring, columns[1]))
+    return (*[own[dim] for dim in roles.batch + roles.rows], *rings), (parts[0], parts[1])
+
+
+class Transfers:
+    """Of a plan's whole tiles."""
+
+    def __init__(self, plan: Plan, model: Model) -> None:
+        self.plan, self.model = plan, model
+        self.owners, parts = _levels(plan)
+        self.working = _engines(plan.cuts, (*self.owners, parts), model)
+        self.owning = _engines(plan.cuts, self.owners, model) if parts[1] > 1 else self.working
+
+    def load(self, at: int) -> rooflines.Floor:
+        plan, roles, cuts = self.plan, self.plan.roles, self.plan.cut
+        operand = roles.problem.operands[at]
+        dims = tuple([dim for dim in operand.dims if dim not in operand.stacked])
+        has_parts, copies = at < 2 or roles.problem.scaled in dims, 1
+        for dim, cut in cuts.items():
+            if dim not in dims and (has_parts or dim not in roles.summed):
+                copies *= cut.clusters * cut.live(cut.step)
+        if at == roles.streams and plan.shared:
+            copies, shared = ceil_div(copies, plan.ring), cuts[plan.shared]
+            cuts = cuts | {plan.shared: shared._replace(length=shared.length // plan.ring)}
+        run, spacing, _ = _runs(dims, cuts, operand.dtype, operand.pitch)
+        nbytes = operand.dtype.nbytes(prod([cuts[dim].step for dim in dims]))
+        runs = copies * ceil_div(nbytes, run)
+        # Neighbouring slices ask at the same time for the parts of a sum, which may lie in one block.
+        neighbours = min(HBM_BLOCK // run, cuts[dims[-1]].slots) if dims and dims[-1] in roles.summed else 1
+        engines = min(runs, self.working if has_parts else self.owning)
+        kind, cycles = rooflines.transfer(
+            "load", runs, run, engines, self.model, spacing=spacing, copies=copies, span=nbytes, sharing=neighbours
+        )
+        return rooflines.Floor(kind, cycles * prod([cuts[dim].length for dim in operand.stacked]))
+
+    def stores(self) -> list[rooflines.Floor]:
+        """Of a tile of the result, after the copy that gathers it if there is one."""
+        plan, problem = self.plan, self.plan.roles.problem
+        if not (gathered := plan.gathered):
+            return [self._store(plan.cut, self.owning)]
+        levels = tuple([(cut.slots, cut.live(cut.step)) for cut in gathered.values()])
+        engines, last = _engines(gathered.values(), levels, self.model), plan.cut[problem.result[-1]]
+        run, owners = problem.out.nbytes(min(last.length, last.step)), 2 * prod([live for _, live in self.owners])
+        runs = ceil_div(problem.out.nbytes(prod([cut.step for cut in gathered.values()])), run)
+        return [rooflines.copy(runs, run, engines, owners, self.model), self._store(gathered, engines)]
+
+    def _store(self, cuts: Cuts, engines: float) -> rooflines.Floor:
+        """A ragged edge takes one more command."""
+        dims, dtype = self.plan.roles.problem.result, self.plan.roles.problem.out
+        run, spacing, last = _runs(dims, cuts, dtype)
+        nbytes = dtype.nbytes(prod([cuts[dim].step for dim in dims]))
+        runs = ceil_div(nbytes, run)
+        whole = rooflines.transfer("store", runs, run, min(engines, runs), self.model, spacing=spacing, span=nbytes)
+        if not last:
+            ragged = any(cut.step % cut.length and cut.length < cut.step for cut in map(cuts.__getitem__, dims))
+            return whole._replace(cycles=whole.cycles + ragged * self.model.store_cycles)
+        edge = next(cuts[dim] for dim in reversed(dims) if cuts[dim].length != dim.size)
+        if edge.clusters > 1 and edge.step - edge.length > edge.slots * edge.length:
+            # It cuts the runs of the second cluster's slices, whether they are at the edge or not.
+            parts = [(runs // 2, each, engines / 2) for each in (last, run - last)]
+        else:
+            parts = [(ceil_div(runs, ceil_div(edge.step, edge.length)), last, 1.0)]
+        more = sum([rooflines.transfer("store", *part, self.model, spacing=spacing).cycles for part in parts])
+        return whole._replace(cycles=whole.cycles + more)
+
+
+def writes_whole_blocks(plan: Plan) -> bool:
+    problem = plan.roles.problem
+    run, spacing, _ = _runs(problem.result, plan.cut, problem.out)
+    return gcd(run, spacing) == HBM_BLOCK
