@@ -2,8 +2,10 @@
 
 from .attention import CachedAttention, attention, causal_attention
 from .contraction import int8_contraction
+from .convolution import conv2d
 from .einstein import einsum
 from .embedding import embedding
+from .experts import expert_linear
 from .matmul import gemm, gemv, quantised_linear
 from .modular import modmul
 from .movement import copy, transpose
@@ -13,15 +15,18 @@ from .ntt_plan import ntt_root, ntt_tables
 from .pointwise import binary, gelu, swiglu, unary
 from .reduction import reduce
 from .rotary import rope
+from .scaled import scaled_linear
 
 __all__ = [
     "CachedAttention",
     "attention",
     "binary",
     "causal_attention",
+    "conv2d",
     "copy",
     "einsum",
     "embedding",
+    "expert_linear",
     "gelu",
     "gemm",
     "gemv",
@@ -35,6 +40,7 @@ __all__ = [
     "reduce",
     "rms_norm",
     "rope",
+    "scaled_linear",
     "softmax",
     "swiglu",
     "transpose",

@@ -47,7 +47,14 @@ class _Patches(Operand):
     @property
     def frame(self) -> Mapping:
         (batch, down, across), (y, x) = self.sides, self.phases
-        return m[batch.axis, down.axis, y.axis, across.axis, x.axis, row_major(self.dims[-1:], self.pitch // self.stride)]
+        return m[
+            batch.axis,
+            down.axis,
+            y.axis,
+            across.axis,
+            x.axis,
+            row_major(self.dims[-1:], self.pitch // self.stride),
+        ]
 
     def blank(self, ctx: Context) -> HbmTensor:
         return HbmTensor.new(self.dtype, self.frame)
@@ -55,20 +62,25 @@ class _Patches(Operand):
     def load(self, ctx: Context, data: Any, windows: Windows, where: Placement) -> DmTensor:
         target = DmTensor.new(self.dtype, *where)
         spans = [windows.get(tap, Window(0, 1)) for tap in self.taps]
-        for tap in product(*(range(span.count) for span in spans)):
-            view, part = tile_of(data, [dim for dim in (self.sides[0], self.dims[-1]) if dim in windows], windows), target
+        for tap in product(*(range(span.size) for span in spans)):
+            view, part = (
+                tile_of(data, [dim for dim in (self.sides[0], self.dims[-1]) if dim in windows], windows),
+                target,
+            )
             for at, (side, phase) in enumerate(zip(self.sides[1:], self.phases, strict=True)):
                 shift, offset = divmod(self.corner[at] + spans[at].start + tap[at], self.stride)
                 start, count = windows.get(side, Window(0, 1))
                 view = view.tile(start + shift, side.axis, count) if count < side.whole else view
                 view = view.tile(offset, phase.axis, 1) if self.stride > 1 else view
-                part = part.tile(tap[at], self.taps[at].first(spans[at].count), 1) if spans[at].count > 1 else part
+                part = (
+                    part.tile(tap[at], self.taps[at].first(spans[at].size), 1) if spans[at].size > 1 else part
+                )
             view.to_dm_view(ctx.tdma, part)
         return target
 
 
 def _side(needed: int, size: int, results: int, stride: int, unit: int) -> int:
-    """The frame's, in pixels. If it costs little, the image's and the result's divide it, as SDK 0.6 wants."""
+    """The frame's, in pixels. If that costs little, the image's and the result's divide it, for SDK 0.6."""
     even = round_up(needed, lcm(size, results * stride, unit))
     return even if even <= 3 * needed else round_up(needed, lcm(stride, unit))
 
@@ -93,7 +105,9 @@ def _framed(ctx: Context, x: HbmTensor, image: Operand, patches: _Patches, paddi
     Pixel = axis_named("Pixel", image.pitch or channels.size)
     Down, Across = (axis_named(side.name, side.whole * patches.stride) for side in patches.sides[1:])
     rows, columns = Dim(Down.name, height.size, Down.size), Dim(Across.name, width.size, Across.size)
-    source = staged(ctx, x, image).reshape(m[batch.axis, rows.first(rows.size), columns.first(columns.size), Pixel])
+    source = staged(ctx, x, image).reshape(
+        m[batch.axis, rows.first(rows.size), columns.first(columns.size), Pixel]
+    )
     if (rows.size, columns.size) == (Down.size, Across.size):
         return source.reshape(patches.frame)
     size, element = patches.frame.size, m[batch.axis, Down, Across, Pixel]
@@ -125,36 +139,50 @@ def conv2d(
     Args:
         padding: The zeros on each of the four sides.
     """
-    check_sizes(batch=batch, height=height, width=width, channels=channels, filters=filters, size=size, stride=stride)
+    check_sizes(
+        batch=batch, height=height, width=width, channels=channels, filters=filters, size=size, stride=stride
+    )
     if isinstance(padding, bool) or not isinstance(padding, Integral) or padding < 0:
         raise ArgumentError(f"padding must be a whole number of at least 0, not {padding!r}")
     if size > min(height, width) + 2 * padding:
         raise ArgumentError(
-            f"a filter of size {size:,} does not fit an image of {height:,} x {width:,} with padding {padding:,}"
+            f"a filter of size {size:,} does not fit an image of {height:,} x {width:,}, padded by {padding}"
         )
     B, H, W, C, F, TapY, TapX = dims(B=batch, H=height, W=width, C=channels, F=filters, TapY=size, TapX=size)
     stride, padding = int(stride), int(padding)
-    Y, X = dims(**{name: (side.size + 2 * padding - size) // stride + 1 for name, side in (("Y", H), ("X", W))})
+    Y, X = dims(
+        **{name: (side.size + 2 * padding - size) // stride + 1 for name, side in (("Y", H), ("X", W))}
+    )
     problem = dense_problem((B, Y, X, C), (F, C), (B, Y, X, F), dtype, out)
     image, patches = aligned((B, H, W, C), dtype), None
     if (size, stride, padding) != (1, 1, 0):
         pixel = image.pitch or C.size
         # The image's rows start on blocks of the frame, so that they are written as whole ones.
-        unit = HBM_BLOCK // gcd(HBM_BLOCK, dtype.nbytes(pixel)) if padding or H.size % stride or W.size % stride else 1
+        unit = (
+            HBM_BLOCK // gcd(HBM_BLOCK, dtype.nbytes(pixel))
+            if padding or H.size % stride or W.size % stride
+            else 1
+        )
         left = round_up(padding, unit) - padding
         down = _side(H.size + 2 * padding, H.size, Y.size, stride, 1)
         across = _side(left + W.size + 2 * padding, W.size, X.size, stride, unit)
         sides = B, Y._replace(whole=down // stride), X._replace(whole=across // stride)
         taps, kept = (TapY, TapX) if size > 1 else (), tuple(dim for dim in sides if dim.size > 1)
-        patches = _Patches((*taps, *kept, C), dtype, (TapY, TapX), sides, stride, (0, left), pitch=pixel * stride)
+        patches = _Patches(
+            (*taps, *kept, C), dtype, (TapY, TapX), sides, stride, (0, left), pitch=pixel * stride
+        )
         last = (F,) if filters > 1 else ()
         problem = attrs.evolve(problem, a=patches, b=aligned((*last, *taps, C), dtype), result=kept + last)
-        check_fits((dims(Frame=patches.frame.size), dtype), (image.dims, dtype), (problem.result, problem.out))
+        check_fits(
+            (dims(Frame=patches.frame.size), dtype), (image.dims, dtype), (problem.result, problem.out)
+        )
     (plan,) = plans(problem)
     Image, Filters = row_major((B, H, W, C)), row_major((F, TapY, TapX, C))
 
     @device(macs=problem.macs)
-    def conv2d(ctx: Context, x: Annotated[HbmTensor, dtype, Image], w: Annotated[HbmTensor, dtype, Filters]) -> HbmTensor:
+    def conv2d(
+        ctx: Context, x: Annotated[HbmTensor, dtype, Image], w: Annotated[HbmTensor, dtype, Filters]
+    ) -> HbmTensor:
         source = _framed(ctx, x, image, patches, padding) if patches else x
         return multiply(ctx, plan, source, w).reshape(row_major((B, Y, X, F)))
 

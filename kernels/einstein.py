@@ -20,6 +20,8 @@ def _letters(spec: object) -> tuple[str, str, str]:
     operands = inputs.split(",")
     if "..." in spec:
         raise ArgumentError(f"spec {spec!r} has `...`, whose sizes have no names; give each axis a letter")
+    if spec.endswith("-"):
+        raise ArgumentError(f"spec {spec!r} ends in '-'; in a shell, quote it, or `>` redirects the output")
     if len(operands) != 2:
         raise ArgumentError(f"einsum takes two operands, and spec {spec!r} has {len(operands)}")
     for letters in (*operands, result):
@@ -67,7 +69,7 @@ def _kernel(plan: Plan, first: Dims, second: Dims, result: Dims) -> Kernel:
 
 @factory
 def alternatives(
-    spec: str, count: int, dtype: DType = bf16, out: DType | None = None, **sizes: int
+    spec: str, count: int, /, dtype: DType = bf16, out: DType | None = None, **sizes: int
 ) -> list[tuple[Plan, Kernel]]:
     """The best plans for `einsum`, each with its kernel. The first is the one that it takes."""
     a, b, result = _dims(spec, sizes)

@@ -25,13 +25,35 @@ from rngd_jit import (
     pad,
 )
 
-from ._common import DM_BYTES, HBM_BLOCK, LANES, SLICES_PER_CLUSTER, SLICES_PER_PE, check_sizes, factory, padded, round_up, ceil_div
+from ._common import (
+    DM_BYTES,
+    HBM_BLOCK,
+    LANES,
+    SLICES_PER_CLUSTER,
+    SLICES_PER_PE,
+    ceil_div,
+    check_sizes,
+    factory,
+    padded,
+    round_up,
+)
 from ._tiling import pieces, power_of_two
 from .ops._counting import counted, renamed
 from .planning.dense import check_fits, dense_problem, dims, multiply, no_plan
 from .planning.layout import CLUSTERS, padded_to
 from .planning.plan import Plan, word
-from .planning.problem import Dim, Dims, Operand, Placement, Problem, Window, Windows, axis_named, row_major, tile_of
+from .planning.problem import (
+    Dim,
+    Dims,
+    Operand,
+    Placement,
+    Problem,
+    Window,
+    Windows,
+    axis_named,
+    row_major,
+    tile_of,
+)
 from .planning.search import MODEL, best_plans
 from .planning.space import divisors
 from .planning.staging import aligned, staged
@@ -43,10 +65,12 @@ _FIRST_SLICE = pad(1, SLICES_PER_CLUSTER)
 _FIRST_PE = pad(1, SLICES_PER_CLUSTER // SLICES_PER_PE)
 
 
-def _positions(ctx: Context, choice: DmTensor, tokens: Dim, window: Window, rows: int, first: int, ramp: Any = None) -> SpmTensor:
+def _positions(
+    ctx: Context, choice: DmTensor, tokens: Dim, window: Window, rows: int, first: int, ramp: Any = None
+) -> SpmTensor:
     """`choice * rows + first` for a tile of the tokens, and what `ramp` has for each."""
-    Tile = tokens.first(window.count)
-    tile = choice if window.count == tokens.size else choice.tile(window.start, tokens.axis, window.count)
+    Tile = tokens.first(window.size)
+    tile = choice if window.size == tokens.size else choice.tile(window.start, tokens.axis, window.size)
     stream = ctx.main.begin(tile).fetch(m[1], padded(Tile, LANES)).collect().vector_init()
     scaled: Any = stream.vector_intra_slice_tag(TagMode.Zero).vector_fxp(FxpBinaryOp.MulInt, rows)
     scaled = scaled.vector_fxp(FxpBinaryOp.AddFxp, first)
@@ -88,11 +112,13 @@ class _Chosen(Operand):
     def load(self, ctx: Context, data: Any, windows: Windows, where: Placement) -> DmTensor:
         (table, choice), whole = data, Window(0, 1)
         tokens, (start, count) = windows.get(self.tokens, whole), windows.get(self.width, whole)
-        if self.width.size % count or tokens.count > _MOST_PICKED:
+        if self.width.size % count or tokens.size > _MOST_PICKED:
             raise ConstraintError("a gather takes equal rows, and no more than its index holds")
         Tiles = self.width.axis / count
         positions = _positions(ctx, choice, self.tokens, tokens, Tiles.size, start // count)
-        gathered: DmTensor = table.gather(m[self.experts.axis, Tiles]).by_positions(positions).to_dm(ctx.tdma, *where)
+        gathered: DmTensor = (
+            table.gather(m[self.experts.axis, Tiles]).by_positions(positions).to_dm(ctx.tdma, *where)
+        )
         return gathered
 
 
@@ -103,7 +129,10 @@ def _picked(ctx: Context, results: HbmTensor, choice: HbmTensor, tokens: Dim, wi
     table, picked = results.reshape(m[Row, width.axis]), HbmTensor.new(dtype, row_major((tokens, width)))
     choices = choice.to_dm(ctx.tdma, *_choices(tokens, cluster))
     most = min(_MOST_PICKED, max(1, SLICES_PER_CLUSTER * (DM_BYTES // 8) // dtype.nbytes(width.size)))
-    step = max((each for each in divisors(tokens.size) if most < 4 * each <= 4 * most), default=min(most, tokens.size))
+    step = max(
+        (each for each in divisors(tokens.size) if most < 4 * each <= 4 * most),
+        default=min(most, tokens.size),
+    )
     numbers = counted(ctx, round_up(step, LANES), cluster, _FIRST_SLICE)
     for start, count in pieces(range, tokens.size, step):
         Tile, window = tokens.first(count), Window(start, count)
@@ -111,10 +140,14 @@ def _picked(ctx: Context, results: HbmTensor, choice: HbmTensor, tokens: Dim, wi
         positions = _positions(ctx, choices, tokens, window, tokens.size, start, ramp)
         down = min(SLICES_PER_CLUSTER, power_of_two(count))
         across = SLICES_PER_CLUSTER // down
-        length = round_up(ceil_div(width.size, across), dtype.elements(HBM_BLOCK)) if across > 1 else width.size
+        length = (
+            round_up(ceil_div(width.size, across), dtype.elements(HBM_BLOCK)) if across > 1 else width.size
+        )
         Down, Own = padded_to(Tile, round_up(count, down)).split(ceil_div(count, down))
         Across, Run = padded_to(width.axis, across * length).split(length)
-        rows = table.gather(Row).by_positions(positions).to_dm(ctx.tdma, cluster, m[Down, Across], m[Own, Run])
+        rows = (
+            table.gather(Row).by_positions(positions).to_dm(ctx.tdma, cluster, m[Down, Across], m[Own, Run])
+        )
         rows.to_hbm_view(ctx.tdma, tile_of(picked, [tokens], {tokens: window}))
     return picked
 
@@ -136,12 +169,14 @@ def _plan(each: Problem, every: Problem | None) -> Plan:
 def expert_linear(tokens: int, experts: int, n: int, k: int, *, dtype: DType = bf16) -> Kernel:
     """A kernel for `y[t] = w[choice[t]] @ x[t]`, in `gemm`'s types.
 
-    `x` is `(tokens, k)`, `w` is `(experts, n, k)` and `choice` is i32 `(tokens,)`. A choice outside the experts
-    is an `ArgumentError` at launch.
+    `x` is `(tokens, k)`, `w` is `(experts, n, k)` and `choice` is i32 `(tokens,)`. A choice outside the
+    experts is an `ArgumentError` at launch.
     """
     check_sizes(tokens=tokens, experts=experts, n=n, k=k)
     if tokens > _MOST_TOKENS:
-        raise ArgumentError(f"tokens must be at most {_MOST_TOKENS:,}, not {tokens:,}; take a part of them at a time")
+        raise ArgumentError(
+            f"tokens must be at most {_MOST_TOKENS:,}, not {tokens:,}; take a part of them at a time"
+        )
     T, E, N, K = dims(T=tokens, E=experts, N=n, K=k)
     every, table = dense_problem((T, K), (E, N, K), (E, T, N), dtype), aligned((E, N, K), dtype)
     check_fits(((T, K), dtype), (table.dims, dtype), ((T, N), every.out))

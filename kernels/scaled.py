@@ -47,8 +47,8 @@ def _longer_than_one(*given: Dim) -> Dims:
 def scaled_linear(m: int, n: int, k: int, *, weights: DType, block: int) -> Kernel:
     """A kernel for `x @ (w * scale).T` in f32, where each scale serves `block` neighbours along `k`.
 
-    `x` is bf16 `(m, k)`, `w` is `(n, k)` and `scale` is f32 `(n, k / block)`. Each block's sum is scaled, so no
-    weight is rounded. Blocks that are multiples of 16 are the fastest.
+    `x` is bf16 `(m, k)`, `w` is `(n, k)` and `scale` is f32 `(n, k / block)`. Each block's sum is scaled,
+    so no weight is rounded. Blocks that are multiples of 16 are the fastest.
 
     Args:
         weights: The type of `w`: i4, i8, f4e2m1 or f8e4m3.
@@ -60,7 +60,10 @@ def scaled_linear(m: int, n: int, k: int, *, weights: DType, block: int) -> Kern
     if block * weights.bits % 8:
         raise ArgumentError(f"a block of {weights} is whole bytes, so block must be even, not {block:,}")
     M, N, K, Block, Within = dims(M=m, N=n, K=k, Block=k // block, Within=block)
-    x, w = aligned(_longer_than_one(M, Block, Within), bf16), aligned(_longer_than_one(N, Block, Within), weights)
+    x, w = (
+        aligned(_longer_than_one(M, Block, Within), bf16),
+        aligned(_longer_than_one(N, Block, Within), weights),
+    )
     stage, result = Stage(_scaled, (aligned(_longer_than_one(N, Block), f32),)), _longer_than_one(M, N)
     if block < k:
         problem = Problem(x, w, result, bf16, f32, scaling=stage, scaled=Block)

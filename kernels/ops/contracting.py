@@ -157,10 +157,8 @@ def _rounded(ctx: Context, tensor: Tensor, dtype: DType) -> Tensor:
         or not _is_whole(tensor)
     ):
         return tensor
-    units = [
-        axis_named(name, level.size) for name, level in (("Half", tensor.cluster), ("Unit", tensor.slice))
-    ]
-    cells = tensor.reshape(*units, axis_named("Cell", tensor.element.size))
+    halves, units = axis_named("Half", tensor.cluster.size), axis_named("Unit", tensor.slice.size)
+    cells = tensor.reshape(halves, units, axis_named("Cell", tensor.element.size))
     return converted(ctx, cells, dtype).reshape(tensor.cluster, tensor.slice, _opened(tensor.element))
 
 

@@ -1,6 +1,7 @@
 """A contraction of whole row-major tensors in HBM, as the library's factories have them."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from math import prod
 from typing import Any
 
@@ -33,9 +34,9 @@ def merged(*tensors: Dims) -> list[Dims]:
     """Without dimensions of size 1, and with those as one that are neighbours wherever either occurs."""
     found = [tuple(dim for dim in dims if dim.size > 1) for dims in tensors]
     for dims in found:
-        for outer, inner in zip(dims, dims[1:], strict=False):
+        for outer, inner in pairwise(dims):
             holders = [each for each in found if outer in each or inner in each]
-            if all((outer, inner) in zip(each, each[1:], strict=False) for each in holders):
+            if all((outer, inner) in pairwise(each) for each in holders):
                 both = Dim.of(f"{outer.name}_{inner.name}", outer.size * inner.size)
                 return merged(
                     *(tuple(both if d == outer else d for d in each if d != inner) for each in found)

@@ -45,7 +45,7 @@ class Layout:
         if dim not in self.plan.cut:
             return 1
         length = self.plan.cut[dim].length
-        return min(length, self.windows[dim].count) if dim in self.roles.summed else length
+        return min(length, self.windows[dim].size) if dim in self.roles.summed else length
 
     def local(self, dim: Dim) -> Mapping:
         """A slice's part of a dimension, as passes see it."""
@@ -83,7 +83,7 @@ class Layout:
 
     def parts(self) -> int:
         """How many slices have parts of each sum."""
-        return prod(self.windows[dim].count // self.length(dim) for dim in self.roles.summed)
+        return prod(self.windows[dim].size // self.length(dim) for dim in self.roles.summed)
 
     def slices(self, *, loading: bool = False, reduced: bool = False) -> Mapping:
         """As passes see them: those that multiply, unless they load a ring's shares or own reduced sums."""
@@ -102,7 +102,7 @@ class Layout:
         )
 
     def digits(self, dim: Dim) -> Digits:
-        return digits(self.plan.cut[dim], dim.first(self.windows[dim].count), self.length(dim))
+        return digits(self.plan.cut[dim], dim.first(self.windows[dim].size), self.length(dim))
 
     def spread(
         self, own: dict[Dim, Digits], *, reduced: bool, share: Mapping | None = None
@@ -138,7 +138,7 @@ class Layout:
 
     def _copies(self, dim: Dim) -> Digits:
         return Digits(
-            m[1], padded_to(m[self.windows[dim].count // self.length(dim)], self.plan.cut[dim].slots), m[1]
+            m[1], padded_to(m[self.windows[dim].size // self.length(dim)], self.plan.cut[dim].slots), m[1]
         )
 
     def placement(self, at: int, *, reduced: bool) -> Placement:
@@ -158,7 +158,7 @@ class Layout:
 
     def gathered(self, cuts: dict[Dim, Cut]) -> tuple[Mapping, Mapping]:
         """The Slice and Element mappings that they are gathered into first."""
-        own = [digits(cut, dim.first(self.windows[dim].count), cut.length) for dim, cut in cuts.items()]
+        own = [digits(cut, dim.first(self.windows[dim].size), cut.length) for dim, cut in cuts.items()]
         slots = joined(*(each.slots for each in own))
         return m[slots, pad(1, SLICES_PER_CLUSTER // slots.size)], joined(*(each.local for each in own))
 

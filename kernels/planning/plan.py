@@ -43,14 +43,14 @@ class Cut(NamedTuple):
 class Roles:
     """The part that each dimension plays, once it is settled which operand streams and what a packet holds.
 
-    Each role has at least one dimension, of size 1 if need be. Its last is the one that the hardware runs along.
+    Each role has at least one dimension, of size 1 if need be. The hardware runs along its last.
     """
 
     problem: Problem
     streams: int
     """Of the problem's operands."""
     sums_packets: bool
-    """Whether a packet holds summed cells. If not, it holds rows, which each meet the same cell of the TRF."""
+    """Whether a packet holds summed cells. If not, it holds rows, which meet one cell of the TRF."""
     batch: Dims
     rows: Dims
     columns: Dims
@@ -177,9 +177,15 @@ class Plan:
         last, row = cuts[result[-1]], out.nbytes(result[-1].size)
         if row % HBM_BLOCK == 0 or len(result) == 1:
             together = min(last.slots, HBM_BLOCK // gcd(HBM_BLOCK, out.nbytes(last.length)))
-            cuts[result[-1]], rows = last._replace(slots=last.slots // together, length=last.length * together), 1
+            cuts[result[-1]], rows = (
+                last._replace(slots=last.slots // together, length=last.length * together),
+                1,
+            )
         elif last.clusters == 1 and last.step == result[-1].size:
-            cuts[result[-1]], rows = last._replace(slots=1, length=last.step), HBM_BLOCK // gcd(HBM_BLOCK, row)
+            cuts[result[-1]], rows = (
+                last._replace(slots=1, length=last.step),
+                HBM_BLOCK // gcd(HBM_BLOCK, row),
+            )
         else:
             return None
         if last.step % word(out):
@@ -206,13 +212,17 @@ class Plan:
     def lanes(self) -> int:
         length = self.cut[self.roles.columns[-1]].length
         # The reducer that adds up scaled sums has room for one lane's packet of rows, and no more.
-        return 1 if self.roles.problem.scaling and not self.roles.sums_packets else min(LANES, length & -length)
+        return (
+            1 if self.roles.problem.scaling and not self.roles.sums_packets else min(LANES, length & -length)
+        )
 
     @property
     def reuse(self) -> int:
         """How many rows of the TRF each packet meets. They all need room to be summed in."""
         if self.roles.problem.scaling:
-            most = chip.REDUCE_SLOTS * chip.NARROW_WIDTH // chip.VECTOR_WIDTH if self.roles.sums_packets else 1
+            most = (
+                chip.REDUCE_SLOTS * chip.NARROW_WIDTH // chip.VECTOR_WIDTH if self.roles.sums_packets else 1
+            )
         else:
             each = LANES if self.roles.sums_packets else self.lanes * chip.ACCUMULATOR_COLUMNS
             most = chip.ACCUMULATORS // each
@@ -254,11 +264,14 @@ class Plan:
                 named = zip(counts, ("tiles", "clusters", "slices"), strict=True)
                 factors = [*(f"{count} {name}" for count, name in named if count > 1), str(cut.length)]
                 parts.append(f"{dim.name} = {' x '.join(factors)}")
-        packets = f", packets of {roles.packet.name}" if roles.packet.size > 1 else ""
-        ring = f", ring of {self.ring}" if self.ring > 1 else ""
-        single = ", one buffer" if self.buffers == 1 else ""
-        gathered = ", gathered" if self.gathers else ""
-        return f"{'ba'[roles.streams]} in the TRF{packets}{ring}{gathered}{single}; {', '.join(parts)}".removesuffix("; ")
+        features = {
+            f"{'ba'[roles.streams]} in the TRF": True,
+            f"packets of {roles.packet.name}": roles.packet.size > 1,
+            f"ring of {self.ring}": self.ring > 1,
+            "gathered": self.gathers,
+            "one buffer": self.buffers == 1,
+        }
+        return "; ".join(filter(None, map(", ".join, (filter(features.get, features), parts))))
 
 
 def packet_width(roles: Roles, length: int) -> int:

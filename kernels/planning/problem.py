@@ -1,6 +1,6 @@
 """What is to be contracted: its dimensions, and where each operand's tiles come from.
 
-All of it is plain values, so that a problem can key a cache, and a sketch can make tensors like the real ones.
+It is all plain values, so a problem can key a cache, and a sketch can make tensors like the real ones.
 """
 
 from collections.abc import Callable, Sequence
@@ -50,7 +50,7 @@ class Window(NamedTuple):
     """The part of a dimension that one tile has."""
 
     start: int
-    count: int
+    size: int
 
 
 Windows = dict[Dim, Window]
@@ -64,8 +64,8 @@ class Placement(NamedTuple):
 
 def tile_of(tensor: HbmTensor, dims: Sequence[Dim], windows: Windows) -> HbmTensor:
     for dim in dims:
-        if (window := windows[dim]).count < dim.size:
-            tensor = tensor.tile(window.start, dim.first(dim.size), window.count)
+        if (window := windows[dim]).size < dim.size:
+            tensor = tensor.tile(window.start, dim.first(dim.size), window.size)
     return tensor
 
 
@@ -134,7 +134,7 @@ class Problem:
     shares_memory: bool = False
     """Whether other work keeps tensors in DM meanwhile."""
     scaling: Stage | None = None
-    """Weights the partial sums along `scaled`, and adds them up. It also takes that dimension's local axis."""
+    """Weights the partial sums along `scaled`, and adds them up. It also takes that one's local axis."""
     scaled: Dim | None = None
     finish: Stage | None = None
     """Turns whole sums into results."""

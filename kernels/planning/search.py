@@ -20,11 +20,11 @@ from . import program
 from .plan import PACKET, Plan, Roles
 from .problem import Problem
 from .sizing import Room, Sizes
-from .transfers import writes_whole_blocks
 from .space import BATCH, COLUMNS, ROWS, SUMMED, Choice, all_roles, neighbours, planned, spreads
+from .transfers import writes_whole_blocks
 
 MODEL = COMPILER
-"""The vendor's scheduler orders the kernel by these costs, and they rest on far more figures than a card's."""
+"""The vendor's scheduler orders the kernel by these costs, which rest on far more figures than a card's."""
 SIZED = 500
 """The spreads that are looked at, at most."""
 NEAR = 1.05
@@ -81,7 +81,10 @@ class _Sizer:
         if max(room) > 1:
             return room
         cycles = self.rough[plan] = sizes.cycles(MODEL) * _handicap(plan)
-        if not (plan.gathers or writes_whole_blocks(plan)) and (other := attrs.evolve(plan, gathers=True)).gathered:
+        if (
+            not (plan.gathers or writes_whole_blocks(plan))
+            and (other := attrs.evolve(plan, gathers=True)).gathered
+        ):
             gathered = self._sized(other)
             return cycles if isinstance(gathered, Room) else min(cycles, gathered)
         return cycles
@@ -125,11 +128,14 @@ def _floors(roles: Roles) -> Iterator[tuple[float, Roles, Choice]]:
     """Quick to count, and they rule out most spreads: the longer of its passes and of its loads, and a little
     of the shorter."""
     by_role, item = (roles.batch, roles.columns, roles.rows, roles.summed), roles.problem.dtype.nbytes(1)
-    sizes = [(prod(dim.size for dim in dims), prod(roles.units[dim] for dim in dims[-1:])) for dims in by_role]
+    sizes = [
+        (prod(dim.size for dim in dims), prod(roles.units[dim] for dim in dims[-1:])) for dims in by_role
+    ]
     turning = [FLIT // DM_WORD * (order[-1] != needed) for order, needed in roles.held]
     stationary, streamed = (each.dtype.bits / 8 for each in (roles.stationary, roles.streamed))
     start = rooflines.pipeline(
-        [(rooflines.transfer(kind, 1, HBM_BLOCK, 1, MODEL), 1) for kind in ("load", "load", "store")], model=MODEL
+        [(rooflines.transfer(kind, 1, HBM_BLOCK, 1, MODEL), 1) for kind in ("load", "load", "store")],
+        model=MODEL,
     )
     for choice in spreads(roles):
         slots = [count << (role == choice.halved) for role, count in enumerate(choice.slots)]
@@ -137,7 +143,11 @@ def _floors(roles: Roles) -> Iterator[tuple[float, Roles, Choice]]:
             max(size / count, least) for (size, least), count in zip(sizes, slots, strict=True)
         )
         held, passing = batch * columns * summed, batch * rows * summed
-        flits = (held * (1 + turning[1 - roles.streams]) + passing * turning[roles.streams] / choice.ring) * item / FLIT
+        flits = (
+            (held * (1 + turning[1 - roles.streams]) + passing * turning[roles.streams] / choice.ring)
+            * item
+            / FLIT
+        )
         flits += max(passing * item * max(columns / LANES / PACKET, 1 / FLIT), batch * rows * columns / LANES)
         nbytes = prod(slots) * (held * stationary + passing * streamed / choice.ring)
         both = flits, nbytes / MODEL.hbm_bytes_per_cycle
@@ -167,7 +177,9 @@ def _traced(candidates: Iterable[tuple[float, Plan]], count: int, *, thorough: b
     queues: dict[Roles, deque[tuple[float, Plan]]] = {}
     for rough, plan in candidates:
         queue = queues.setdefault(plan.roles, deque())
-        if not queue or queue[-1][0] != rough:  # else most likely the same but for which role has the clusters
+        if (
+            not queue or queue[-1][0] != rough
+        ):  # else most likely the same but for which role has the clusters
             queue.append((rough, plan))
     found: list[Found] = []
     best, errors = inf, dict[Roles, float]()
@@ -180,9 +192,14 @@ def _traced(candidates: Iterable[tuple[float, Plan]], count: int, *, thorough: b
         if len(found) == count or hope(roles) >= (inf if thorough else HOPE * best):
             break
         rough, plan = queues[roles].popleft()
+        if any(str(each.plan) == str(plan) for each in found):  # it differs only in its idle slices
+            continue
         with suppress(CapacityError, ConstraintError):  # it outgrows a memory, or a sequencer's loops
             found.append(Found(plan, sketch.predict(partial(program.sketch, plan), MODEL)))
-            best, errors[roles] = min(best, _score(found[-1])), min(errors.get(roles, inf), _score(found[-1]) / rough)
+            best, errors[roles] = (
+                min(best, _score(found[-1])),
+                min(errors.get(roles, inf), _score(found[-1]) / rough),
+            )
     return sorted(found, key=_score)
 
 
@@ -208,7 +225,9 @@ def best_plans(problem: Problem, count: int = 1) -> list[Found]:
     candidates = _candidates(problem)
     found = _tie_broken(_traced(candidates, TRACED))
     if len(found) < count:
-        known = {each.plan for each in found}
-        others = _traced((each for each in candidates if each[1] not in known), count - len(found), thorough=True)
+        known = {str(each.plan) for each in found}
+        others = _traced(
+            (each for each in candidates if str(each[1]) not in known), count - len(found), thorough=True
+        )
         found[1:] = sorted(found[1:] + others, key=_score)
     return found[:count]

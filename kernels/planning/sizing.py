@@ -1,9 +1,9 @@
-"""What a plan asks of each memory and each engine. This counts bytes and flits; `rooflines` has the cycles."""
+"""What a plan asks of each memory and engine. This counts bytes and flits; `rooflines` has the cycles."""
 
-from math import gcd, prod
+from math import prod
 from typing import NamedTuple
 
-from rngd_jit import DType, chip
+from rngd_jit import chip
 from rngd_jit.timing import rooflines
 from rngd_jit.timing.models import Model
 
@@ -11,11 +11,7 @@ from .._common import (
     DM_BYTES,
     DM_WORD,
     FLIT,
-    HBM_BLOCK,
     LANES,
-    SLICES_PER_CLUSTER,
-    SLICES_PER_PE,
-    ceil_div,
     round_up,
 )
 from .plan import Plan
@@ -91,7 +87,10 @@ class Sizes:
         """Roughly, for the whole kernel."""
         roles, problem, transfers = self.roles, self.problem, Transfers(self.plan, model)
         chains = [
-            (self.times[at], [transfers.load(at), *[rooflines.stream(flits, model) for flits in self._preparing(at)]])
+            (
+                self.times[at],
+                [transfers.load(at), *[rooflines.stream(flits, model) for flits in self._preparing(at)]],
+            )
             for at in range(len(problem.operands))
         ]
         # As the scheduler has them: what is loaded once, and then what has the most work behind it.
@@ -126,4 +125,3 @@ class Sizes:
             results *= length.get(self.problem.scaled, 1) if self.problem.scaled else 1
         packets = products // plan.width(length[roles.packet])
         return rooflines.contraction(flits, packets, results, parts, model, ring=plan.ring)
-

@@ -183,7 +183,7 @@ def divisors(size: int) -> list[int]:
 
 
 def _block(roles: Roles, dim: Dim) -> int:
-    """The positions that make whole blocks of the tensors whose rows run along `dim`, and of the result's rows."""
+    """So many make whole blocks of the tensors whose rows run along `dim`, or of the result's rows."""
     problem = roles.problem
     ends = [(each.dims[-1:], each.dtype.elements(HBM_BLOCK)) for each in (problem.a, problem.b)]
     if result := problem.result:

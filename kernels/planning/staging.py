@@ -1,4 +1,4 @@
-"""Brings a tensor in HBM into a form that can be loaded in tiles: row-major, with rows that start on words."""
+"""Brings a tensor in HBM into a form that loads in tiles: row-major, with rows that start on words."""
 
 from functools import lru_cache, partial
 from math import prod

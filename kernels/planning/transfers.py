@@ -63,7 +63,9 @@ def _levels(plan: Plan) -> tuple[Levels, tuple[int, int]]:
     """Of the slices that own sums; and the parts of those sums."""
     roles, ring = plan.roles, plan.ring
     own = {dim: (cut.slots, cut.live(cut.step)) for dim, cut in plan.cut.items()}
-    columns, parts = (tuple(map(prod, zip(*map(own.get, dims), strict=True))) for dims in (roles.columns, roles.summed))
+    columns, parts = (
+        tuple(map(prod, zip(*map(own.get, dims), strict=True))) for dims in (roles.columns, roles.summed)
+    )
     rings = (columns[0] // ring, ceil_div(columns[1], ring)), (plan.idle, 1), (ring, min(ring, columns[1]))
     return (*[own[dim] for dim in roles.batch + roles.rows], *rings), (parts[0], parts[1])
 
@@ -95,7 +97,15 @@ class Transfers:
         neighbours = min(HBM_BLOCK // run, cuts[dims[-1]].slots) if dims and dims[-1] in roles.summed else 1
         engines = min(runs, self.working if has_parts else self.owning)
         kind, cycles = rooflines.transfer(
-            "load", runs, run, engines, self.model, spacing=spacing, copies=copies, span=nbytes, sharing=neighbours
+            "load",
+            runs,
+            run,
+            engines,
+            self.model,
+            spacing=spacing,
+            copies=copies,
+            span=nbytes,
+            sharing=neighbours,
         )
         return rooflines.Floor(kind, cycles * prod([cuts[dim].length for dim in operand.stacked]))
 
@@ -106,7 +116,10 @@ class Transfers:
             return [self._store(plan.cut, self.owning)]
         levels = tuple([(cut.slots, cut.live(cut.step)) for cut in gathered.values()])
         engines, last = _engines(gathered.values(), levels, self.model), plan.cut[problem.result[-1]]
-        run, owners = problem.out.nbytes(min(last.length, last.step)), 2 * prod([live for _, live in self.owners])
+        run, owners = (
+            problem.out.nbytes(min(last.length, last.step)),
+            2 * prod([live for _, live in self.owners]),
+        )
         runs = ceil_div(problem.out.nbytes(prod([cut.step for cut in gathered.values()])), run)
         return [rooflines.copy(runs, run, engines, owners, self.model), self._store(gathered, engines)]
 
@@ -116,9 +129,13 @@ class Transfers:
         run, spacing, last = _runs(dims, cuts, dtype)
         nbytes = dtype.nbytes(prod([cuts[dim].step for dim in dims]))
         runs = ceil_div(nbytes, run)
-        whole = rooflines.transfer("store", runs, run, min(engines, runs), self.model, spacing=spacing, span=nbytes)
+        whole = rooflines.transfer(
+            "store", runs, run, min(engines, runs), self.model, spacing=spacing, span=nbytes
+        )
         if not last:
-            ragged = any(cut.step % cut.length and cut.length < cut.step for cut in map(cuts.__getitem__, dims))
+            ragged = any(
+                cut.step % cut.length and cut.length < cut.step for cut in map(cuts.__getitem__, dims)
+            )
             return whole._replace(cycles=whole.cycles + ragged * self.model.store_cycles)
         edge = next(cuts[dim] for dim in reversed(dims) if cuts[dim].length != dim.size)
         if edge.clusters > 1 and edge.step - edge.length > edge.slots * edge.length:

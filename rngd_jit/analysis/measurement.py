@@ -16,7 +16,10 @@ _SLICES = Topology(1, 8).slices
 
 
 class Case(Protocol):
-    """A kernel for one whole chip, with one result and its data."""
+    """A kernel for one whole chip, with one result and its data.
+
+    It may also have `vendor_cycles`: those of the vendor compiler's own schedule for the same work.
+    """
 
     name: str
     parameters: dict[str, int | str]
@@ -46,6 +49,12 @@ class Measurement:
     seconds: float
     """Of one launch from resident arrays, on this computer."""
     correct: bool
+    scheduled: Timing | None = None
+    """In the compiler model, where the vendor's figure is there to compare it with."""
+
+    @property
+    def vendor_cycles(self) -> int | None:
+        return getattr(self.case, "vendor_cycles", None)
 
     @property
     def span(self) -> Span:

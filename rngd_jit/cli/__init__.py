@@ -13,6 +13,7 @@ from rngd_jit.cli.conformance import conformance
 from rngd_jit.cli.diff import diff
 from rngd_jit.cli.export import export
 from rngd_jit.cli.inspect import disasm, graph, profile
+from rngd_jit.cli.plan import plan
 from rngd_jit.cli.run import check, run
 from rngd_jit.cli.sweep import sweep
 from rngd_jit.cli.validate import validate
@@ -30,6 +31,7 @@ app.command(short_help="Print a kernel's dependency graph as DOT.")(graph)
 app.command(short_help="Show where a kernel's or a schedule file's cycles go.")(profile)
 app.command(short_help="Compare kernels, settings or the vendor's schedule files.")(diff)
 app.command(short_help="Rank a kernel's settings by their cycles or MAC/ns.")(sweep)
+app.command(short_help="List the best plans for a contraction, with their cycles and limits.")(plan)
 app.command(short_help="Write a kernel as a Cargo crate for the vendor's SDK.")(export)
 app.command(short_help="Compare both timing models with published figures.")(validate)
 app.command(short_help="Count the vendor's Rust examples that run here.")(conformance)

@@ -13,7 +13,8 @@ from rngd_jit.cli import options
 Suite = Annotated[
     str,
     typer.Argument(
-        metavar="SUITE", help="int8 (beside a card's timings), contraction, gemm, vector, switch or dma."
+        metavar="SUITE",
+        help="int8 (beside a card's timings), vendor (beside its compiler's), gemm, llama and others.",
     ),
 ]
 Only = Annotated[

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from statistics import geometric_mean
 from typing import Any
 
 from rich import box
@@ -23,6 +24,7 @@ _LEGEND = {
     "in\npasses": "in passes: the share of peak during the contraction passes alone.",
     "B/ns\na chip": "B/ns: the bytes that all slices take in (of a GEMV, its weights), over those cycles.",
     "values": "host: how fast this computer emulates the whole kernel. values: every output against NumPy's.",
+    "ratio": "ours: in the compiler model, whatever --model says. vendor's: its compiler's own schedule.",
     "error": "card: the published time. error: against it; the silicon model was fitted to such times.",
 }
 """The note that each column needs."""
@@ -38,6 +40,10 @@ def _cells(result: Measurement, with_card: bool) -> dict[str, str]:
     case = result.case
     what = {None: "kernel", "pass": "pass"}.get(case.focus, "move")
     cells = {name: str(value) for name, value in case.parameters.items()}
+    verdict = {"values": ("close" if case.tolerance else "exact") if result.correct else "WRONG"}
+    if (ours := result.scheduled) and (theirs := result.vendor_cycles):
+        cells["our\ncycles"], cells["our\nband"] = f"{ours.cycles:,}", "{:,} to {:,}".format(*ours.band)
+        return cells | {"vendor's\ncycles": f"{theirs:,}", "ratio": f"{ours.cycles / theirs:.2f}"} | verdict
     cells[f"{what}\ncycles"] = f"{result.cycles:,}"
     if with_card:  # which leaves no room, so the band goes under the table
         cells[f"{what}\nticks"] = f"{result.cycles * TICKS_PER_CYCLE:,}"
@@ -59,8 +65,7 @@ def _cells(result: Measurement, with_card: bool) -> dict[str, str]:
         cells["host\nGB/s"] = f"{result.gigabytes_per_second:.1f}"
     else:
         cells["host\nGMAC/s"] = f"{result.gmac_per_second:.1f}"
-    cells["values"] = ("close" if case.tolerance else "exact") if result.correct else "WRONG"
-    return cells
+    return cells | verdict
 
 
 def _tables(results: Sequence[Measurement]) -> list[Table]:
@@ -79,6 +84,7 @@ def _tables(results: Sequence[Measurement]) -> list[Table]:
 
 def as_text(results: Sequence[Measurement], model: str) -> RenderableType:
     """The table, what its columns mean, and what would lift each limit. It fits 100 columns."""
+    model = "compiler" if all(result.scheduled for result in results) else model
     title = Text(f"One chip, 512 slices. The {model} model predicts {MODELS[model].predicts}.", "bold")
     advised = (result.span for result in results if result.case.focus and result.span.advice)
     hints = dict.fromkeys(f"limit {span.limit}: {span.advice}" for span in advised)
@@ -91,6 +97,14 @@ def as_text(results: Sequence[Measurement], model: str) -> RenderableType:
         legend.append(
             f"band: nine times in ten, the real cycles lie within {low}% below and {high}% above, at most."
         )
+    if ratios := [
+        each.scheduled.cycles / each.vendor_cycles
+        for each in results
+        if each.scheduled and each.vendor_cycles
+    ]:
+        legend.append(
+            f"ratio: a geometric mean of {geometric_mean(ratios):.2f}, and at most {max(ratios):.2f}."
+        )
     spaced = (part for table in tables for part in (Text(), table))
     return Group(title, *spaced, *map(Text, [*notes, "", *legend, CLOCKS]))
 
@@ -98,6 +112,7 @@ def as_text(results: Sequence[Measurement], model: str) -> RenderableType:
 def as_record(result: Measurement) -> dict[str, Any]:
     """Its figures are those of the instruction that it measures; the whole kernel's are under `kernel`."""
     timing, span = result.timing, result.span if result.case.focus else None
+    ours = result.scheduled
     return {
         "name": result.case.name,
         "parameters": result.case.parameters,
@@ -113,6 +128,8 @@ def as_record(result: Measurement) -> dict[str, Any]:
         "advice": span.advice if span else None,
         "card_cycles": result.case.card_cycles,
         "error": result.error,
+        "vendor_cycles": result.vendor_cycles,
+        "compiler_model": ours and {"cycles": ours.cycles, "band": list(ours.band)},
         "kernel": {
             "cycles": timing.cycles,
             "ticks": timing.ticks,

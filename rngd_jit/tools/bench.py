@@ -49,4 +49,5 @@ def measure(case: Case, model: str, threads: int | None, on_step: Callable[[str]
         run = dev.launch(kernel, *arguments)
         seconds.append(time.perf_counter() - start)
     on_step("checking against NumPy")
-    return Measurement(case, timing, min(seconds), case.is_correct(run.outputs[0].numpy()))
+    scheduled = kernel.estimate("compiler") if getattr(case, "vendor_cycles", None) else None
+    return Measurement(case, timing, min(seconds), case.is_correct(run.outputs[0].numpy()), scheduled)

@@ -29,6 +29,7 @@ _DTYPES = {name: value for name, value in vars(dtypes).items() if isinstance(val
 _LIBRARIES = ("<", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
 _FORM = "file.py:name, file.rs:name or package.module:name"
 _VERSIONS = re.compile(r"(\s*v?[0-9]+\.[0-9][\w.+-]*\s*(,|$))+")
+_EINSUM = r"[A-Za-z. ]*,[A-Za-z. ]*->[A-Za-z. ]*"
 
 
 def load_kernel(
@@ -48,7 +49,7 @@ def load_kernel(
 def parse_settings(settings: Sequence[str], spec: str = "") -> dict[str, object]:
     """`NAME=VALUE` texts as arguments. A value is a Python literal, a dtype's name or a bare word."""
     values = {}
-    for name, choices in parse_grid(settings, spec).items():
+    for name, choices in parse_grid(settings, spec, single=True).items():
         if len(choices) > 1:
             raise UsageError(
                 f"--set {name} has {len(choices)} values, and only sweep takes more than one. "
@@ -58,8 +59,11 @@ def parse_settings(settings: Sequence[str], spec: str = "") -> dict[str, object]
     return values
 
 
-def parse_grid(settings: Sequence[str], spec: str = "") -> dict[str, list[object]]:
-    """`NAME=VALUE,VALUE,...` texts as the values of each name. Those of Rust's generics stay text."""
+def parse_grid(settings: Sequence[str], spec: str = "", *, single: bool = False) -> dict[str, list[object]]:
+    """`NAME=VALUE,VALUE,...` texts as the values of each name. Those of Rust's generics stay text.
+
+    So do einsums, whose comma parts no values. Only a `single` value called `spec` may lack its arrow.
+    """
     if isinstance(settings, str):
         raise UsageError(f"settings are a list of texts: write [{settings!r}]")
     grid: dict[str, list[object]] = {}
@@ -71,7 +75,14 @@ def parse_grid(settings: Sequence[str], spec: str = "") -> dict[str, list[object
             raise UsageError(f"--set {name} is given twice")
         is_generic = crates.split(spec) and name not in crates.SETTINGS
         is_version = name == "sdk" and _VERSIONS.fullmatch(text)  # as a number, 0.10 would be 0.1
-        grid[name] = [*crates.listed_values(text)] if is_generic or is_version else _values(text)
+        if is_generic or is_version:
+            grid[name] = [*crates.listed_values(text)]
+        elif re.fullmatch(f"{_EINSUM}(,{_EINSUM})*", text):
+            grid[name] = re.findall(f"(?:^|,)({_EINSUM})", text)
+        elif single and name == "spec" and re.fullmatch(r"[\w.> -]*(,[\w.> -]*)+|[\w. ]*->[\w. ]*", text):
+            grid[name] = [text]
+        else:
+            grid[name] = _values(text)
         if not grid[name]:
             raise UsageError(
                 f"the setting {setting}: a value is a Python literal (256, 0.5, True, (2, 4), 'some text'), "

@@ -69,7 +69,7 @@ def test_wrong_usage(rngd_jit, arguments):
 def test_an_unknown_suite_lists_them(rngd_jit):
     status, out, err = rngd_jit("bench", "conv")
     assert (status, out) == (2, "")
-    assert "contraction, dma, gemm, int8, switch, vector" in err
+    assert "contraction, dma, gemm, int8" in err
 
 
 @pytest.mark.parametrize(

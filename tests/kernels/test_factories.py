@@ -32,12 +32,15 @@ def test_the_docs_show_real_signatures():
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_a_bad_argument_is_blamed_on_the_caller(name):
     parameters = inspect.signature(FUNCTIONS[name]).parameters.values()
-    count = max(
-        1, sum(each.default is each.empty and each.kind is not each.VAR_KEYWORD for each in parameters)
-    )
+    needed = {
+        each.name: 0
+        for each in parameters
+        if each.default is each.empty and each.kind is not each.VAR_KEYWORD
+    }
+    arguments = needed or {next(iter(parameters)).name: 0}
     with pytest.raises(ArgumentError) as caught:
-        FUNCTIONS[name](*[0] * count)
-    assert caught.value.location.text == "FUNCTIONS[name](*[0] * count)"
+        FUNCTIONS[name](**arguments)
+    assert caught.value.location.text == "FUNCTIONS[name](**arguments)"
 
 
 @pytest.mark.parametrize(

@@ -59,6 +59,7 @@ class Case:
     peak_mac_per_ns: int = 0
     tolerance: float = 0.0
     card_cycles: int | None = None
+    vendor_cycles: int | None = None
 
     @property
     def name(self) -> str:
