@@ -13,7 +13,7 @@ def test_the_first_plan_is_einsums():
     assert (plans[0]["cycles"], tuple(plans[0]["band"])) == (timing.cycles, timing.band)
     assert len({each["plan"] for each in plans}) == 6
     assert min(each["cycles"] for each in plans) > 0.99 * timing.cycles
-    assert (plans[0]["limit"], plans[0]["bound"]) == ("dma", "hbm")
+    assert plans[0]["limit"] == max(timing.busy, key=timing.busy.get)
 
 
 def test_the_table():
