@@ -23,7 +23,7 @@ def nest(ctx: Context, *counts: int, peeled: int | None = None) -> list[Rounds]:
     if prod(counts) <= MOST_UNROLLED:
         return [range] * len(counts)
     return [
-        partial(_rolled, ctx, max(1, TOGETHER // prod(counts[depth + 1 :])), int(depth == peeled))
+        partial(rolled, ctx, max(1, TOGETHER // prod(counts[depth + 1 :])), int(depth == peeled))
         for depth in range(len(counts))
     ]
 
@@ -33,7 +33,8 @@ def rounds(ctx: Context, count: int) -> Iterator[int]:
     yield from nest(ctx, count)[0](count)
 
 
-def _rolled(ctx: Context, together: int, plain: int, count: int) -> Iterator[int]:
+def rolled(ctx: Context, together: int, plain: int, count: int) -> Iterator[int]:
+    """Counts so many at a time in a rolled loop. At least the first `plain` are Python's own numbers."""
     groups, odd = divmod(count - plain, together)
     if groups < 2:
         yield from range(count)

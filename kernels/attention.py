@@ -30,8 +30,9 @@ from . import ops
 from ._common import SLICES, SLICES_PER_CLUSTER, ceil_div, check_sizes, factory, padded, round_up
 from ._tiling import dealt
 from .ops._attention_loops import Operands
-from .ops._attention_plan import CLUSTERS, FLIT_CELLS, Problem
+from .ops._attention_plan import FLIT_CELLS, Problem
 from .ops._counting import tagged, where
+from .ops._cutting import CLUSTERS
 from .ops.attending import attended, candidates, check_head
 from .ops.moving import Tensor
 

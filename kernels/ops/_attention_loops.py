@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import NamedTuple, cast
+from collections.abc import Callable
+from typing import NamedTuple
 
-from rngd_jit import Axis, Context, DmTensor, HbmTensor, Mapping, Padding, axes, bf16, i32, m, pad, resize
+from rngd_jit import Axis, Context, DmTensor, HbmTensor, Mapping, axes, bf16, i32, m, pad, resize
 
-from .._common import DM_WORD, HBM_BLOCK, SLICES_PER_CLUSTER, ceil_div, padded, round_up
+from .._common import DM_WORD, ceil_div, round_up
+from .._loops import rolled
 from ._attention_passes import OWN, Layout, Masking, Softmax
-from ._attention_plan import CLUSTERS, OWN_ROWS, Plan
+from ._attention_plan import OWN_ROWS, Plan
 from ._counting import counted
-from .moving import Tensor, place, store
+from ._cutting import CLUSTERS, Outlet, axes_of, filled, ragged, window, word_aligned
+from .moving import Tensor, place, store, write
 
 _MOST_UNROLLED = 24
 """Chunks, each of about 20 instructions."""
@@ -41,27 +42,6 @@ class Operands(NamedTuple):
         return self._replace(**{name: change(x) for name, x in held.items()})
 
 
-def axes_of(x: Tensor) -> list[Axis]:
-    whole = m[x.cluster, x.slice, x.element] if isinstance(x, DmTensor) else x.element
-    return [Axis(symbol.name, symbol.size) for symbol in whole.axes]
-
-
-def _turns(ctx: Context, count: int, unrolled: int) -> Iterator[int]:
-    """Counts in a rolled loop, so many at a time. The first is a plain 0."""
-    groups, odd = divmod(count - 1, unrolled)
-    if groups < 2:
-        yield from range(count)
-        return
-    yield from range(odd + 1)
-    for group in ctx.range(groups):
-        for at in range(unrolled):
-            yield cast(int, group * unrolled + (odd + 1 + at))
-
-
-def _window(x: Tensor, axis: Axis, first: int, count: int) -> Tensor:
-    return x if count == axis.size else x.tile(first, axis, count)
-
-
 class Attention:
     """The instructions of one plan."""
 
@@ -80,36 +60,28 @@ class Attention:
         given = given.with_heads(lambda x: self._loadable(x, named.head, is_cut))
         if given.mask is not None:
             mask = self._loadable(given.mask, named.keys, is_cut)
-            given = given._replace(
-                mask=mask.reshape(self._Shown)
-                if isinstance(mask, HbmTensor) and named.keys != self._Shown
-                else mask
-            )
+            if isinstance(mask, HbmTensor) and named.keys != self._Shown:
+                mask = mask.reshape(pad(self._Shown, mask.element.size))
+            given = given._replace(mask=mask)
         counters = self._counters() if plan.problem.is_causal else None
         if sets * len(blocks) == 1:
-            return self._block(given, counters, *blocks[0])
-        result = HbmTensor.new(bf16, whole)
-        for at in _turns(ctx, sets, 1) if sets * plan.chunks > _MOST_UNROLLED else range(sets):
-            cut = partial(_window, axis=named.heads, first=at * plan.heads, count=plan.heads)
-            some, target = given.with_heads(cut), cut(result)
+            return self._block(given, counters, 0, *blocks[0])
+        result = Outlet(bf16, whole, self._tokens, plan.step)
+        for at in rolled(ctx, 1, 0, sets) if sets * plan.chunks > _MOST_UNROLLED else range(sets):
             for first, count, seen in blocks:
-                averages = self._block(some, counters, first, count, seen)
-                averages.to_hbm_view(ctx.tdma, cast(HbmTensor, _window(target, self._tokens, first, count)))
-        return result
+                averages = self._block(given, counters, at * plan.heads, first, count, seen)
+                write(
+                    ctx, averages, window(result.tile(first, count), named.heads, at * plan.heads, plan.heads)
+                )
+        return result.whole(ctx)
 
     def _loadable(self, x: Tensor, inner: Axis, is_cut: bool) -> Tensor:
-        """`x`, or a copy in HBM. Only HBM can be cut anywhere, and DMA brings only whole words to DM."""
-        ctx, word = self._ctx, x.dtype.elements(DM_WORD)
-        element = m[*(axis for axis in axes_of(x) if axis != inner), padded(inner, word)]
-        if inner.size % word == 0:
-            return store(ctx, x, element) if is_cut and isinstance(x, DmTensor) else x
-        (Cell,) = axes(Cell=element.size)
-        Cells = padded(Cell, SLICES_PER_CLUSTER * x.dtype.elements(HBM_BLOCK))
-        zeros = DmTensor.new(x.dtype, pad(1, CLUSTERS), *Cells.split(Cells.size // SLICES_PER_CLUSTER))
-        zeros.memset(0, ctx.sub)
-        copy = zeros.to_hbm(ctx.tdma, Cell).reshape(element)
-        x.to_hbm_view(ctx.tdma, copy)
-        return copy
+        """`x`, or a copy in HBM, which alone can be cut anywhere."""
+        if inner.size % x.dtype.elements(DM_WORD):
+            return word_aligned(self._ctx, x, inner, 0)
+        if is_cut and isinstance(x, DmTensor):
+            return store(self._ctx, x, m[*(axis for axis in axes_of(x) if axis != inner), inner])
+        return x
 
     def _counters(self) -> tuple[DmTensor, DmTensor]:
         """The numbers from 0 in every slice, and each query's place in its block."""
@@ -127,16 +99,23 @@ class Attention:
         return numbers, layout.own(dealt, layout.Query if plan.each > 1 else pad(1, each))
 
     def _block(
-        self, given: Operands, counters: tuple[DmTensor, DmTensor] | None, first: int, count: int, seen: int
+        self,
+        given: Operands,
+        counters: tuple[DmTensor, DmTensor] | None,
+        head: int,
+        first: int,
+        count: int,
+        seen: int,
     ) -> DmTensor:
-        """What `count` tokens from `first` make of the first `seen` keys."""
+        """What `count` tokens from `first` make of the first `seen` keys, in the set of heads from `head`."""
         ctx, plan, layout, named = self._ctx, self._plan, self._layout, self._axes
+        given = given.with_heads(lambda x: window(x, named.heads, head, plan.heads))
         Slices, Each = pad(resize(self._tokens, count), plan.block).split(plan.each)
         Side, Tokens = Slices.split(plan.token_ring)
         Rows, Row = pad(named.rows, plan.row_ring * plan.rows).split(plan.rows)
         element = m[pad(Row, plan.queries // plan.each), Each, self._Head]
         cluster, rings = Side if plan.across == "tokens" else self._cluster, m[self._heads, Rows, Tokens]
-        q = _window(given.q, self._tokens, first, count)
+        q = window(given.q, self._tokens, first, count)
         copies = m[CLUSTERS] if plan.across == "keys" else cluster
         softmax = Softmax(ctx, layout, self._loaded(q, copies, m[rings, plan.parts], element))
 
@@ -144,7 +123,7 @@ class Attention:
         alike = min(first + 1, seen) // plan.chunk if counters else seen // plan.chunk
         unrolled = max(1, _MOST_UNROLLED // (2 * ceil_div(plan.problem.tokens, plan.block)))
         if alike:
-            for at in _turns(ctx, alike, unrolled):
+            for at in rolled(ctx, unrolled, 1, alike):
                 self._chunk(softmax, given, at * plan.chunk, plan.chunk)
         for start in range(alike * plan.chunk, seen, plan.chunk):
             length = min(plan.chunk, seen - start)
@@ -162,15 +141,14 @@ class Attention:
             shown = round_up(count, i32.elements(DM_WORD))
             cluster, Ring, Parts, Share = self._dealt(self._Shown, shown, share)
             where = cluster, m[self._heads, plan.ring, Parts], m[Ring, pad(Share, rows)]
-            mask = _window(given.mask, self._Shown, start, shown)
+            mask = window(given.mask, self._Shown, start, shown)
             mask = self._mask(mask, *where, shown < plan.loaders * share, rows > share)
             masking = self._layout.bias(self._ctx, mask, rows)
         cluster, Ring, Parts, Share = self._dealt(Keys, count, share)
         is_ragged = count < plan.loaders * share
         where = cluster, m[self._heads, Ring, Parts], m[pad(Share, rows), self._Head]
         keys, values = (
-            self._loaded(_window(x, Keys, start, count), *where, is_ragged)
-            for x in (given.keys, given.values)
+            self._loaded(window(x, Keys, start, count), *where, is_ragged) for x in (given.keys, given.values)
         )
         if rows > share:
             for own, chunk in ((given.own_key, keys), (given.own_value, values)):
@@ -180,8 +158,8 @@ class Attention:
 
     def _dealt(self, axis: Axis, count: int, share: int) -> tuple[Mapping, Mapping, Mapping, Mapping]:
         """So many positions of `axis`, over the clusters, a ring, the parts and one slice's share."""
-        plan, holes = self._plan, Padding.Bottom if count > share else Padding.Top
-        Loaders, Share = pad(resize(axis, count), plan.loaders * share, holes).split(share)
+        plan = self._plan
+        Loaders, Share = ragged(axis, count, plan.loaders, share)
         Rest, Ring = Loaders.split(plan.ring)
         Side, Parts = Rest.split(plan.parts)
         return {"keys": Side, "tokens": m[CLUSTERS]}.get(plan.across, self._cluster), Ring, Parts, Share
@@ -195,11 +173,7 @@ class Attention:
         return self._cleared(x, cluster, slice, element)
 
     def _cleared(self, x: Tensor, cluster: Mapping, slice: Mapping, element: Mapping) -> DmTensor:
-        ctx, layout = self._ctx, self._layout
-        cleared = DmTensor.new(x.dtype, layout.cluster, layout.slice, *axes(Cell=element.size))
-        cleared.memset(0, ctx.sub)
-        x.to_dm_view(ctx.tdma, cleared.reshape(cluster, slice, element))
-        return cleared
+        return filled(self._ctx, x, (self._layout.cluster, self._layout.slice), (cluster, slice, element), 0)
 
     def _append(self, own: Tensor, chunk: DmTensor) -> None:
         """Copies a row for each head to the end of every slice's share."""

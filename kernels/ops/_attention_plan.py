@@ -22,9 +22,9 @@ from .._common import (
     round_up,
 )
 from .._tiling import power_of_two
+from ._cutting import CLUSTERS, evened
 
 FLIT_CELLS = bf16.elements(FLIT)
-CLUSTERS = chip.Topology().clusters_per_chip
 OWN_ROWS = 2
 """The copies of a token's own key that follow each slice's share of the cache. Their masks fill a word."""
 LARGEST_HEAD = 512
@@ -122,6 +122,11 @@ class Plan(NamedTuple):
         return self.clusters("tokens") * self.token_ring * self.each
 
     @property
+    def step(self) -> int:
+        """The tokens of a block, less padding."""
+        return evened(self.problem.tokens, self.block)
+
+    @property
     def loaders(self) -> int:
         """The slices among which a head's keys are dealt."""
         return self.clusters("keys") * self.parts * self.ring
@@ -138,8 +143,8 @@ class Plan(NamedTuple):
     def blocks(self) -> Iterator[tuple[int, int, int]]:
         """Of each block: its first token, its tokens, and the keys that they see."""
         tokens = self.problem.tokens
-        for first in range(0, tokens, self.block):
-            count = min(self.block, tokens - first)
+        for first in range(0, tokens, self.step):
+            count = min(self.step, tokens - first)
             yield first, count, first + count if self.problem.is_causal else self.problem.keys
 
     @property

@@ -1,11 +1,14 @@
 """Whole numbers in order, made on the chip, which has no counter that a pass could read."""
 
 from rngd_jit import (
+    BinaryArgMode,
     BitReq,
     Context,
     DmTensor,
     FxpBinaryOp,
+    LogicBinaryOpI32,
     Mapping,
+    Stash,
     TagGuard,
     TagMode,
     VectorBranchTensor,
@@ -33,7 +36,7 @@ def where(bit: int) -> TagGuard:
     return TagGuard.matches([BitReq.One if at == bit else BitReq.Ignore for at in range(chip.TAG_BITS)])
 
 
-def renamed(x: DmTensor, element: Mapping) -> DmTensor:
+def first_cells(x: DmTensor, element: Mapping) -> DmTensor:
     """The first cells of each of `x`'s slices under another mapping."""
     return x.reshape(x.cluster, x.slice, pad(element, x.element.size))
 
@@ -52,9 +55,21 @@ def counted(ctx: Context, count: int, cluster: Mapping, slice: Mapping) -> DmTen
     numbers = bits.transpose(m[1], pad(Bit, WAYS)).commit_trim(Bit).commit()
     while (base := numbers.element.size) < count:
         High, Low = axes(High=min(base, -(-count // base)), Low=base)
-        highs = tagged(ctx.sub, renamed(numbers, High), *padded(High, WAYS).split(WAYS))
-        starts = highs.vector_fxp(FxpBinaryOp.MulInt, base).vector_final().to_vrf()
+        highs = (
+            ctx.main.begin(first_cells(numbers, High))
+            .fetch(*padded(High, WAYS).split(WAYS))
+            .collect()
+            .to_vrf()
+        )
         Steps, Packet = Low.split(min(base, WAYS))
-        lows = tagged(ctx.main, renamed(numbers, Low), m[High, Steps], Packet)
-        numbers = lows.vector_fxp(FxpBinaryOp.AddFxp, starts).vector_final().commit_trim(Packet).commit()
+        numbers = (
+            tagged(ctx.main, first_cells(numbers, Low), m[High, Steps], Packet)
+            .vector_stash()
+            .vector_logic_with_mode(LogicBinaryOpI32.BitOr, BinaryArgMode.Mode11, highs)
+            .vector_fxp(FxpBinaryOp.MulInt, base)
+            .vector_fxp(FxpBinaryOp.AddFxp, Stash)
+            .vector_final()
+            .commit_trim(Packet)
+            .commit()
+        )
     return numbers

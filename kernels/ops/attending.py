@@ -23,8 +23,9 @@ from rngd_jit import (
 from rngd_jit.compiler import sketch
 from rngd_jit.origin import block
 
-from ._attention_loops import Attention, Axes, Operands, axes_of
+from ._attention_loops import Attention, Axes, Operands
 from ._attention_plan import LARGEST_HEAD, Plan, Problem, floor, plans
+from ._cutting import axes_of
 from .moving import Tensor, place, store
 
 _MOST_TRACED = 10
