@@ -16,6 +16,7 @@ from .pointwise import binary, gelu, swiglu, unary
 from .reduction import reduce
 from .rotary import rope
 from .scaled import scaled_linear
+from .selection import topk
 
 __all__ = [
     "CachedAttention",
@@ -43,6 +44,7 @@ __all__ = [
     "scaled_linear",
     "softmax",
     "swiglu",
+    "topk",
     "transpose",
     "unary",
 ]
