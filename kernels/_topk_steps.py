@@ -50,7 +50,7 @@ from rngd_jit.language.vector.chain import FromNarrow
 from ._common import SLICES_PER_CLUSTER
 from ._topk_plan import WORD, Step
 from ._vector import WAYS
-from .ops._counting import first_cells, tagged, where
+from .ops._counting import renamed, tagged, where
 
 LOWEST = i32.range[0]
 """Below the key of any float."""
@@ -273,7 +273,7 @@ class Finder:
         (Both,), (time, packet) = axes(Both=1 if keys is None else 2), packets(m[Row, Own])
         begun = ctx.sub.begin(labels) if keys is None else ctx.sub.begin_interleaved(keys, labels, Both)
         wanted = begun.fetch(m[Both, time], packet).collect().to_vrf()
-        places = first_cells(numbers.reshape(self.cluster, self.slice, numbers.element), self._Best)
+        places = renamed(numbers.reshape(self.cluster, self.slice, numbers.element), self._Best)
         matches = (
             tagged(ctx.main, places, m[Both, Row, Steps, Own], Packet)
             .vector_logic(LogicBinaryOpI32.BitXor, operand(ctx, ranks, m[Row, Own]))

@@ -42,7 +42,7 @@ from ._tiling import power_of_two
 from ._topk_plan import MOST_COLUMNS, WORD, Plan, Problem, plans
 from ._topk_steps import LOWEST, Finder, Word, as_floats, as_keys, narrowed, packets, paired
 from ._vector import FLOATS, WAYS
-from .ops._counting import counted, first_cells, tagged
+from .ops._counting import counted, renamed, tagged
 from .ops._cutting import CLUSTERS, Outlet, filled, ragged, window, word_aligned
 from .ops.moving import store, write
 
@@ -139,7 +139,7 @@ class Search:
                 .vector_final()
                 .to_vrf()
             )
-        own = first_cells(numbers.reshape(top.cluster, top.slice, numbers.element), top.Own)
+        own = renamed(numbers.reshape(top.cluster, top.slice, numbers.element), top.Own)
         stream = tagged(ctx.main, own, m[self._Row if top.step.piece else 1, Steps], Packet)
         return stream.vector_fxp(FxpBinaryOp.AddFxp, start).vector_final().commit_trim(Packet).commit()
 
@@ -219,7 +219,7 @@ class Search:
     def _parents(self, nodes: DmTensor, fan: int) -> DmTensor:
         Node, Fan = axes(Node=nodes.element.size // self._Row.size // fan, Fan=fan)
         Parents, (Steps, Packet) = m[self._Row, Node], packets(Fan)
-        keys = as_keys(self._ctx, first_cells(nodes, m[Parents, Fan]), m[Parents, Steps], Packet)
+        keys = as_keys(self._ctx, renamed(nodes, m[Parents, Fan]), m[Parents, Steps], Packet)
         highest = narrowed(keys, Packet).vector_intra_slice_reduce(IntraSliceReduceOpI32.Max, Fan, Parents)
         return paired(highest.vector_widen_pad().vector_final())
 

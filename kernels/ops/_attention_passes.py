@@ -49,7 +49,7 @@ from .._common import DM_WORD, LANES, SLICES_PER_CLUSTER, padded
 from .._tiling import power_of_two
 from .._vector import WAYS, floats
 from ._attention_plan import FLIT_CELLS, OWN_ROWS, Plan
-from ._counting import first_cells, tagged, where
+from ._counting import renamed, tagged, where
 from ._cutting import CLUSTERS
 
 OWN = i32.range[0]
@@ -126,7 +126,7 @@ class Layout:
         """
         Lying, unit = self.keys(share)[1], 2.0 if self.plan.each == 1 else 1.0
         places = (
-            tagged(ctx.sub, first_cells(numbers, Lying), *padded(Lying, WAYS).split(WAYS))
+            tagged(ctx.sub, renamed(numbers, Lying), *padded(Lying, WAYS).split(WAYS))
             .vector_fxp_to_fp(31)
             .vector_narrow_split()
             .vector_fp_ternary(FpTernaryOp.FmaF, (unit, unit * (ahead - 0.5)))

@@ -36,7 +36,7 @@ def where(bit: int) -> TagGuard:
     return TagGuard.matches([BitReq.One if at == bit else BitReq.Ignore for at in range(chip.TAG_BITS)])
 
 
-def first_cells(x: DmTensor, element: Mapping) -> DmTensor:
+def renamed(x: DmTensor, element: Mapping) -> DmTensor:
     """The first cells of each of `x`'s slices under another mapping."""
     return x.reshape(x.cluster, x.slice, pad(element, x.element.size))
 
@@ -56,14 +56,11 @@ def counted(ctx: Context, count: int, cluster: Mapping, slice: Mapping) -> DmTen
     while (base := numbers.element.size) < count:
         High, Low = axes(High=min(base, -(-count // base)), Low=base)
         highs = (
-            ctx.main.begin(first_cells(numbers, High))
-            .fetch(*padded(High, WAYS).split(WAYS))
-            .collect()
-            .to_vrf()
+            ctx.main.begin(renamed(numbers, High)).fetch(*padded(High, WAYS).split(WAYS)).collect().to_vrf()
         )
         Steps, Packet = Low.split(min(base, WAYS))
         numbers = (
-            tagged(ctx.main, first_cells(numbers, Low), m[High, Steps], Packet)
+            tagged(ctx.main, renamed(numbers, Low), m[High, Steps], Packet)
             .vector_stash()
             .vector_logic_with_mode(LogicBinaryOpI32.BitOr, BinaryArgMode.Mode11, highs)
             .vector_fxp(FxpBinaryOp.MulInt, base)
