@@ -25,7 +25,9 @@ def run_examples(page, folder):
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if EXAMPLE.search(p.read_text("utf-8"))], ids=lambda p: p.name
+    "page",
+    [p for p in PAGES if EXAMPLE.search(p.read_text("utf-8")) and p.stem != "tutorial"],  # it has its own
+    ids=lambda p: p.name,
 )
 def test_examples_run_and_print_what_the_page_shows(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)

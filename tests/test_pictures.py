@@ -64,7 +64,7 @@ def test_every_square_of_a_mapping_is_its_cell(seed):
     assert len(sheet.rows) <= 6 and len(sheet.columns) <= 16
     for place, row in table(mapping.draw()).items():
         for column, square in row.items():
-            found = mapping.at(sum(int(each.replace(",", "")) for each in (*place, column)))
+            found = mapping.at(sum(int(each) for each in (*place, column)))
             assert square.holds == (found if isinstance(found, Padding) else tuple(found.values()))
 
 

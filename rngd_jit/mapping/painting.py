@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from collections.abc import Sequence
 from itertools import accumulate
@@ -18,6 +19,8 @@ from rngd_jit.mapping.terms import Padding
 
 _HIGH, _GAP, _LETTER, _MARGIN = 0.24, 0.13, 0.068, 0.12
 """A row, what is left out, a letter, and the edge of the picture."""
+_BOLDER = 1.2
+"""How much wider a letter of the title is."""
 _NARROWEST = 5.6
 _GREY, _RED = "#666666", "#c1121f"
 _PADDINGS: dict[Padding, tuple[str, str, dict[str, Any]]] = {
@@ -75,8 +78,9 @@ class _Painter:
         start = max(lefts[-1], _MARGIN + _LETTER * (len(sheet.unit) + 2))
         xs = list(accumulate((width + _GAP * gap for _, gap in sheet.columns[1:]), initial=start))
         self.right = max(self.right, xs[-1] + width + _MARGIN)
-        for line in textwrap.wrap(sheet.title, int((self.right - 2 * _MARGIN) / _LETTER / 1.12)):
-            self._write(_MARGIN, self.top, line, ha="left", size=9, weight="bold")
+        whole = re.sub(r"(\w+ )?m\[.*?\](?=,|$)", lambda each: each[0].replace(" ", "\0"), sheet.title)
+        for line in textwrap.wrap(whole, int((self.right - 2 * _MARGIN) / _LETTER / _BOLDER)):
+            self._write(_MARGIN, self.top, line.replace("\0", " "), ha="left", size=9, weight="bold")
             self.top += _HIGH * 0.8
         self._write(start - _LETTER, self.top, sheet.unit, ha="right", color=_GREY)
         for x, (label, gap) in zip(xs, sheet.columns, strict=True):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from typing import NamedTuple
 
 from rngd_jit.mapping.terms import Padding, Symbol, Terms, cell, normalize, size_of, symbols, weighted
@@ -101,7 +102,7 @@ def sheet_of(
     whole = normalize(tuple(term for level in levels for term in level.terms))
     axes = tuple(dict.fromkeys([*axes, *symbols(whole)]))
     *outer, (name, inner) = levels
-    scale, unit = (bits / 8, "byte") if bits else (1, "position")
+    scale, unit = (Decimal(bits) / 8, "byte") if bits else (Decimal(1), "position")
     if name != "packet":
         rows, inner = _in_rows(inner)
         outer.append(Level(unit, rows))
@@ -114,14 +115,16 @@ def sheet_of(
         for level, at in zip(outer, place, strict=True):
             number = number * size_of(level.terms) + at
         labels = (
-            f"{at * width * scale if level.name == unit else at:,.15g}"
+            f"{(at * width * scale).normalize() if level.name == unit else Decimal(at):f}"
             for level, at in zip(outer, place, strict=True)
         )
         squares = [_square(whole, number * width + at, axes, lost) for at in columns]
         made.append(Row(tuple(labels), squares, number - before > 1))
         before = number
     headings = tuple("step" if level.name == "time" else level.name for level in outer)
-    labelled = [(f"{at * scale:,.15g}", gap) for at, gap in zip(columns, _gaps(columns), strict=True)]
+    labelled = [
+        (f"{(at * scale).normalize():f}", gap) for at, gap in zip(columns, _gaps(columns), strict=True)
+    ]
     unit, goes_on = "+" * (unit in headings) + unit, (before + 1) * width < size_of(whole)
     return Sheet(title, axes, headings, unit, labelled, made, "has no place in the result", goes_on)
 
@@ -147,5 +150,5 @@ def side_by_side(title: str, mappings: dict[str, Terms]) -> Sheet:
         Row((label,), [_square(terms, at, axes)._replace(is_marked=differs(at)) for at in columns], False)
         for label, terms in mappings.items()
     ]
-    labelled = [(f"{at:,}", gap) for at, gap in zip(columns, _gaps(columns), strict=True)]
+    labelled = [(str(at), gap) for at, gap in zip(columns, _gaps(columns), strict=True)]
     return Sheet(title, axes, ("",), "position", labelled, rows, "differs")

@@ -20,7 +20,12 @@ _LOOP = re.compile(r"\bfor\s+(\w+)\s+in\s+(?:\w+\.range\(\s*(\w+)\.size\s*\)|0\s
 
 
 class Body:
-    def __init__(self, writing: Writing) -> None:
+    """`tail` is the step that makes the kernel's one result, if no statement follows it."""
+
+    def __init__(self, writing: Writing, tail: Step | None) -> None:
+        self._tail = tail
+        self.returned: Slots | None = None
+        """Of the tensor that the last statement has given away."""
         self._writing, self._page, self._scope = writing, writing.page, writing.scope
         self._owners: list[Owner] = []
         self._regions: tuple[str, ...] = ()
@@ -109,7 +114,10 @@ class Body:
                 name=f"{step.name}_view", operands={**step.operands, "target": result}, result=None
             )
         links, slots = Chain(self._writing, step, self._position).call(step)
-        if isinstance(step.result, Value):
+        if step is self._tail:
+            self.returned = slots
+            self._page.chain("", links, "", is_unsafe=step.name == "reshape")
+        elif isinstance(step.result, Value):
             self._declare(step, links, slots)
         elif step.result is None:
             self._page.chain("", links)

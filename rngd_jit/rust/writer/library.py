@@ -17,7 +17,7 @@ from rngd_jit.rust.writer.ownership import Ownership
 from rngd_jit.rust.writer.scope import Owner, Scope
 from rngd_jit.rust.writer.types import Types
 from rngd_jit.sdk.versions import V0_8, Sdk
-from rngd_jit.source.program import Source, Value
+from rngd_jit.source.program import Source, Step, Value
 
 MOST_IN_A_TUPLE = 22
 """That the SDK can launch. A kernel's parameters are one, with its first."""
@@ -56,7 +56,7 @@ class Library:
         self.parameters = dict(map(self._parameter, wanted, author.signature.parameters.values()))
         self._check_length(len(self.parameters) + 1, "parameters")
         page = Page(depth=1)
-        body = Body(Writing(sdk, self.context, self.types, self._ownership, self._scope, page))
+        body = Body(Writing(sdk, self.context, self.types, self._ownership, self._scope, page), self._tail())
         body.write(source.body)
         returns = self._return(body, page)
         body.finish()
@@ -130,10 +130,22 @@ class Library:
             self._structs[key] = self.types.name(node.class_name, "Arguments")
         return self._structs[key]
 
+    def _tail(self) -> Step | None:
+        statements = (
+            each
+            for each in reversed(self.source.body)
+            if not isinstance(each, Step) or id(each) in self._ownership.positions
+        )
+        last, results = next(statements, None), self.source.results
+        is_alone = isinstance(self.results, int) and isinstance(last, Step) and last.result is results[0][1]
+        return last if is_alone and isinstance(last, Step) else None
+
     def _return(self, body: Body, page: Page) -> str:
         """Writes the last line, and gives the type."""
         if self.results is None or not self.source.results:
             return ""
+        if body.returned:
+            return f" -> {self.types.tensor('HbmTensor', self.source.results[0][1].dtype, body.returned)}"
         returned: set[int] = set()
         given = [
             (value, *body.result(value, returned, self.source.location)) for _, value in self.source.results

@@ -68,7 +68,8 @@ class Types:
             return self._own[written][0] if written in self._own else f"m![{self._text(mapping)}]"
         if (slot, mapping) not in self._aliases:
             role = slot.title()
-            plain = role if role not in self._taken else names.camel(owner) + role
+            is_free = role not in self._taken and role not in self._authors.values()
+            plain = role if is_free else names.camel(owner) + role
             authors = self._authors.get(written, "")
             self._aliases[slot, mapping] = self._alias(names.camel(authors) or plain, mapping)
         return self._aliases[slot, mapping][0]
