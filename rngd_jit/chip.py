@@ -1,4 +1,4 @@
-"""Every size and limit of RNGD, once. The source is the vendor's book unless a comment says otherwise."""
+"""The sizes of RNGD's memories and engines, from the vendor's book unless a comment says otherwise."""
 
 from __future__ import annotations
 
@@ -63,7 +63,9 @@ class Topology:
     """The shape of a device. Its slices are numbered through, chip by chip and cluster by cluster."""
 
     chips: int = 1
+    """1, 2, 4 or 8."""
     pes: int = 8
+    """The processing elements of each chip: 1, 2, 4 or 8, of 64 slices each."""
 
     def __attrs_post_init__(self) -> None:
         for name, value, legal in (("chip", self.chips, CHIP_COUNTS), ("pe", self.pes, PE_COUNTS)):
@@ -72,22 +74,27 @@ class Topology:
 
     @property
     def clusters_per_chip(self) -> int:
+        """The size of a Cluster mapping: 2 with 8 PEs, and otherwise 1."""
         return max(1, self.pes // PES_PER_CLUSTER)
 
     @property
     def slices_per_cluster(self) -> int:
+        """The size of a Slice mapping: 64, 128 or 256."""
         return min(self.pes, PES_PER_CLUSTER) * SLICES_PER_PE
 
     @property
     def slices_per_chip(self) -> int:
+        """64 for each PE."""
         return self.pes * SLICES_PER_PE
 
     @property
     def clusters(self) -> int:
+        """Over all chips."""
         return self.chips * self.clusters_per_chip
 
     @property
     def slices(self) -> int:
+        """Over all chips."""
         return self.chips * self.slices_per_chip
 
     def __str__(self) -> str:

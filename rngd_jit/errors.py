@@ -61,11 +61,13 @@ def here() -> Location:
 
 
 class KernelError(Exception):
-    """A kernel or its data was refused. `location` is the line to change."""
+    """A kernel or its data was refused."""
 
     def __init__(self, message: str, location: Location | None = None) -> None:
         self.message = message
+        """What is wrong, without the line."""
         self.location = location or here()
+        """The `file` and `line` to change."""
         self._callers: list[Location] = []
         super().__init__(message, self.location)
 

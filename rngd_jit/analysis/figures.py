@@ -17,14 +17,22 @@ from rngd_jit.timing import Model
 
 @attrs.frozen
 class Figures:
+    """A kernel's totals, as a run, a sweep and a diff report them."""
+
     kernel: str
+    """The kernel's name."""
     model: str
+    """The name of the timing model."""
     cycles: int
+    """As `Timing.cycles`."""
     macs: int
+    """As `Timing.macs`."""
     instructions: int
+    """The length of its `Program`."""
     limit: str
     """The stage that limits the instructions which take the most cycles in all."""
     busy: dict[str, int]
+    """As `Timing.busy`."""
     peak_bytes: dict[str, int]
     """Of `dm`, `trf` and `vrf` in each slice, and of `hbm` on each chip."""
     band: tuple[int, int] = attrs.field(default=attrs.Factory(lambda self: (self.cycles,) * 2, True))
@@ -32,13 +40,16 @@ class Figures:
 
     @property
     def ticks(self) -> int:
+        """Twice the cycles."""
         return self.cycles * TICKS_PER_CYCLE
 
     @property
     def mac_per_ns(self) -> float:
+        """`macs / cycles`."""
         return self.macs / self.cycles
 
     def as_json(self) -> dict[str, Any]:
+        """All of these by name, for `json.dump`."""
         return attrs.asdict(self) | {
             "band": list(self.band),
             "ticks": self.ticks,

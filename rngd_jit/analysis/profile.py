@@ -53,8 +53,11 @@ class Line(NamedTuple):
     """The instructions that one line of source issued."""
 
     location: Location
+    """Its `file` and `line`."""
     instructions: int
+    """How many ran, counting each round of a loop."""
     cycles: int
+    """The sum of their cycles."""
     critical_cycles: int
     """Those on the critical path, with the waits ahead of them."""
 
@@ -63,11 +66,13 @@ class Roofline(NamedTuple):
     """What a kernel asks of the whole device, and the most that the device can do."""
 
     macs: int
+    """As `Timing.macs`."""
     hbm_bytes: int
     """Read and written by DMA; a byte that is replicated counts each time."""
     peak_mac_per_ns: float
     """For the kernel's mix of types; 0 if it has no contraction."""
     peak_hbm_bytes_per_ns: float
+    """The bandwidth of all its chips' HBM."""
 
     def roof(self, cycles: int) -> tuple[str, float]:
         """`MAC` or `HBM`, whichever alone would take longer, and the share of it that such a run reaches."""
@@ -92,6 +97,7 @@ class Analysis(ABC):
 
     def __init__(self, timing: Timing) -> None:
         self.timing = timing
+        """The timeline that it describes."""
 
     @cached_property
     def spans(self) -> list[Span]:
@@ -121,12 +127,14 @@ class Analysis(ABC):
 
     @cached_property
     @abstractmethod
-    def roofline(self) -> Roofline: ...
+    def roofline(self) -> Roofline:
+        """Its MACs and HBM traffic, against the device's peaks."""
 
     @cached_property
     @abstractmethod
     def peaks(self) -> dict[str, dict[str, int]]:
-        """As `memory.peaks`."""
+        """For each memory on the chip: its `peak` of live bytes, the `top` of its highest buffer, and its
+        `size`."""
 
     @abstractmethod
     def _claims(self, cluster: int) -> Iterator[tuple[str, int, int]]:
@@ -152,6 +160,7 @@ class Analysis(ABC):
 
     @cached_property
     def critical_path(self) -> tuple[Step, ...]:
+        """The instructions that hold the kernel up, from the launch to the final sync."""
         return tuple(self.timing._path)
 
     @cached_property
@@ -191,6 +200,7 @@ class KernelAnalysis(Analysis):
         self, kernel: Kernel, model: str | Model = "silicon", scalars: Mapping[str, int] | None = None
     ) -> None:
         self.program = program_of(kernel)
+        """The kernel's instructions."""
         super().__init__(reportable(kernel, model, scalars))
         self._kernel, self._model, self._scalars = kernel, model_named(model), scalars
 

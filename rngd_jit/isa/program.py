@@ -14,13 +14,16 @@ from rngd_jit.isa.trace import Trace
 
 @attrs.frozen(eq=False, repr=False)
 class Program:
-    """Instructions in the order in which they are issued, with an address for every buffer on the chip.
+    """What `Kernel.trace` gives: instructions in the order in which they are issued, with an address for
+    every buffer on the chip. `str()` is the listing.
 
     A loop's body is in it once, between a `for` and an `end`.
     """
 
     trace: Trace
+    """The instructions in source order, with the kernel's parameters and results."""
     instructions: tuple[Instruction, ...]
+    """In the listing's order. Iterating over the program gives them too."""
     addresses: dict[Buffer, int]
     """In bytes, for DM, TRF and VRF. An HBM buffer starts on a block of its own."""
     after: tuple[tuple[int, ...], ...]

@@ -21,7 +21,9 @@ class LaneMode(enum.Enum):
     """Where the lane folder puts the lanes: across the packet, or one after another in time."""
 
     Interleaved = enum.auto()
+    """Each flit has one sum from each lane, so Lane becomes the packet, padded to 8."""
     Sequential = enum.auto()
+    """Each flit has 8 sums from one lane, so Lane becomes a digit of time."""
 
 
 @attrs.frozen(cache_hash=True)

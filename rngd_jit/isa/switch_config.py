@@ -35,6 +35,7 @@ class SwitchConfig:
     """
 
     Forwarding: ClassVar[SwitchConfig]
+    """Every slice keeps its own packets, as it does with no switch at all."""
 
     if TYPE_CHECKING:
         # Each is a subclass. As functions they give one type, so a variable may hold any of them, and a type

@@ -18,6 +18,7 @@ class Operation(enum.Enum):
 
     @property
     def alu(self) -> str:
+        """The ALU that it takes."""
         alu: str = self.value[1]
         return alu
 
@@ -29,59 +30,115 @@ class Operation(enum.Enum):
 
 
 class LogicBinaryOpI32(Operation):
+    """For `vector_logic` on i32. `a` is the stream and `b` the operand; shifts take `b` modulo 32."""
+
     BitAnd = "and", "LogicAnd"
+    """The bits that both have."""
     BitOr = "or", "LogicOr"
+    """The bits that either has."""
     BitXor = "xor", "LogicXor"
+    """The bits that only one has."""
     LeftShift = "shift_left", "LogicLshift"
+    """`a << b`. Bits that leave the top are lost."""
     LogicRightShift = "shift_right_logical", "LogicRshift"
+    """`a >> b`, with zeros coming in at the top."""
     ArithRightShift = "shift_right", "LogicRshift"
+    """`a >> b`, with copies of the sign coming in: `a / 2**b`, rounded down."""
 
 
 class LogicBinaryOpF32(Operation):
+    """For `vector_logic` on the bit patterns of f32. `a` is the stream and `b` the operand."""
+
     BitAnd = "and", "LogicAnd"
+    """The bits that both have. With `-0.0` it leaves only the sign."""
     BitOr = "or", "LogicOr"
+    """The bits that either has. With `-0.0` it gives `-abs(a)`."""
     BitXor = "xor", "LogicXor"
+    """The bits that only one has. With `-0.0` it gives `-a`."""
 
 
 class FxpBinaryOp(Operation):
+    """For `vector_fxp`, on i32. `a` is the stream and `b` the operand; shifts take `b` modulo 32.
+
+    To wrap is to keep the low 32 bits, and to saturate is to stop at `-2**31` or `2**31 - 1`. The product of
+    two integers is `MulInt`, not `MulFxp`.
+    """
+
     AddFxp = "add", "FxpAdd"
+    """`a + b`, wrapping."""
     AddFxpSat = "add_saturating", "FxpAdd"
+    """`a + b`, saturating."""
     SubFxp = "subtract", "FxpAdd"
+    """`a - b`, wrapping."""
     SubFxpSat = "subtract_saturating", "FxpAdd"
+    """`a - b`, saturating."""
     LeftShift = "shift_left", "FxpLshift"
+    """`a << b`, wrapping."""
     LeftShiftSat = "shift_left_saturating", "FxpLshift"
+    """`a * 2**b`, saturating."""
     MulFxp = "multiply_fixed", "FxpMul"
+    """`a * b / 2**31`, to nearest with ties upward, saturating. It reads both as fractions from -1 to 1, so
+    small integers give 0: 3 times 5 is `15 / 2**31`. Use it to scale, as by a half with `b = 2**30`, and
+    `MulInt` to multiply integers."""
     MulInt = "multiply", "FxpMul"
+    """`a * b`, wrapping."""
     LogicRightShift = "shift_right_logical", "FxpRshift"
+    """`a >> b`, with zeros coming in at the top."""
     ArithRightShift = "shift_right", "FxpRshift"
+    """`a / 2**b`, rounded down."""
     ArithRightShiftRound = "shift_right_rounding", "FxpRshift"
+    """`a / 2**b`, to nearest with ties away from zero."""
 
 
 class FpUnaryOp(Operation):
+    """For `vector_fp_unary`, on f32. Each flushes subnormals to zero, in its argument `a` and its result."""
+
     Exp = "exp", "FpExp"
+    """`exp(a)`."""
     NegExp = "exp_negated", "FpExp"
+    """`exp(-a)`, not `-exp(a)`."""
     Sqrt = "sqrt", "FpFpu"
+    """The square root; NaN below 0."""
     Tanh = "tanh", "FpFpu"
+    """`tanh(a)`."""
     Sigmoid = "sigmoid", "FpFpu"
+    """`1 / (1 + exp(-a))`."""
     Erf = "erf", "FpFpu"
+    """The error function."""
     Log = "log", "FpFpu"
+    """The natural logarithm; minus infinity at 0, and NaN below."""
     Sin = "sin", "FpFpu"
+    """`sin(a)` in radians; NaN unless `a` is within 2 pi of 0."""
     Cos = "cos", "FpFpu"
+    """`cos(a)` in radians; NaN unless `a` is within 2 pi of 0."""
 
 
 class FpMulAlu(enum.Enum):
+    """Which ALU a `FpBinaryOp.MulF` takes. All give the same product, and a pass may use each once."""
+
     Mul0 = "FpMul0"
+    """The first multiplier."""
     Mul1 = "FpMul1"
+    """The second multiplier."""
     Fma = "FpFma"
+    """The fused multiply-add, which `AddF`, `SubF` and `FmaF` also need."""
 
 
 class FpBinaryOp(Operation):
+    """For `vector_fp_binary`: IEEE f32, to nearest even. `a` is the stream and `b` the operand."""
+
     AddF = "float_add", "FpFma"
+    """`a + b`."""
     SubF = "float_subtract", "FpFma"
+    """`a - b`."""
     DivF = "float_divide", "FpFpu"
+    """`a / b`. `vector_fp_div` has another divider, which leaves this ALU free."""
     MulFMul0 = "float_multiply", "FpMul0"
+    """`a * b`; the same as `MulF(FpMulAlu.Mul0)`."""
     MulFMul1 = "float_multiply", "FpMul1"
+    """`a * b`; the same as `MulF(FpMulAlu.Mul1)`."""
     MulFFma = "float_multiply", "FpFma"
+    """`a * b`; the same as `MulF(FpMulAlu.Fma)`."""
 
     @classmethod
     def MulF(cls, alu: FpMulAlu) -> FpBinaryOp:
@@ -92,81 +149,139 @@ class FpBinaryOp(Operation):
 
 
 class FpTernaryOp(Operation):
+    """For `vector_fp_ternary`, on f32, with the operands `(a, b)`."""
+
     FmaF = "float_fma", "FpFma"
+    """`stream * a + b`, rounded once."""
 
 
 class FpDivBinaryOp(Operation):
+    """What `vector_fp_div` does. The step takes no operation, since there is only this one."""
+
     DivF = "float_divide", "ReduceFpDiv"
+    """`stream / operand`."""
 
 
 class ClipBinaryOpI32(Operation):
+    """For `vector_clip` on i32. `a` is the stream and `b` the operand."""
+
     Min = "minimum", "ClipMin"
+    """The lesser."""
     Max = "maximum", "ClipMax"
+    """The greater. With 0 it is a ReLU."""
     AbsMin = "abs_minimum", "ClipMin"
+    """The one of lesser magnitude, with its sign; `b` in a tie."""
     AbsMax = "abs_maximum", "ClipMax"
+    """The one of greater magnitude, with its sign; `b` in a tie."""
     AddFxp = "add", "ClipAdd"
+    """`a + b`, keeping the low 32 bits."""
     AddFxpSat = "add_saturating", "ClipAdd"
+    """`a + b`, stopping at `-2**31` or `2**31 - 1`."""
 
 
 class ClipBinaryOpF32(Operation):
+    """For `vector_clip` on f32. `a` is the stream and `b` the operand."""
+
     Min = "float_minimum", "ClipMin"
+    """The lesser. If only one is NaN, the other."""
     Max = "float_maximum", "ClipMax"
+    """The greater; NaN if either is. With 0.0 it is a ReLU."""
     AbsMin = "float_abs_minimum", "ClipMin"
+    """The one of lesser magnitude, with its sign; `b` in a tie, or if either is NaN."""
     AbsMax = "float_abs_maximum", "ClipMax"
+    """The one of greater magnitude, with its sign; `b` in a tie, and NaN if either is."""
     Add = "float_add", "ClipAdd"
+    """`a + b`, on all 8 elements of a flit at once."""
 
 
 class IntraSliceReduceOpI32(Operation):
+    """For `vector_intra_slice_reduce` on i32: pairwise in a packet, then in time order, without padding."""
+
     AddSat = "add_saturating", "ReduceAccTree"
+    """The sum. Each addition saturates, so the order matters if one overflows."""
     Max = "maximum", "ReduceAccTree"
+    """The greatest."""
     Min = "minimum", "ReduceAccTree"
+    """The least."""
 
 
 class IntraSliceReduceOpF32(Operation):
+    """For `vector_intra_slice_reduce` on f32: pairwise in a packet, then in time order, without padding."""
+
     Add = "float_add", "ReduceAccTree"
+    """The sum, rounded at each addition."""
     Max = "float_maximum", "ReduceAccTree"
+    """The greatest; NaN if any is."""
     Min = "float_minimum", "ReduceAccTree"
+    """The least of those that are not NaN."""
 
 
 class InterSliceReduceOpI32(Operation):
+    """For `vector_inter_slice_reduce` on i32: in slice order, without padding."""
+
     Add = "add", "InterSlice"
+    """The sum's low 32 bits."""
     AddSat = "add_saturating", "InterSlice"
+    """The sum. Each addition saturates, so the order matters if one overflows."""
     Max = "maximum", "InterSlice"
+    """The greatest."""
     Min = "minimum", "InterSlice"
+    """The least."""
 
 
 class InterSliceReduceOpF32(Operation):
+    """For `vector_inter_slice_reduce` on f32: in slice order, without padding."""
+
     Add = "float_add", "InterSlice"
+    """The sum, rounded at each addition."""
     Max = "float_maximum", "InterSlice"
+    """The greatest; NaN if any is."""
     Min = "float_minimum", "InterSlice"
+    """The least of those that are not NaN."""
     Mul = "float_multiply", "InterSlice"
+    """The product, rounded at each multiplication."""
 
 
 LogicOp = LogicBinaryOpI32 | LogicBinaryOpF32
+"""An operation of the logic stage, for the stream's type."""
 ClipOp = ClipBinaryOpI32 | ClipBinaryOpF32
+"""An operation of the clip stage, for the stream's type."""
 IntraSliceReduceOp = IntraSliceReduceOpI32 | IntraSliceReduceOpF32
+"""A reduction within a slice, for the stream's type."""
 InterSliceReduceOp = InterSliceReduceOpI32 | InterSliceReduceOpF32
+"""A reduction over slices, for the stream's type."""
 
 
 class BinaryArgMode(enum.Enum):
     """What each argument is: 0 the stream, 1 the operand. In a zip, 0 and 1 are the two groups."""
 
     Mode00 = 0, 0
+    """`op(stream, stream)`. With a multiply, the square."""
     Mode01 = 0, 1
+    """`op(stream, operand)`, as in a step without `_with_mode`."""
     Mode10 = 1, 0
+    """`op(operand, stream)`."""
     Mode11 = 1, 1
+    """`op(operand, operand)`."""
 
 
 class TernaryArgMode(enum.Enum):
-    """What each argument is: 0 the stream, 1 the first operand, 2 the second."""
+    """What each argument is: 0 the stream, 1 the first operand `a`, 2 the second operand `b`."""
 
     Mode012 = 0, 1, 2
+    """`stream * a + b`, as in a step without `_with_mode`."""
     Mode002 = 0, 0, 2
+    """`stream * stream + b`."""
     Mode102 = 1, 0, 2
+    """`a * stream + b`."""
     Mode112 = 1, 1, 2
+    """`a * a + b`."""
     Mode020 = 0, 2, 0
+    """`stream * b + stream`."""
     Mode021 = 0, 2, 1
+    """`stream * b + a`."""
     Mode120 = 1, 2, 0
+    """`a * b + stream`."""
 
 
 class Comparison(enum.Enum):

@@ -63,6 +63,7 @@ class _InContraction(TuTensor):
 
     @property
     def lane(self) -> Mapping:
+        """The TRF's Lane mapping: which row each lane multiplies by."""
         return self._product.lane
 
     def _type(self) -> tuple[DType, dict[str, Mapping]]:

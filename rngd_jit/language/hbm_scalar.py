@@ -23,6 +23,7 @@ class HbmScalar(Traced):
 
     @property
     def dtype(self) -> DType:
+        """Its declared type."""
         return self._view.dtype
 
     def to_spm(self, ctx: Issuer) -> Any:

@@ -35,13 +35,16 @@ class _Plan(Traced):
 
     _table: Tensor
     indexed: Mapping
+    """The part of the table's Element that numbers its rows."""
     payload: Mapping
+    """What one row holds."""
     _index: View | None = attrs.field(default=None, kw_only=True)
     domain: Mapping | None = attrs.field(default=None, kw_only=True)
     """The entries of the index, once it has one."""
 
     @property
     def dtype(self) -> DType:
+        """The table's type."""
         return self._table.dtype
 
     def by_byte_offsets(self, index: Tensor, domain: MappingLike | None = None) -> Self:

@@ -129,11 +129,13 @@ class DmRedistributeView(Traced, Generic[Dm]):
     _source: View
     """With each sliced axis at its first position."""
     element: Mapping
+    """The Element that the slices so far leave."""
     _picks: dict[str, Picks]
     _stage: int = 0
 
     @property
     def dtype(self) -> DType:
+        """The tensor's type."""
         return self._source.dtype
 
     def cluster_swap(self) -> Self:

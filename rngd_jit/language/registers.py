@@ -34,6 +34,7 @@ class TrfTensor(SliceTensor):
     _MAPPINGS = ("chip", "cluster", "slice", "lane", "element")
 
     lane: Mapping
+    """Which cells each of the 1, 2, 4 or 8 lanes holds."""
 
     @staticmethod
     def new(

@@ -14,6 +14,7 @@ from rngd_jit.isa.index import Int, Truth
 from rngd_jit.language.recorder import Level, Recorder, Result, require
 
 Whole: TypeAlias = int | np.integer[Any]
+"""An integer that is known while tracing, Python's or NumPy's."""
 Real: TypeAlias = float | np.number[Any]
 """What authors may give for a number that is known while tracing."""
 

@@ -26,6 +26,7 @@ class Tensor(Traced):
     _recorder: Recorder
     _view: View
     element: Mapping
+    """The order of the cells within one memory."""
     _writable: bool = attrs.field(default=True, kw_only=True)
     _unwritable_on_card: str = attrs.field(default="", kw_only=True)
     """Why the vendor's SDK cannot write through this view, and what to change."""
@@ -34,6 +35,7 @@ class Tensor(Traced):
 
     @property
     def dtype(self) -> DType:
+        """The type of its cells."""
         return self._view.dtype
 
     def view(self) -> Self:
@@ -57,14 +59,17 @@ class SliceTensor(Tensor):
 
     @property
     def chip(self) -> Mapping:
+        """Which cells each chip holds."""
         return self._space.chip
 
     @property
     def cluster(self) -> Mapping:
+        """Which cells each cluster of a chip holds."""
         return self._space.cluster
 
     @property
     def slice(self) -> Mapping:
+        """Which cells each slice of a cluster holds."""
         return self._space.slice
 
     @property

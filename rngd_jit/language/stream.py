@@ -140,26 +140,32 @@ class TuTensor(Traced):
 
     @property
     def dtype(self) -> DType:
+        """The type of its elements."""
         return self._stream.dtype
 
     @property
     def chip(self) -> Mapping:
+        """Which cells pass through each chip."""
         return self._stream.space.chip
 
     @property
     def cluster(self) -> Mapping:
+        """Which cells pass through each cluster of a chip."""
         return self._stream.space.cluster
 
     @property
     def slice(self) -> Mapping:
+        """Which cells pass through each slice of a cluster."""
         return self._stream.space.slice
 
     @property
     def time(self) -> Mapping:
+        """Which cells come at each step."""
         return self._stream.time
 
     @property
     def packet(self) -> Mapping:
+        """Which cells travel together in one step."""
         return self._stream.packet
 
     def _type(self) -> tuple[DType, dict[str, Mapping]]:

@@ -127,6 +127,7 @@ class HbmTensor(Movable):
     """A tensor in HBM: a kernel's parameter, its result, or room for what DM cannot hold."""
 
     chip: Mapping
+    """Which cells each chip holds."""
 
     @staticmethod
     def new(dtype: DType, element: MappingLike, *, chip: MappingLike | None = None) -> HbmTensor:
@@ -372,6 +373,7 @@ class SpmTensor(SliceTensor):
     _MAPPINGS: ClassVar[tuple[str, ...]] = ("chip", "cluster", "pe", "element")
 
     pe: Mapping
+    """Which cells each PE of a cluster holds."""
 
     def to_dm(self, ctx: Issuer, slice: MappingLike, element: MappingLike) -> DmTensor:
         """Copies into a new tensor in the DM of the same clusters."""

@@ -32,7 +32,7 @@ from rngd_jit.mapping.terms import (
 )
 
 Start = Whole | RuntimeInt
-"""Of a tile."""
+"""A tile's first position: a number, a rolled loop's index or a runtime scalar."""
 
 
 def whole_number(value: object, what: str) -> int:

@@ -211,6 +211,7 @@ class Axis(Mapping):
 
     @property
     def name(self) -> str:
+        """As it was declared."""
         return self._axes[0].name
 
 
@@ -309,6 +310,11 @@ class _Builder:
 
 
 m = _Builder()
+"""`m[A, B / 64, B % 64]` makes one mapping of several, outermost first.
+
+`B / 64` numbers the blocks of 64 positions, and `B % 64` the positions within a block. A number is so many
+copies, and `m[1]` has a single position.
+"""
 
 _OPERATORS: dict[str, Callable[[Mapping, MappingLike], Mapping]] = {
     "/": Mapping.__truediv__,

@@ -20,8 +20,11 @@ class Padding(enum.Enum):
     """What padded positions hold: anything, zeros, or cells that must not be written."""
 
     Top = ""
+    """May hold anything, and may be written. The vendor writes `A # 8`."""
     Zero = "{0}"
+    """Holds zeros. The vendor writes `A #{0} 8`."""
     Bottom = "{!}"
+    """Must not be written, like the cells outside a tile. The vendor writes `A #{!} 8`."""
 
     __hash__ = object.__hash__  # terms are hashed constantly, and Enum's own hash runs in Python
 

@@ -22,14 +22,19 @@ class Diff:
     """Two kernels side by side. `str()` is a report."""
 
     before: Figures
+    """The first kernel's totals."""
     after: Figures
+    """The second kernel's totals."""
     changes: tuple[Change, ...]
-    """In source order."""
+    """The instructions that differ, in source order. Each has a `before`, an `after`, and a `kind`: `added`,
+    `removed`, `changed` or `retimed`."""
     unchanged: int
+    """The number of instructions that are the same."""
     reordered: bool
     """Whether the instructions that both have are issued in another order."""
 
     def as_json(self) -> dict[str, Any]:
+        """What `rngd-jit diff --json` prints."""
         return {
             "clocks": CLOCKS,
             "before": self.before.as_json(),

@@ -39,11 +39,16 @@ class Point:
     """One combination of settings, with its figures or the reason why it was refused."""
 
     settings: dict[str, Any]
+    """The factory's arguments."""
     figures: Figures | None
+    """None if it was refused."""
     reason: str | None = None
+    """Why it was refused."""
     warnings: tuple[str, ...] = ()
+    """Those that its kernel gave."""
 
     def label(self, names: Sequence[str] = ()) -> str:
+        """Its settings as `name=value`: those that are named, or else all."""
         return printable(" ".join(f"{name}={self.settings[name]}" for name in names or self.settings))
 
 
@@ -52,12 +57,16 @@ class Sweep:
     """`points` has the best first and the refused last. `str()` is a table."""
 
     name: str
+    """The factory's name."""
     model: str
+    """The name of the timing model."""
     by: str
+    """What ranks the points: `cycles`, `mac_per_ns` or `dm`."""
     points: tuple[Point, ...]
 
     @classmethod
     def of(cls, name: str, model: str, points: Sequence[Point], by: str | None) -> Sweep:
+        """Ranks the points: by default by MAC/ns if all of them multiply, and otherwise by cycles."""
         by = by or ("mac_per_ns" if all(p.figures.macs for p in points if p.figures) else "cycles")
         _, value, sign = ORDERS[by]
         ranked = sorted(points, key=lambda point: sign * value(point.figures) if point.figures else math.inf)

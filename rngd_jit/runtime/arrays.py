@@ -92,10 +92,12 @@ class Held:
 
     @property
     def dtype(self) -> DType:
+        """The type of its cells."""
         return self._view.dtype
 
     @property
     def element(self) -> Mapping:
+        """The order of the cells within one memory."""
         return self._view.element
 
     @property
@@ -141,6 +143,7 @@ class DeviceArray(Held):
 
     @property
     def chip(self) -> Mapping:
+        """Which cells each chip holds."""
         return self._view.space
 
     def _seen_as(self, view: View, is_chip_tile: bool = False) -> DeviceArray:

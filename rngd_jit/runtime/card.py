@@ -66,18 +66,22 @@ class Device:
 
     @property
     def chip(self) -> int:
+        """The number of chips."""
         return self._topology.chips
 
     @property
     def pe(self) -> int:
+        """The number of PEs on each chip."""
         return self._topology.pes
 
     @property
     def threads(self) -> int:
+        """The number of host threads that run its slices."""
         return self._threads
 
     @property
     def check(self) -> bool:
+        """Whether its launches look for undefined values."""
         return self._check
 
     def upload(

@@ -112,14 +112,17 @@ class DmArray(Held):
 
     @property
     def chip(self) -> Mapping:
+        """Which cells each chip holds."""
         return self._space.chip
 
     @property
     def cluster(self) -> Mapping:
+        """Which cells each cluster of a chip holds."""
         return self._space.cluster
 
     @property
     def slice(self) -> Mapping:
+        """Which cells each slice of a cluster holds."""
         return self._space.slice
 
     def free(self) -> None:

@@ -61,14 +61,18 @@ class Region:
     """A stretch of the run, in cycles since the launch."""
 
     begin: int
+    """The cycle at which it starts."""
     end: int
+    """The cycle at which it has finished."""
 
     @property
     def cycles(self) -> int:
+        """Its length in cycles, of 1 ns."""
         return self.end - self.begin
 
     @property
     def ticks(self) -> int:
+        """Its length in ticks of the card's profile counter: twice the cycles."""
         return self.cycles * TICKS_PER_CYCLE
 
 
@@ -79,12 +83,17 @@ class Span(Region):
     position: int
     """Its instruction's place in the `Program`, which starts its line of the listing."""
     kind: str
+    """As in the listing: `load`, `store`, `pass`, `to_trf`, `gather`, `setup`, `sync` and so on."""
     queue: str
+    """The one that issues it, such as `main`, `sub` or `dma`."""
     clusters: dict[int, tuple[int, int]]
     """`(begin, end)` in each cluster that took part."""
     file: str
+    """The source file that issued it."""
     line: int
+    """The line in that file."""
     macs: int
+    """Its multiply-adds on live cells, over the whole device."""
     mac_per_ns_per_slice: float
     """Per live slice, over the span's own cycles."""
     bounds: dict[str, int]
@@ -151,11 +160,14 @@ def folded(spans: Iterable[Span]) -> list[Issue]:
 
 @attrs.frozen
 class ClusterCounter:
+    """What one cluster's profile counter would read."""
+
     cycles: int
     """When the cluster's last instruction with live slices ends; 0 if it has none."""
 
     @property
     def ticks(self) -> int:
+        """The same in ticks, as the card counts."""
         return self.cycles * TICKS_PER_CYCLE
 
 
@@ -177,12 +189,15 @@ class Totals:
     """The figures of a `Timing`."""
 
     kernel: str
+    """The kernel's name."""
     model: str
+    """The name of the model, such as `silicon` or `compiler`."""
     cycles: int
     """From the launch to the end of the final sync."""
     macs: int
     """Multiply-adds on live cells, over the whole device."""
     clusters: tuple[ClusterCounter, ...]
+    """A counter for each cluster of the device."""
     busy: dict[str, int]
     """The occupied cycles of `main`, `sub`, `vector` and `dma`, each in the cluster that uses it most."""
     spans: Sequence[Span]
@@ -204,8 +219,10 @@ class Totals:
 
     @property
     def ticks(self) -> int:
+        """Twice the cycles: what to compare with a card's profile counter."""
         return self.cycles * TICKS_PER_CYCLE
 
     @property
     def mac_per_ns(self) -> float:
+        """`macs / cycles`, over the whole device and run."""
         return self.macs / self.cycles

@@ -39,7 +39,9 @@ class Agreement:
     """How one output compares with what was expected. NaN agrees with NaN."""
 
     cells: int
+    """How many were compared."""
     differing: int
+    """How many lie outside the tolerance."""
     largest_error: float | None
     """Among the cells where both values are finite; None if there are none."""
     first: tuple[int, ...] | None
@@ -51,14 +53,19 @@ class Result:
     """A finished run. `str()` is a report."""
 
     figures: Figures
+    """The modelled totals of the run."""
     inputs: dict[str, Array]
     """As they were before the run."""
     origins: dict[str, str]
+    """Where each input came from, such as a file or a random seed."""
     outputs: dict[str, Array]
     """`result`, or `result0`, `result1` and so on, and then the arguments that the kernel wrote."""
     expected: dict[str, Array]
+    """The expected values, for the outputs that had them."""
     agreements: dict[str, Agreement]
+    """How each of those outputs compares."""
     checked: bool
+    """Whether it ran in check mode."""
 
     @property
     def matches(self) -> bool:
@@ -81,6 +88,8 @@ class Result:
         )
 
     def as_json(self) -> dict[str, Any]:
+        """What `rngd-jit run --json` prints."""
+
         def described(array: Array) -> dict[str, Any]:
             return {"dtype": array.dtype.name, "shape": array.shape}
 

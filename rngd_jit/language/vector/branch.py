@@ -19,6 +19,7 @@ from rngd_jit.language.scalars import Real
 
 T = TypeVar("T")
 Register: TypeAlias = VrfTensor | StashRead
+"""An operand that is read from the VRF: a tensor from `to_vrf`, or `Stash`."""
 
 Stash = StashRead()
 """As an operand: the stream as it was at `vector_stash`."""
@@ -38,32 +39,36 @@ class Cmp:
     """A test of each element that sets one bit of its tag. The boundary has the stream's type."""
 
     True_: ClassVar[Cmp]
+    """Always sets the bit."""
     False_: ClassVar[Cmp]
+    """Never sets the bit. It fills the places that a `TagMode.Comparison` does not need."""
 
     _test: isa.Comparison
     _boundary: Real = 0
 
     @staticmethod
     def Equal(boundary: Real) -> Cmp:
-        """In f32 the two zeros are equal, and NaN equals nothing."""
+        """`element == boundary`. In f32 the two zeros are equal, and NaN equals nothing."""
         return Cmp(isa.Comparison.Equal, boundary)
 
     @staticmethod
     def Less(boundary: Real) -> Cmp:
+        """`element < boundary`. It fails for a NaN."""
         return Cmp(isa.Comparison.Less, boundary)
 
     @staticmethod
     def Greater(boundary: Real) -> Cmp:
+        """`element > boundary`. It fails for a NaN."""
         return Cmp(isa.Comparison.Greater, boundary)
 
     @staticmethod
     def LessUnsigned(boundary: Real) -> Cmp:
-        """Compares bit patterns: `LessUnsigned(-0.0)` holds where an f32's sign bit is clear."""
+        """`Less` on bit patterns: `LessUnsigned(-0.0)` holds where an f32's sign bit is clear."""
         return Cmp(isa.Comparison.LessUnsigned, boundary)
 
     @staticmethod
     def GreaterUnsigned(boundary: Real) -> Cmp:
-        """Compares bit patterns."""
+        """`Greater` on bit patterns, read as unsigned integers."""
         return Cmp(isa.Comparison.GreaterUnsigned, boundary)
 
 
@@ -72,9 +77,10 @@ Cmp.True_, Cmp.False_ = Cmp(isa.Comparison.True_), Cmp(isa.Comparison.False_)
 
 @attrs.frozen
 class TagMode(Constant):
-    """How each element gets its 4-bit tag. `TagMode.Zero` gives them all 0."""
+    """How each element gets its 4-bit tag."""
 
     Zero: ClassVar[TagMode]
+    """Every tag is 0: for a pass without branches."""
 
     _comparisons: tuple[Cmp, ...]
 
@@ -91,15 +97,20 @@ class BitReq(enum.Enum):
     """What a guard asks of one bit of the tag."""
 
     Zero = (0,)
+    """The bit is clear: its comparison failed."""
     One = (1,)
+    """The bit is set: its comparison held."""
     Ignore = (0, 1)
+    """Either."""
 
 
 class GroupId(enum.Enum):
     """The top bit of a tag."""
 
     Zero = 0
+    """Bit 3 is clear."""
     One = 1
+    """Bit 3 is set."""
 
 
 @attrs.frozen

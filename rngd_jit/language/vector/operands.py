@@ -27,9 +27,13 @@ from rngd_jit.mapping.terms import normalize
 from rngd_jit.sdk.versions import EVERY, V0_6, V0_7, Releases, since
 
 Operand: TypeAlias = Real | Register | VeOperandBuilder
+"""The second argument of a vector operation: a number, a VRF tensor, `Stash`, or what `Branched` gives."""
 TernaryOperand: TypeAlias = tuple[Real | Register, Real] | VeOperandBuilder
+"""`(a, b)` of a fused multiply-add, or what `Branched` gives. `b` is a number."""
 GroupOperand: TypeAlias = Real | VrfTensor | None
+"""One group's operand in pair mode. `None` leaves that group as it is."""
 GroupTernaryOperand: TypeAlias = tuple[Real | VrfTensor, Real] | None
+"""One group's `(a, b)` in pair mode. `None` leaves that group as it is."""
 
 _F32_OVERFLOW = 2**128 - 2**103  # the least magnitude that rounds to infinity
 
