@@ -2,7 +2,7 @@ PYTHON ?= python3
 NEWEST ?= python3.14
 BIN := .venv/bin
 
-.PHONY: bench test test-newest test-minimum golden lint peers
+.PHONY: bench test test-newest test-minimum golden lint docs peers
 
 bench: .venv/ready
 	$(BIN)/rngd-jit bench
@@ -32,11 +32,15 @@ lint: .venv/ready
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The site, in build/site. Any warning fails it.
+docs: .venv/ready
+	$(BIN)/mkdocs build
+
 peers: .venv/ready
 	$(BIN)/pip install --quiet --editable '.[peers]'
 	$(BIN)/pytest bench
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --editable '.[dev,docs]'
 	touch $@
