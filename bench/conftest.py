@@ -9,7 +9,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from bench.measuring import BLAS_PAUSE_SECONDS, ROUNDS, clock
+from bench import host
+from bench.measuring import BLAS_PAUSE_SECONDS, ROUNDS
 
 RESULTS = pytest.StashKey[list]()
 TARGETS = pytest.StashKey[list]()
@@ -53,7 +54,7 @@ def race(benchmark, request):
         our_seconds, peer_seconds = [], []
 
         def time_peer():
-            peer_seconds.append(clock(peer)())
+            peer_seconds.append(peer.clock())
 
         def time_ours():
             our_seconds.append(ours())
@@ -65,9 +66,11 @@ def race(benchmark, request):
             timing.macs / statistics.median(seconds) / 1e9 for seconds in (our_seconds, peer_seconds)
         )
         benchmark.extra_info.update(gmac_per_second=mine, peer_gmac_per_second=theirs, ratio=mine / theirs)
-        benchmark.extra_info.update(kernel={"cycles": timing.cycles, "mac_per_ns": timing.mac_per_ns})
+        benchmark.extra_info.update(
+            peer=peer.name, kernel={"cycles": timing.cycles, "mac_per_ns": timing.mac_per_ns}
+        )
         request.config.stash[RESULTS].append(
-            (request.node.name, f"{mine:.1f}", f"{theirs:.1f}", f"{mine / theirs:.2f}")
+            (request.node.name, f"{mine:.1f}", peer.name, f"{theirs:.1f}", f"{mine / theirs:.2f}")
         )
 
     return run
@@ -88,9 +91,14 @@ def report(request):
 
 
 def pytest_terminal_summary(terminalreporter, config):
-    method = f"on {config.getoption('--threads')} threads, medians of alternating runs"
+    threads = config.getoption("--threads")
+    if config.stash[RESULTS] or config.stash[TARGETS]:
+        terminalreporter.section(f"This computer, on {threads} threads")
+        for name, value in host.description(threads):
+            terminalreporter.write_line(f"{name:<14}{value}")
+    method = f"on {threads} threads, medians of alternating runs"
     for title, key, (first, *columns) in (
-        ("GMAC/s", RESULTS, ("benchmark", "rngd-jit", "onnxruntime", "ratio")),
+        ("GMAC/s", RESULTS, ("benchmark", "rngd-jit", "peer", "theirs", "ratio")),
         ("Targets", TARGETS, ("A : B", "A", "B", "figure", "target", "met")),
     ):
         if not config.stash[key]:

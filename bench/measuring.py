@@ -2,6 +2,9 @@
 
 import statistics
 import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
 
 from rngd_jit import Device
 from rngd_jit.machine import Executable, allocate
@@ -23,6 +26,20 @@ def clock(work, pause=0.0):
         return seconds
 
     return timed
+
+
+def shared_out(threads, work, *arrays):
+    """A clock for `work` on a part of each array in each thread, of which the caller is one."""
+    pool = ThreadPoolExecutor(threads)
+    mine, *others = zip(*(np.array_split(array, threads) for array in arrays), strict=True)
+
+    def together():
+        started = [pool.submit(work, *parts) for parts in others]
+        work(*mine)
+        for each in started:
+            each.result()
+
+    return clock(together)
 
 
 def interleaved(*clocks, rounds=ROUNDS):

@@ -1,4 +1,4 @@
-"""INT8 contractions on 512 slices x 8 lanes, against onnxruntime's u8 x u8 `MatMulInteger`."""
+"""INT8 contractions on 512 slices x 8 lanes, against the fastest exact peer."""
 
 import pytest
 

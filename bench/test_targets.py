@@ -17,7 +17,7 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
 
-from bench import long_kernels
+from bench import host, long_kernels
 from bench.long_kernels import small_instructions
 from bench.measuring import (
     BLAS_PAUSE_SECONDS,
@@ -25,9 +25,10 @@ from bench.measuring import (
     clock,
     interleaved,
     passes_alone,
+    shared_out,
     whole_launch,
 )
-from bench.peers import contraction_by_slice, matmul_integer
+from bench.peers import contraction_by_slice, fastest
 from rngd_bench.cases import ContractionCase, vector
 from rngd_bench.cases.gemm import gemm_case
 from rngd_jit import Device, bf16, i8
@@ -61,9 +62,10 @@ def launch_of(case, threads):
 
 def test_int8_contraction(speedup, threads):
     kernel, arrays = bare_contraction(INT8), INT8.arrays()
-    peer = clock(contraction_by_slice(*arrays, threads))
-    speedup("INT8 pass : onnxruntime", passes_alone(kernel, arrays, threads, INT8.is_correct), peer, 1.5)
-    speedup("INT8 launch : onnxruntime", whole_launch(kernel, arrays, threads, INT8.is_correct), peer, 0.9)
+    peer = contraction_by_slice(*arrays, threads)
+    for name, part, at_least in (("pass", passes_alone, 2.0), ("launch", whole_launch, 1.4)):
+        ours = part(kernel, arrays, threads, INT8.is_correct)
+        speedup(f"INT8 {name} : {peer.name}", ours, peer.clock, at_least)
 
 
 def test_two_threads(speedup):
@@ -73,8 +75,9 @@ def test_two_threads(speedup):
 
 def test_i8_gemm(speedup, threads):
     case = gemm_case(1024, 1024, 1024, i8)
-    peer = clock(matmul_integer(*case.arrays(), threads))
-    speedup("i8 GEMM of 1,024 cubed : onnxruntime", launch_of(case, threads), peer, 0.5)
+    peer = fastest(*case.arrays(), threads)
+    at_least = 0.5 if host.has_byte_products() else 0.8
+    speedup(f"i8 GEMM of 1,024 cubed : {peer.name}", launch_of(case, threads), peer.clock, at_least)
 
 
 def test_bf16_gemm(speedup, threads):
@@ -83,19 +86,17 @@ def test_bf16_gemm(speedup, threads):
     a, b = (array.astype(np.float32) for array in case.arrays())
     peer = clock(partial(np.matmul, a, b, out=a @ b), pause=BLAS_PAUSE_SECONDS)
     with threadpool_limits(threads, "blas"):
-        speedup("bf16 GEMM of 1,024 cubed : NumPy f32", launch_of(case, threads), peer, 0.25)
+        speedup("bf16 GEMM of 1,024 cubed : NumPy f32", launch_of(case, threads), peer, 0.6)
 
 
 @pytest.mark.parametrize("case", CHAINS, ids=lambda case: case.name)
-def test_vector_chain(speedup, case):
-    """On one thread, which is all that NumPy's elementwise operations use. NumPy works in place."""
+def test_vector_chain(report, threads, case):
+    """The copy is shared out among as many threads, and its target's pages exist already."""
     (x,) = case.arrays()
-    peer = clock(partial(case.expected, x, out=x.copy()))
-    for name, part in (("pass", passes_alone), ("launch", whole_launch)):
-        ours = part(case.kernel(), [x], 1, case.is_correct)
-        speedup(f"{case.parameters['type']} chain of six, {name} : NumPy, one thread", ours, peer, 3)
-    copy = clock(partial(np.copyto, x.copy(), x))
-    speedup(f"{case.parameters['type']} ceiling, a plain copy : NumPy's chain", copy, peer, 3)
+    ours = passes_alone(case.kernel(), [x], threads, case.is_correct)
+    chain, copy = interleaved(ours, shared_out(threads, np.copyto, x.copy(), x))
+    name = f"time of an {case.parameters['type']} pass of six operations : a plain copy"
+    report(name, *milliseconds(chain, copy), chain / copy, at_most=1.4)
 
 
 @pytest.mark.parametrize("slices", [1, 512])
@@ -161,19 +162,28 @@ def test_a_rolled_loop(report):
 
 @pytest.fixture(scope="module")
 def release(tmp_path_factory):
-    """The first release's tree."""
+    """The first release's tree, with its kernels under the name that they are installed by."""
     folder = tmp_path_factory.mktemp("release")
     archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
     with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
         tar.extractall(folder, filter="data")
+    (folder / "kernels").rename(folder / "rngd_kernels")
     return folder
+
+
+def script_in(tree, script, *arguments):
+    """A clock that runs one of our scripts on a tree's packages, and takes the seconds that it prints."""
+    command = [sys.executable, Path(__file__).with_name(script), *map(str, arguments)]
+    path = os.pathsep.join(filter(None, (str(tree), os.environ.get("PYTHONPATH"))))
+    return lambda: float(subprocess.check_output(command, env=os.environ | {"PYTHONPATH": path}))
 
 
 @pytest.mark.parametrize(("work", "count", "at_least"), [("estimating", 12000, 3), ("launching", 1200, 1)])
 def test_against_the_release(speedup, release, work, count, at_least):
-    def seconds(tree):
-        command = [sys.executable, long_kernels.__file__, work, str(count)]
-        return float(subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(tree)}))
+    clocks = (script_in(tree, "long_kernels.py", work, count) for tree in (ROOT, release))
+    speedup(f"{work} {count:,} instructions : the first release", *clocks, at_least, rounds=5)
 
-    name = f"{work} {count:,} instructions : the first release"
-    speedup(name, partial(seconds, ROOT), partial(seconds, release), at_least, rounds=5)
+
+def test_a_smollm_step(speedup, release, threads):
+    clocks = (script_in(tree, "smollm_step.py", threads) for tree in (ROOT, release))
+    speedup("a SmolLM step : the first release", *clocks, 2, rounds=3)
