@@ -8,7 +8,7 @@ from itertools import combinations_with_replacement
 from math import inf, lcm, prod
 from typing import NamedTuple
 
-from rngd_jit import DType, i32
+from rngd_jit import DType, bf16, i32
 from rngd_jit.timing import rooflines
 from rngd_jit.timing.models import SILICON
 
@@ -34,6 +34,9 @@ OPERAND = i32.elements(VRF_BYTES // 2)
 MOST_COLUMNS = 1 << 24
 """Labels are compared as floats."""
 
+LOW_HALF = (1 << bf16.bits) - 1
+"""The bits of an f32 that a bf16 lacks."""
+
 _SHORT_OPERAND = OPERAND // 4
 _MOST_ROWS = VRF_BYTES // 8 // FLIT  # a row's number is a flit of the VRF
 _MOST_BYTES = DM_BYTES // 4
@@ -56,6 +59,8 @@ class Step(NamedTuple):
     """The candidates of a slice."""
     piece: int
     """All pairs are compared, so many of each slice's at a time. With 0, `k` rounds pick one each."""
+    is_packed: bool = False
+    """Whether a key and its label share an i32, as those of bf16 can. A round is then one pass."""
 
 
 class Plan(NamedTuple):
@@ -93,6 +98,8 @@ def _passes(*steps: float) -> float:
 
 def _step_floor(step: Step, each: int, k: int) -> float:
     cells, hops = each * step.own, (step.ring - 1) * SILICON.reduce_cycles_per_hop
+    if step.is_packed:
+        return k * _passes(cells / NARROW, 0) + _passes(cells / WAYS, each * k, 0)
     if not step.piece:
         return (
             k * _passes(*[cells / NARROW + hops, 0] * 2)
@@ -111,7 +118,9 @@ def _step_floor(step: Step, each: int, k: int) -> float:
 
 
 @lru_cache(maxsize=1 << 12)
-def _best_step(count: int, k: int, room: int, each: int, unit: int, is_top: bool) -> tuple[float, Step]:
+def _best_step(
+    count: int, k: int, room: int, each: int, unit: int, is_top: bool, packs: bool
+) -> tuple[float, Step]:
     """Each slice's share is a multiple of `unit`. At the top, all rows have the same labels."""
     found = [(inf, Step(0, 0, 0))]
     for ring in _powers(min(room, power_of_two(ceil_div(count, NARROW)))):
@@ -120,7 +129,7 @@ def _best_step(count: int, k: int, room: int, each: int, unit: int, is_top: bool
         steps = []
         fits = i32.nbytes(each * max(own, WORD * k)) <= _MOST_BYTES
         if fits and own * (1 if is_top else each) <= OPERAND:
-            steps.append(Step(ring, own, 0))
+            steps.append(Step(ring, own, 0, packs and ring == 1))
         pieces = [
             n
             for n in range(NARROW, own + 1, NARROW)
@@ -145,10 +154,11 @@ def _trees(problem: Problem) -> Iterator[tuple[int, ...]]:
 def _planned(problem: Problem, room: int, each: int, fans: tuple[int, ...]) -> tuple[float, Plan] | None:
     _, cols, k, dtype = problem
     span = prod(fans)
+    packs = dtype == bf16 and round_up(cols, WORD * span) <= LOW_HALF + 1
     own = round_up(ceil_div(cols, room), WORD * span)
     nodes = ceil_div(cols, own) * own // span if fans else cols
-    found = [_best_step(nodes, k, room, each, own // span if fans else 1, True)]
-    found += [_best_step(k * fan, k, room, each, 1, False) for fan in reversed(fans)]
+    found = [_best_step(nodes, k, room, each, own // span if fans else 1, True, packs)]
+    found += [_best_step(k * fan, k, room, each, 1, False, packs) for fan in reversed(fans)]
     plan = Plan(problem, room, each, fans, own if fans else found[0][1].own, tuple(step for _, step in found))
     cycles = sum(floor for floor, _ in found)
     if (

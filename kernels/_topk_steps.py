@@ -48,7 +48,8 @@ from rngd_jit.language.context import TuContext
 from rngd_jit.language.vector.chain import FromNarrow
 
 from ._common import SLICES_PER_CLUSTER
-from ._topk_plan import WORD, Step
+from ._loops import rolled
+from ._topk_plan import LOW_HALF, WORD, Step
 from ._vector import WAYS
 from .ops._counting import renamed, tagged, where
 
@@ -107,6 +108,7 @@ def as_floats(ctx: Context, keys: DmTensor, element: Mapping, dtype: DType) -> D
     floats = (
         tagged(ctx.main, keys, time, packet, TagMode.Comparison([Cmp.Less(0), *[Cmp.False_] * 3]))
         .vector_logic(LogicBinaryOpI32.BitXor, Branched.imm(where(0), _MAGNITUDE))
+        .vector_logic(LogicBinaryOpI32.BitAnd, ~LOW_HALF if dtype == bf16 else -1)
         .vector_reinterpret(f32)
         .vector_final()
         .commit_trim(packet)
@@ -135,6 +137,8 @@ class Finder:
         """Their keys, if wanted, and their labels, as `m[Row, Best]` in each ring's first slice."""
         if self.step.piece:
             return self._placed(self._ranks(keys, labels), keys if with_keys else None, labels, numbers)
+        if self.step.is_packed:
+            return self._descended(keys, labels)
         found = self._picked(keys, labels)
         return self._packed(found[0]) if with_keys else None, self._packed(found[1])
 
@@ -160,14 +164,11 @@ class Finder:
                 else own
             )
             whole.vector_final().commit_trim(Word).commit_view(
-                slot(target.reshape(self.cluster, copies, target.element), at)
+                self._slot(target.reshape(self.cluster, copies, target.element), at)
             )
 
-        def slot(x: DmTensor, at: int) -> DmTensor:
-            return x.tile(at, K, 1) if K.size > 1 else x
-
         def per_row(x: DmTensor, at: int) -> VrfTensor:
-            return ctx.sub.begin(slot(x, at)).fetch(Row, Word).collect().to_vrf()
+            return ctx.sub.begin(self._slot(x, at)).fetch(Row, Word).collect().to_vrf()
 
         def pick(at: int, left: DmTensor, target: DmTensor | None) -> None:
             reduce(stream(left), "Max", found[0], at)
@@ -195,13 +196,44 @@ class Finder:
                 )
 
         both = keys, DmTensor.new(i32, self.cluster, self.slice, keys.element)
-        rolled = (K.size - 1) // 2 if K.size > _MOST_UNROLLED else 0
-        for pair in ctx.range(rolled) if rolled else ():
+        pairs = (K.size - 1) // 2 if K.size > _MOST_UNROLLED else 0
+        for pair in ctx.range(pairs) if pairs else ():
             pick(cast(int, 2 * pair), *both)
             pick(cast(int, 2 * pair + 1), *both[::-1])
-        for at in range(2 * rolled, K.size):
+        for at in range(2 * pairs, K.size):
             pick(at, both[at % 2], both[1 - at % 2] if at + 1 < K.size else None)
         return found
+
+    def _descended(self, keys: DmTensor, labels: DmTensor) -> tuple[DmTensor, DmTensor]:
+        """With its label in its low half no key has an equal, so each round finds the next below the last.
+
+        Less the last one's opposite, which wraps around, those that are left become the highest numbers.
+        """
+        ctx, Row, Own, (Steps, Packet) = self._ctx, self._Row, self.Own, packets(self.Own)
+        filled = tagged(ctx.main, keys, m[Row, Steps], Packet).vector_logic(LogicBinaryOpI32.BitOr, LOW_HALF)
+        unique = filled.vector_fxp(FxpBinaryOp.SubFxp, operand(ctx, labels, labels.element))
+        left = unique.vector_final().commit_trim(Packet).commit()
+        found = DmTensor.new(i32, self.cluster, self.slice, m[Row, self._Best, Word])
+
+        def pick(at: int, shift: VrfTensor | int) -> None:
+            shifted = tagged(ctx.main, left, m[Row, Steps], Packet).vector_fxp(FxpBinaryOp.SubFxp, shift)
+            highest = narrowed(shifted, Packet).vector_intra_slice_reduce(IntraSliceReduceOpI32.Max, Own, Row)
+            restored = highest.vector_widen_pad().vector_clip(ClipBinaryOpI32.AddFxp, shift)
+            restored.vector_final().commit_trim(Word).commit_view(self._slot(found, at))
+
+        pick(0, 0)
+        for at in rolled(ctx, _MOST_UNROLLED // 2, 0, self._K.size - 1):
+            last = tagged(ctx.sub, self._slot(found, at), Row, Word)
+            pick(at + 1, last.vector_logic(LogicBinaryOpI32.BitXor, LOWEST).vector_final().to_vrf())
+        best = self._packed(found)
+        time, packet = packets(best.element)
+        halves = tagged(ctx.main, best, time, packet).vector_logic(LogicBinaryOpI32.BitAnd, LOW_HALF)
+        return best, halves.vector_logic(LogicBinaryOpI32.BitXor, LOW_HALF).vector_final().commit_trim(
+            packet
+        ).commit()
+
+    def _slot(self, found: DmTensor, at: int) -> DmTensor:
+        return found.tile(at, self._K, 1) if self._K.size > 1 else found
 
     def _packed(self, found: DmTensor) -> DmTensor:
         firsts = found.reshape(self.cluster, self._firsts, found.element)

@@ -17,6 +17,8 @@ from .moving import Tensor, place, store, write
 
 _MOST_UNROLLED = 24
 """Chunks, each of about 20 instructions."""
+_FEW_COPIES = 16
+"""DMA makes so many at no cost beyond their bytes."""
 
 
 class Axes(NamedTuple):
@@ -116,43 +118,65 @@ class Attention:
         element = m[pad(Row, plan.queries // plan.each), Each, self._Head]
         cluster, rings = Side if plan.across == "tokens" else self._cluster, m[self._heads, Rows, Tokens]
         q = window(given.q, self._tokens, first, count)
-        copies = m[CLUSTERS] if plan.across == "keys" else cluster
-        softmax = Softmax(ctx, layout, self._loaded(q, copies, m[rings, plan.parts], element))
+        queries = self._queries(q, m[CLUSTERS] if plan.across == "keys" else cluster, rings, element)
+        softmax = Softmax(ctx, layout, queries, ceil_div(seen, plan.chunk))
 
-        # Chunks that need the same steps may share a rolled loop.
-        alike = min(first + 1, seen) // plan.chunk if counters else seen // plan.chunk
-        unrolled = max(1, _MOST_UNROLLED // (2 * ceil_div(plan.problem.tokens, plan.block)))
-        if alike:
-            for at in rolled(ctx, unrolled, 1, alike):
-                self._chunk(softmax, given, at * plan.chunk, plan.chunk)
+        # The chunks that need steps of their own go first, and all others may then share a rolled loop.
+        alike = (first if counters else seen) // plan.chunk
         for start in range(alike * plan.chunk, seen, plan.chunk):
             length = min(plan.chunk, seen - start)
             horizon = counters and layout.horizon(ctx, *counters, plan.share_of(length), start - first)
-            self._chunk(softmax, given, start, length, horizon)
-        return softmax.result().reshape(cluster, m[rings, pad(1, plan.parts)], element)
+            self._chunk(softmax, given, start, length, start == alike * plan.chunk, horizon)
+        leading = int(alike * plan.chunk == seen)
+        if leading:
+            self._chunk(softmax, given, 0, plan.chunk, is_first=True)
+        unrolled = max(2, _MOST_UNROLLED // (2 * ceil_div(plan.problem.tokens, plan.block)))
+        for at in rolled(ctx, unrolled, 0, alike - leading):
+            self._chunk(softmax, given, (at + leading) * plan.chunk, plan.chunk, is_first=False)
+
+        if plan.across != "keys":
+            return softmax.result().reshape(cluster, m[rings, pad(1, plan.parts)], element)
+        Parts, Some = layout.shared_out(element / plan.width)
+        return softmax.result().reshape(cluster, m[rings, Parts], m[Some, self._Head])
+
+    def _queries(self, q: Tensor, cluster: Mapping, rings: Mapping, element: Mapping) -> DmTensor:
+        """With a copy in each part."""
+        plan, layout = self._plan, self._layout
+        is_dense = plan.queries == plan.rows * plan.each and plan.width == plan.problem.size
+        if is_dense or plan.parts <= _FEW_COPIES:
+            return self._loaded(q, cluster, m[rings, plan.parts], element)
+        # The switch can pass pieces round only once their padding is live.
+        Cells = m[layout.Query, layout.Col]
+        first = self._loaded(q, cluster, m[rings, pad(1, plan.parts)], element)
+        return place(
+            self._ctx,
+            first.reshape(layout.cluster, layout.firsts, Cells),
+            layout.cluster,
+            layout.slice,
+            Cells,
+        )
 
     def _chunk(
-        self, softmax: Softmax, given: Operands, start: int, count: int, masking: Masking | None = None
+        self,
+        softmax: Softmax,
+        given: Operands,
+        start: int,
+        count: int,
+        is_first: bool,
+        masking: Masking | None = None,
     ) -> None:
-        plan, Keys = self._plan, self._axes.keys
-        is_first, share = isinstance(start, int) and not start, plan.share_of(count)
+        plan, Keys, share = self._plan, self._axes.keys, self._plan.share_of(count)
         rows = share + OWN_ROWS * (is_first and plan.problem.has_own)
         if given.mask is not None:
-            shown = round_up(count, i32.elements(DM_WORD))
-            cluster, Ring, Parts, Share = self._dealt(self._Shown, shown, share)
-            where = cluster, m[self._heads, plan.ring, Parts], m[Ring, pad(Share, rows)]
-            mask = window(given.mask, self._Shown, start, shown)
-            mask = self._mask(mask, *where, shown < plan.loaders * share, rows > share)
-            masking = self._layout.bias(self._ctx, mask, rows)
+            masking = self._layout.bias(self._ctx, self._mask(given.mask, start, count, rows), rows)
         cluster, Ring, Parts, Share = self._dealt(Keys, count, share)
-        is_ragged = count < plan.loaders * share
         where = cluster, m[self._heads, Ring, Parts], m[pad(Share, rows), self._Head]
         keys, values = (
-            self._loaded(window(x, Keys, start, count), *where, is_ragged) for x in (given.keys, given.values)
+            self._loaded(window(x, Keys, start, count), *where, count < plan.loaders * share, rows > share)
+            for x in (given.keys, given.values)
         )
-        if rows > share:
-            for own, chunk in ((given.own_key, keys), (given.own_value, values)):
-                assert own is not None
+        for own, chunk in ((given.own_key, keys), (given.own_value, values)):
+            if own is not None and is_first:
                 self._append(own, chunk)
         softmax.take(keys, values, masking, is_first)
 
@@ -165,15 +189,20 @@ class Attention:
         return {"keys": Side, "tokens": m[CLUSTERS]}.get(plan.across, self._cluster), Ring, Parts, Share
 
     def _loaded(
-        self, x: Tensor, cluster: Mapping, slice: Mapping, element: Mapping, is_ragged: bool = False
+        self,
+        x: Tensor,
+        cluster: Mapping,
+        slice: Mapping,
+        element: Mapping,
+        is_ragged: bool = False,
+        is_written: bool = False,
     ) -> DmTensor:
         """`x` under these mappings, with zeros in the padding that is summed over."""
-        if not is_ragged and self._Head.size == self._axes.head.size:
+        needs_zeros = is_ragged or (x.dtype == bf16 and self._Head.size > self._axes.head.size)
+        if not needs_zeros and not is_written:
             return place(self._ctx, x, cluster, slice, element)
-        return self._cleared(x, cluster, slice, element)
-
-    def _cleared(self, x: Tensor, cluster: Mapping, slice: Mapping, element: Mapping) -> DmTensor:
-        return filled(self._ctx, x, (self._layout.cluster, self._layout.slice), (cluster, slice, element), 0)
+        where = self._layout.cluster, self._layout.slice
+        return filled(self._ctx, x, where, (cluster, slice, element), 0 if needs_zeros else None)
 
     def _append(self, own: Tensor, chunk: DmTensor) -> None:
         """Copies a row for each head to the end of every slice's share."""
@@ -183,19 +212,20 @@ class Attention:
         rows = chunk.reshape(cluster, m[self._heads, plan.ring * plan.parts], m[Row, self._Head])
         own.to_dm_view(self._ctx.tdma, rows.tile(Row.size - OWN_ROWS, Row, OWN_ROWS))
 
-    def _mask(
-        self, mask: Tensor, cluster: Mapping, slice: Mapping, element: Mapping, is_ragged: bool, has_own: bool
-    ) -> DmTensor:
-        ctx, layout = self._ctx, self._layout
-        if not is_ragged and not has_own:
-            return place(ctx, mask, cluster, slice, element)
-        cleared = self._cleared(mask, cluster, slice, element)
-        if has_own:
-            Loader, Row = axes(Loader=self._plan.ring, Row=element.size // self._plan.ring)
-            marks = DmTensor.new(i32, layout.cluster, layout.slice, resize(Row, OWN_ROWS))
+    def _mask(self, mask: Tensor, start: int, count: int, rows: int) -> DmTensor:
+        """For all the keys that pass a slice, in whole words. Each loader has so many `rows`."""
+        ctx, plan, layout = self._ctx, self._plan, self._layout
+        share, shown = plan.share_of(count), round_up(count, i32.elements(DM_WORD))
+        cluster, Ring, Parts, Share = self._dealt(self._Shown, shown, share)
+        where = cluster, m[self._heads, plan.ring, Parts], m[Ring, pad(Share, rows)]
+        loaded = self._loaded(
+            window(mask, self._Shown, start, shown), *where, shown < plan.loaders * share, rows > share
+        )
+        if rows > share:
+            Loader, Row = axes(Loader=plan.ring, Row=rows)
+            Last = resize(Row, OWN_ROWS)
+            marks = DmTensor.new(i32, layout.cluster, layout.slice, Last)
             marks.memset(OWN, ctx.sub)
-            ends = layout.own(cleared, m[Loader, Row]).tile(Row.size - OWN_ROWS, Row, OWN_ROWS)
-            ctx.sub.begin(marks).fetch(Loader, marks.element).collect().commit_trim(
-                marks.element
-            ).commit_view(ends)
-        return cleared
+            ends = layout.own(loaded, m[Loader, Row]).tile(share, Row, OWN_ROWS)
+            ctx.sub.begin(marks).fetch(Loader, Last).collect().commit_trim(Last).commit_view(ends)
+        return loaded

@@ -44,8 +44,10 @@ from rngd_jit import (
     m,
     pad,
 )
+from rngd_jit.language.vector.chain import FromClip
+from rngd_jit.timing.models import SILICON
 
-from .._common import DM_WORD, LANES, SLICES_PER_CLUSTER, padded
+from .._common import DM_WORD, LANES, SLICES_PER_CLUSTER, ceil_div, padded
 from .._tiling import power_of_two
 from .._vector import WAYS, floats
 from ._attention_plan import FLIT_CELLS, OWN_ROWS, Plan
@@ -60,6 +62,8 @@ _HIDDEN = -1e30
 _MUL = FpBinaryOp.MulF(FpMulAlu.Mul0)
 _WORD = pad(1, f32.elements(DM_WORD))
 _WORD_CELLS = bf16.elements(DM_WORD)
+_FEW_WEIGHTS = _WORD_CELLS * (SILICON.pass_cycles + SILICON.contraction_cycles)
+"""Sub adds up so many before a contraction has started."""
 
 Masking = Callable[[ContractTensor], ContractTensor | VectorFinalTensor]
 
@@ -85,6 +89,10 @@ class Layout:
         cluster, within = pad(heads, power_of_two(plan.heads)).split(plan.places)
         idle = SLICES_PER_CLUSTER // (plan.places * plan.ring * plan.parts)
         return pad(cluster, CLUSTERS), m[within, pad(1, idle)]
+
+    def shared_out(self, queries: Mapping) -> tuple[Mapping, Mapping]:
+        """A slice's queries over its parts, and in each."""
+        return padded(queries, self.plan.parts).split(ceil_div(queries.size, self.plan.parts))
 
     def new(self, element: Mapping) -> DmTensor:
         return DmTensor.new(f32, self.cluster, self.slice, element)
@@ -158,7 +166,8 @@ class Layout:
 class Softmax:
     """Some queries' running state: the peak of their scores, and their totals and sums relative to it."""
 
-    def __init__(self, ctx: Context, layout: Layout, queries: DmTensor) -> None:
+    def __init__(self, ctx: Context, layout: Layout, queries: DmTensor, chunks: int) -> None:
+        self._is_alone = chunks == 1
         self._ctx, self._layout, self._plan = ctx, layout, layout.plan
         Query, Col = layout.Query, layout.Col
         self._scale = layout.scale
@@ -180,23 +189,20 @@ class Softmax:
         self._raise_peaks(scores, Key, before)
         weights = self._weights(scores, Key)
         stationary = self._stationary(weights, padded(Key, FLIT_CELLS))
-        Steps, Packet = padded(Key, WAYS).split(WAYS)
-        widened = ctx.sub.begin(weights).fetch(m[Query, Steps], Packet).fetch_cast(f32).collect()
-        added = floats(widened).vector_intra_slice_reduce(IntraSliceReduceOpF32.Add, Key, Query)
-        totals = added.vector_widen_pad()
+        totals = self._added_up(weights, stationary, Key)
         if before is None:
             totals.vector_final().commit_trim(_WORD).commit_view(self._totals)
             self._mix(stationary, values, Key, self._sums)
             return
 
-        below = tagged(ctx.sub, self._peaks, self._Round, self._Lanes).vector_narrow_split()
+        # What earlier chunks gave shrinks by as much as the peak has risen.
+        risen = tagged(ctx.sub, self._peaks, self._Round, self._Lanes).vector_narrow_split()
         fall = self._exp(
-            below.vector_fp_binary_with_mode(FpBinaryOp.SubF, BinaryArgMode.Mode10, before)
+            risen.vector_fp_binary_with_mode(FpBinaryOp.SubF, BinaryArgMode.Mode10, before)
         ).to_vrf()
         old = tagged(ctx.sub, self._totals, Query, _WORD).vector_narrow_trim().vector_fp_binary(_MUL, fall)
-        totals.vector_clip(
-            ClipBinaryOpF32.Add, old.vector_widen_pad().vector_final().to_vrf()
-        ).vector_final().commit_trim(_WORD).commit_view(self._totals)
+        raised = totals.vector_clip(ClipBinaryOpF32.Add, old.vector_widen_pad().vector_final().to_vrf())
+        raised.vector_final().commit_trim(_WORD).commit_view(self._totals)
         Steps, Packet = self._sums.element.split(WAYS)
         old = tagged(ctx.sub, self._sums, Steps, Packet).vector_narrow_split().vector_fp_binary(_MUL, fall)
         faded = old.vector_widen_concat().vector_final().commit_trim().commit()
@@ -205,6 +211,32 @@ class Softmax:
         pair = ctx.main.begin_interleaved(faded, fresh, Both).fetch(m[Steps, Both], Packet).collect()
         both = pair.vector_init().vector_intra_slice_unzip(Both).vector_clip_zip(ClipBinaryOpF32.Add)
         both.vector_final().commit_trim().commit_view(self._sums)
+
+    def _added_up(self, weights: DmTensor, stationary: TrfTensor, Key: Axis) -> FromClip:
+        """Each query's weights. Where merges keep Sub busy, many are contracted with ones instead."""
+        ctx, layout, Query = self._ctx, self._layout, self._layout.Query
+        if self._is_alone or Key.size % FLIT_CELLS or Query.size * Key.size <= _FEW_WEIGHTS:
+            Steps, Packet = padded(Key, WAYS).split(WAYS)
+            widened = ctx.sub.begin(weights).fetch(m[Query, Steps], Packet).fetch_cast(f32).collect()
+            return (
+                floats(widened)
+                .vector_intra_slice_reduce(IntraSliceReduceOpF32.Add, Key, Query)
+                .vector_widen_pad()
+            )
+        Steps, Packet = Key.split(FLIT_CELLS)
+        ones = DmTensor.new(bf16, layout.cluster, layout.slice, Packet)
+        ones.memset(1, ctx.sub)
+        return (
+            ctx.main.begin(ones)
+            .fetch(m[self._Round, Steps], Packet)
+            .collect()
+            .contract_outer(stationary)
+            .contract_packet(m[1])
+            .contract_time(self._Round)
+            .contract_lane(LaneMode.Sequential)
+            .vector_init()
+            .vector_intra_slice_tag(TagMode.Zero)
+        )
 
     def _operand(self, x: DmTensor, time: Mapping, packet: Mapping) -> VrfTensor:
         return self._ctx.sub.begin(x).fetch(time, packet).collect().to_vrf()
@@ -287,7 +319,7 @@ class Softmax:
         return added.vector_intra_slice_tag(TagMode.Zero)
 
     def result(self) -> DmTensor:
-        """The bf16 averages, in the first of each set of parts. Clusters that share keys leave one copy."""
+        """The bf16 averages: in the first of the parts, or `shared_out` if the clusters share keys."""
         ctx, layout, (Steps, Packet) = self._ctx, self._layout, self._sums.element.split(WAYS)
         totals = self._gathered(ctx.sub.begin(self._totals).fetch(layout.Query, _WORD).collect())
         divisors = totals.vector_final().to_vrf()
@@ -324,25 +356,28 @@ class Softmax:
             .commit_trim(_WORD)
             .commit()
         )
+        # Each part takes a few of the queries.
+        Parts, Some = layout.shared_out(Query)
+        where = m[layout.heads, layout.Ring, Parts]
         logs, averages = (
-            x.to_dm(ctx.tdma, layout.firsts, m[Side, x.element], cluster=pad(1, CLUSTERS))
-            for x in (logs, averages)
+            x.to_dm(ctx.tdma, where, m[Side, Some, row], cluster=pad(1, CLUSTERS))
+            for x, row in ((logs, _WORD), (averages, layout.Col))
         )
 
         def both() -> VectorFpTensor:
-            return tagged(ctx.sub, logs, m[Query, Side], _WORD).vector_narrow_trim()
+            return tagged(ctx.sub, logs, m[Some, Side], _WORD).vector_narrow_trim()
 
         added = (
             both()
-            .vector_intra_slice_reduce(IntraSliceReduceOpF32.Add, Side)
+            .vector_intra_slice_reduce(IntraSliceReduceOpF32.Add, Side, Some)
             .vector_widen_pad()
             .vector_final()
         )
         lead = both().vector_fp_binary(_MUL, 2.0).vector_fp_binary(FpBinaryOp.SubF, added.to_vrf())
         shares = lead.vector_fp_unary(FpUnaryOp.Sigmoid).vector_widen_pad().vector_final().to_vrf()
-        Steps, Packet = self._sums.element.split(WAYS)
+        Steps, Packet = layout.Col.split(WAYS)
         return (
-            tagged(ctx.main, averages, m[Steps, Side], Packet)
+            tagged(ctx.main, averages, m[Some, Steps, Side], Packet)
             .vector_narrow_split()
             .vector_fp_binary(_MUL, shares)
             .vector_intra_slice_reduce(IntraSliceReduceOpF32.Add, Side)

@@ -33,7 +33,7 @@ _MOST_QUERIES = 96  # a flit of the VRF for each, from each cluster
 _MOST_KEYS = f32.elements(VRF_BYTES // 2)  # their mask is an operand
 _CHUNK_BYTES = DM_BYTES // 8  # of keys, of values or of sums, with room to load the next ones
 _REUSES = chip.ACCUMULATORS // (LANES * chip.ACCUMULATOR_COLUMNS)
-_MOST_BLOCKS = 32  # each block of tokens has instructions of its own
+_MOST_BLOCKS = 16  # each block of tokens has instructions of its own
 
 Across = Literal["heads", "tokens", "keys", "nothing"]
 

@@ -120,10 +120,11 @@ def filled(
     x: Tensor,
     where: tuple[Mapping, Mapping],
     layout: tuple[Mapping, Mapping, Mapping],
-    fill: float,
+    fill: float | None,
 ) -> DmTensor:
     """`x` under the mappings of `layout`, with `fill` in their padding, as a tensor of the slices `where`."""
     whole = DmTensor.new(x.dtype, *where, *axes(Cell=layout[2].size))
-    whole.memset(fill, ctx.sub)
+    if fill is not None:
+        whole.memset(fill, ctx.sub)
     x.to_dm_view(ctx.tdma, whole.reshape(*layout))
     return whole

@@ -20,6 +20,7 @@ from rngd_jit import (
     i32,
     m,
 )
+from rngd_jit.chip import Topology
 from rngd_jit.compiler import sketch
 from rngd_jit.origin import block
 
@@ -28,7 +29,8 @@ from ._attention_plan import LARGEST_HEAD, Plan, Problem, floor, plans
 from ._cutting import axes_of
 from .moving import Tensor, place, store
 
-_MOST_TRACED = 10
+_MOST_TIMED = 4
+_MOST_TRACED = 12
 """Chunks, of all the plans that are costed in full."""
 _NEAR = 1.3
 """A plan is costed in full only if its floor is at most so many times the lowest."""
@@ -131,6 +133,8 @@ def attended(
 ) -> Tensor:
     """Either kind, which is causal if there is no mask."""
     named = _matched(given, keys, head)
+    if ctx.topology != Topology():
+        raise ArgumentError(f"attention is laid out for {Topology()}, and this kernel has {ctx.topology}")
     if scale is not None and not (isinstance(scale, Real) and 0 < scale < inf):
         raise ArgumentError(f"scale must be a positive number, not {scale!r}")
     sizes = named.heads.size, named.rows.size, keys.size, head.size
@@ -166,7 +170,7 @@ def chosen(problem: Problem, named: Axes, shapes: tuple[_Shape | None, ...]) -> 
     # The floors do not know where the operands lie, so each way to use the clusters gets its turn.
     firsts = {plan.across: plan for plan in reversed(near)}.values()
     timed, budget = [], _MOST_TRACED
-    for plan in dict.fromkeys([found[0], *firsts, *near]):
+    for plan in [*dict.fromkeys([found[0], *firsts, *near])][:_MOST_TIMED]:
         if (budget := budget - plan.chunks * problem.heads // plan.heads) < 0:
             break
         timed.append(plan)
