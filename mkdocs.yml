@@ -30,6 +30,7 @@ plugins:
             docstring_style: null
             line_length: 80
             members: false
+            overloads_only: true
             separate_signature: true
             show_attribute_values: false
             show_bases: false

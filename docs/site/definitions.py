@@ -16,7 +16,7 @@ class Definition(NamedTuple):
     path: str
     """As mkdocstrings knows it."""
     meaning: str
-    is_function: bool
+    is_callable: bool
 
 
 def _defined(body: Sequence[ast.stmt], on_self: bool = False) -> Iterator[tuple[str, str, bool]]:
@@ -25,7 +25,8 @@ def _defined(body: Sequence[ast.stmt], on_self: bool = False) -> Iterator[tuple[
             case ast.FunctionDef(name="__init__"):
                 yield from _defined(node.body, on_self=True)
             case ast.FunctionDef() | ast.ClassDef() if not on_self:
-                yield node.name, ast.get_docstring(node) or "", isinstance(node, ast.FunctionDef)
+                is_property = any(ast.unparse(each).endswith("property") for each in node.decorator_list)
+                yield node.name, ast.get_docstring(node) or "", not is_property
             case ast.If():
                 yield from _defined(node.body, on_self)
             case ast.Assign(targets=[target]) | ast.AnnAssign(target=target):

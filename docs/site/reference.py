@@ -96,7 +96,7 @@ def _streams(modules: str) -> list[type]:
 
 
 def _steps(kind: type) -> dict[str, Definition]:
-    return {name: each for name, each in members(kind).items() if hasattr(getattr(kind, name), "is_step")}
+    return {name: each for name, each in members(kind).items() if getattr(getattr(kind, name), "is_step", 0)}
 
 
 class Page:
@@ -111,10 +111,11 @@ class Page:
         return "\n\n".join(self.parts) + "\n"
 
     def define(self, definition: Definition, level: int, owner: str = "", **options: object) -> None:
-        """A member that several classes inherit is shown in each."""
-        heading = f"{owner}.{definition.name}" if owner else definition.name
+        """A member takes the path of its `owner`, so that it has an anchor in each class that inherits it."""
+        path = f"{owner}.{definition.name}" if owner else definition.path
+        heading = ".".join(path.split(".")[-2:]) if owner else definition.name
         options |= {"heading_level": level, "heading": heading, "toc_label": definition.name}
-        self.parts.append(f"::: {definition.path}\n    options: {json.dumps(options)}")
+        self.parts.append(f"::: {path}\n    options: {json.dumps(options)}")
         self.meanings[definition.path] = definition.meaning
 
     def add(self, definition: Definition, value: Any) -> None:
@@ -126,16 +127,19 @@ class Page:
         is_called = definition.name in CONSTRUCTED or definition.path.startswith("rngd_kernels")
         self.define(definition, 2, merge_init_into_class=is_called)
         own = members(value)
+        for base in value.__mro__[1:]:
+            if base.__name__ in rngd_jit.__all__:  # it has its own entry
+                own = {name: each for name, each in own.items() if each != members(base).get(name)}
         if issubclass(value, enum.Enum):
             self._tabulate([(member, own.pop(name)) for name, member in value.__members__.items()])
             own.pop("alu", None)
         if definition.name.endswith("Profile"):
             own = {name: own[name] for name in PROFILE.split() if name in own}
-        for name, member in sorted(own.items(), key=lambda item: item[1].is_function):
-            if not (member.meaning or member.is_function) and f"`{name}`" in definition.meaning:
+        for name, member in sorted(own.items(), key=lambda item: item[1].is_callable):
+            if not (member.meaning or member.is_callable) and f"`{name}`" in definition.meaning:
                 self.meanings[member.path] = definition.meaning
                 continue
-            self.define(member, 3, definition.name)
+            self.define(member, 3, definition.path)
             if inspect.isclass(made := getattr(value, name, None)):  # a switch's configuration
                 self.meanings[member.path] = inspect.cleandoc(made.__doc__ or "")
                 self.parts.append(self.meanings[member.path])
@@ -144,7 +148,9 @@ class Page:
         """The public and reached names that these modules define, but for streams."""
         for name in modules.split():
             module = _module(name)
-            for each in within(module.__name__).values():
+            for each in sorted(
+                within(module.__name__).values(), key=lambda e: e.name not in rngd_jit.__all__
+            ):
                 value = getattr(module, each.name, None)
                 is_public = each.name in rngd_jit.__all__ and getattr(rngd_jit, each.name) is value
                 if (is_public or each.name in REACHED.get(name, "").split()) and not _is_stream(value):
@@ -198,7 +204,7 @@ def _stream_classes() -> Page:
             page.parts.append("Next: " + ", ".join(f"[`{s.name}`][{s.path}]" for s in steps.values()) + ".")
             for name, member in members(kind).items():
                 if name not in steps and name not in members(TuTensor):
-                    page.define(member, 3, kind.__name__)
+                    page.define(member, 3, f"{kind.__module__}.{kind.__name__}")
     return page
 
 

@@ -124,7 +124,7 @@ def test_values_are_counted_by_family_and_source(tmp_path):
     assert list(values["disagreements"]) == ["pe_count::b::wrong_add", "pe_count::c::refused_add"]
     assert (values["no_answer"], values["no_output"]) == (["unknown::shift"], ["tile::shift"])
     text = report("conformance", tmp_path)
-    assert "Values: 1 of 3 agree with the vendor's tests, and 1 of 1 with derived answers" in text
+    assert "Values: 1 of 3 agree with the vendor's tests as restated here, and 1 of 1 with derived" in text
     assert "pe_count::b::wrong_add\n    random inputs: `result` differs in 2,048 of 2,048 cells" in text
     assert "No answer (1):\n  unknown::shift" in text
 

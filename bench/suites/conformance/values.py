@@ -56,8 +56,8 @@ class Values:
         counts = self._counts(self.comparisons)
         tested, derived = (f"{counts[s.name]['agree']} of {counts[s.name]['total']}" for s in Source)
         return (
-            f"Values: {tested} agree with the vendor's tests, and {derived} with derived answers, "
-            f"over {counts['cells']:,} cells."
+            f"Values: {tested} agree with the vendor's tests as restated here, and {derived} with derived "
+            f"answers, over {counts['cells']:,} cells."
         )
 
     def __str__(self) -> str:
