@@ -19,6 +19,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 RETURNED = "return"
+_REMEMBERED = 1 << 13
 
 
 class Site(NamedTuple):
@@ -115,7 +116,20 @@ def _is_block(frame: FrameType) -> bool:
     return frame.f_back is not None and frame.f_back.f_code is _BLAMING
 
 
+_sites: dict[tuple[int, int, bool], tuple[Site, CodeType]] = {}
+"""A planner's every trial meets the same ones. Each keeps its code alive, since its id is the key."""
+
+
 def _site(frame: FrameType, in_block: bool) -> Site:
+    key = id(frame.f_code), frame.f_lasti, in_block
+    if key not in _sites:
+        if len(_sites) >= _REMEMBERED:
+            _sites.clear()
+        _sites[key] = _read_site(frame, in_block), frame.f_code
+    return _sites[key][0]
+
+
+def _read_site(frame: FrameType, in_block: bool) -> Site:
     file, line = frame.f_code.co_filename, frame.f_lineno
     _, last, _, column = next(islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
     chains, variables = _calls("".join(linecache.getlines(file, frame.f_globals)))

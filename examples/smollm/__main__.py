@@ -24,7 +24,7 @@ app = typer.Typer(add_completion=False)
 
 def greedy(decoder: Decoder, prompt: Sequence[int], logits: list[NDArray[Any]]) -> Iterator[int]:
     """The likeliest tokens, without end. Every step's logits, the prompt's too, are added to `logits`."""
-    logits.extend(decoder.step(token) for token in prompt)
+    logits.extend(decoder.read(prompt))
     while True:
         token = int(logits[-1].argmax())
         yield token
@@ -49,10 +49,13 @@ def chat(prompt: str, model: str, tokens: int, capacity: int, compare: bool) -> 
         if token == config.eos_token_id or len(reply) == tokens:
             break
     steps, seconds = len(logits), time.perf_counter() - began
-    cycles = sum(decoder.cycles) / steps
+    first, *later = decoder.cycles
     print(tokenizer.decode(reply), end="\n\n")
-    print(f"Predicted: {1e9 / cycles:,.0f} tokens a second ({cycles:,.0f} cycles a token)")
-    print(f"Emulated: {steps} steps in {seconds:.1f} s")
+    if later:
+        cycles = sum(later) / len(later)
+        print(f"Predicted: {1e9 / cycles:,.0f} tokens a second ({cycles:,.0f} cycles a token)")
+    print(f"Prompt: {len(asked)} tokens in one pass of {first:,} cycles")
+    print(f"Emulated: {len(decoder.cycles)} passes in {seconds:.1f} s")
     if compare:
         found, wanted = np.stack(logits), reference.forward(config, weights, asked + reply[:-1])
         error, same = found - wanted, (found.argmax(1) == wanted.argmax(1)).sum()

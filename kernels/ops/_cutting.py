@@ -20,7 +20,7 @@ from rngd_jit import (
 )
 
 from .._common import DM_BYTES, DM_WORD, HBM_BLOCK, SLICES, SLICES_PER_CLUSTER, ceil_div, padded, round_up
-from .moving import Tensor
+from .moving import Tensor, copy_into
 
 T = TypeVar("T", bound=Tensor)
 
@@ -126,5 +126,5 @@ def filled(
     whole = DmTensor.new(x.dtype, *where, *axes(Cell=layout[2].size))
     if fill is not None:
         whole.memset(fill, ctx.sub)
-    x.to_dm_view(ctx.tdma, whole.reshape(*layout))
+    copy_into(ctx, x, whole.reshape(*layout))
     return whole

@@ -11,11 +11,12 @@ import attrs
 from rngd_jit import CapacityError, Context, DmTensor, DType, HbmTensor, Mapping, chip, f32, m, pad
 from rngd_jit.chip import Topology
 from rngd_jit.mapping.terms import Symbol, symbols
+from rngd_jit.timing.models import SILICON
 
 from .. import _tiling
 from .._common import ceil_div, round_up
 from .frames import OPERAND_BYTES, Frame, ring_of
-from .layouts import Layout, Tensor, in_rows, innermost, layout_of, live_terms, opened, staggered, word
+from .layouts import Layout, Tensor, in_rows, innermost, layout_of, live_terms, staggered, word
 from .moving import write
 from .shapes import Windows, count, cut, joint_shape, tile
 from .spreading import Counts, first_cluster, granules, parts_of, shares, spread
@@ -28,11 +29,16 @@ _LEEWAY = 4
 """How many times longer or shorter than the best a tile may be, so as to divide its axis."""
 _UNEVEN = 1.25
 """What tiles that do not divide their axis must gain, since an SDK before 0.10 may refuse them."""
+_REMEMBERED = 1 << 12
+_known: dict[tuple[object, ...], float] = {}
+"""The cycles of each trial. A model's layers all ask the same."""
 
 
 @attrs.frozen
 class Job:
-    compute: Callable[..., DmTensor]
+    name: tuple[object, ...]
+    """All that its passes depend on, but for constants. Jobs that are equal cost the same."""
+    compute: Callable[..., DmTensor] = attrs.field(eq=False)
     """From a `Frame` and the operands to the result, in that frame."""
     dtype: DType
     """Of the result."""
@@ -118,6 +124,10 @@ class Chooser:
                 break
             plain[self.row] //= 2
         yield plain
+        # Each slice of a ring adds to the wait for its result, so a few rows may do better with shorter ones.
+        is_long = self.row in self.job.over and self.shape[self.row].size > chip.LANES * block
+        if self.row and is_long and count(self.shape) <= block * self.topology.slices:
+            yield plain | {self.row: 2 * block}
         for x in ends:
             runs = granules(x.element, x.dtype, chip.HBM_BLOCK_BYTES if x is self.y else chip.DM_WORD_BYTES)
             if len(runs) > 1 and self.row in runs:
@@ -128,25 +138,51 @@ class Chooser:
         forms = [(x.dtype, layout_of(x)) for x in (*self.operands, self.y) if x is not None]
 
         def one_tile(ctx: Context) -> None:
-            parts = [
-                tile(own.holding(opened(own.element)).new(dtype), self.shape, where) for dtype, own in forms
-            ]
+            parts = [tile(own.opened().new(dtype), self.shape, where) for dtype, own in forms]
             result = self.job.compute(Frame(ctx, layout, self.job.over), *parts[: len(self.operands)])
             if self.y is not None and isinstance(target := parts[-1], HbmTensor):
                 write(ctx, result, target)
 
-        return trial(one_tile, self.topology)
+        key = self.job, *forms, self.y is None, layout, *where.items(), self.topology
+        if key not in _known:
+            if len(_known) >= _REMEMBERED:
+                _known.clear()
+            _known[key] = trial(one_tile, self.topology)
+        return _known[key]
 
     def on_chip(self) -> Layout | None:
         """The layout in which all of it costs least, if any has room."""
-        own = [self._own(x) for x in self.whole if isinstance(x, DmTensor)]
-        topologies = (self.topology, first_cluster(self.topology)) if own else (self.topology,)
-        fresh = (self.layout(Plan(least, {}, each)) for least in self._granules() for each in topologies)
-        layouts = list(dict.fromkeys(layout for layout in (*own, *fresh) if layout and self._fits(layout)))
+        on_chip = [x for x in self.operands if isinstance(x, DmTensor)]
+        own = [self._own(x) for x in on_chip if self.row in joint_shape(x) or not self.shape]
+        layouts = [layout for layout in (*own, *self._fresh(bool(on_chip))) if layout and self._fits(layout)]
+        layouts = list(dict.fromkeys(layouts))
         if len(layouts) == 1 and not own:
             return layouts[0]
-        costs = [self._cycles(layout, {}) for layout in layouts]
+        costs = [self._cycles(layout, {}) + self._owed(layout) for layout in layouts]
         return layouts[costs.index(min(costs))] if min(costs, default=inf) < inf else None
+
+    def _fresh(self, from_dm: bool) -> Iterator[Layout]:
+        """Over the chip; and for little work in one cluster, in one slice, or repeated in each cluster."""
+        one, is_small = first_cluster(self.topology), count(self.shape) <= self.tile * chip.SLICES_PER_PE
+        for least in self._granules():
+            yield self.layout(Plan(least, {}, self.topology))
+            layouts = [self.layout(Plan(least, {}, one))] * (from_dm or is_small)
+            if from_dm and count(self.shape) <= self.tile and self.row:
+                whole = {
+                    a: round_up(own.size, self.packet if a == self.row else 1)
+                    for a, own in self.shape.items()
+                }
+                layouts.append(self.layout(Plan(whole, {}, one)))
+            for layout in layouts:
+                if self.y is None and is_small:
+                    yield layout._replace(cluster=m[layout.cluster.size])
+                else:
+                    yield layout
+
+    def _owed(self, layout: Layout) -> float:
+        """What takes a result that stays will most likely want all of it in each cluster, and so sync."""
+        is_everywhere = self.y is not None or layout.cluster == m[layout.cluster.size]
+        return 0 if is_everywhere else SILICON.reload_sync_cycles
 
     def _own(self, x: DmTensor) -> Layout | None:
         """Its layout, less its padding, if what is reduced lies within rings that hold nothing else."""
@@ -154,7 +190,8 @@ class Chooser:
         ring = x.slice.split(ring_of(layout, over))[1]
         if over.intersection(symbols(x.cluster.terms)) or not over.issuperset(symbols(ring.terms)):
             return None
-        terms = live_terms(x.element)
+        lacking = (own for axis, own in self.shape.items() if axis not in joint_shape(x))
+        terms = m[1, *lacking].terms + live_terms(x.element)
         if (row := innermost(x.element)) is None:
             return layout.holding(m[Mapping(terms), pad(1, self.packet)])
         packet = self.packet if row.live <= self.packet else max(self.packet, chip.VECTOR_WIDTH)

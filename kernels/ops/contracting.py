@@ -35,6 +35,11 @@ from ..planning.problem import Dim, Dims, Operand, Placement, Problem, Windows, 
 from ..planning.search import MODEL, best_plans
 from ..planning.staging import aligned, staged
 from .moving import Tensor, place, store
+from .multiplying import in_place
+from .shapes import joint_shape
+
+_LEAST_PLAN = MODEL.launch_cycles + 2 * MODEL.pass_cycles + MODEL.store_cycles + MODEL.final_sync_cycles
+"""The cycles that a plan is charged before it has done any work."""
 
 
 @attrs.frozen
@@ -83,7 +88,13 @@ def contract(ctx: Context, a: Tensor, b: Tensor, *, over: Axis | Iterable[Axis])
                 return found[0].cycles, found[0].plan
         return float("inf"), None
 
+    summed = [each for each in joint_shape(a, b) if all(each.name != dim.name for dim in result)]
+    product = in_place(ctx, tensors[0], tensors[1], summed)
+    if product and product.cycles <= _LEAST_PLAN:
+        return product.run()
     cycles, plan = planned(*map(_as_it_lies, tensors))
+    if product and product.cycles <= cycles:
+        return product.run()
     # What is on the chip cannot be cut into tiles, so much of it may be better off in HBM.
     on_chip = [
         each.dtype.nbytes(prod(dim.size for dim in _dims(each)))

@@ -1,6 +1,7 @@
 """Blocks that work on each cell alone. An operand repeats along the axes that it lacks."""
 
 from collections.abc import Callable
+from functools import partial
 from math import sqrt
 from numbers import Real
 from typing import Any
@@ -29,10 +30,11 @@ from rngd_jit import (
     i32,
     m,
 )
+from rngd_jit.language.vector.operands import number
 from rngd_jit.origin import block
 
 from .._common import check_choice
-from .._vector import FLOATS
+from .._vector import FLOATS, wide
 from .choosing import Job
 from .frames import Floats, Frame, floats
 from .layouts import Tensor
@@ -93,6 +95,10 @@ def float_result(dtype: DType | None, *operands: Tensor) -> DType:
     return dtype or operands[0].dtype
 
 
+def _moving(x: Tensor) -> Job:
+    return Job(("move",), Frame.take, x.dtype, moves=True)
+
+
 @block
 def store(ctx: Context, x: Tensor, out: Target) -> HbmTensor:
     """`x` in HBM. `out` is the element of a new tensor, or a tensor or a tile to write, with the same axes.
@@ -102,7 +108,7 @@ def store(ctx: Context, x: Tensor, out: Target) -> HbmTensor:
     joint_shape(x)
     if isinstance(x, HbmTensor) and not isinstance(out, HbmTensor | DmTensor) and x.element == m[out]:
         return x.reshape(out)
-    y = run(ctx, Job(Frame.take, x.dtype, moves=True), [x], out)
+    y = run(ctx, _moving(x), [x], out)
     assert isinstance(y, HbmTensor)
     return y
 
@@ -112,7 +118,7 @@ def cast(ctx: Context, x: Tensor, dtype: DType, *, out: Target | None = None) ->
     """`x` as `dtype`. A float becomes the nearest i32, and a narrower integer keeps the low bits of that."""
     joint_shape(x)
     if x.dtype == dtype:
-        return x if out is None else run(ctx, Job(Frame.take, dtype, moves=True), [x], out)
+        return x if out is None else run(ctx, _moving(x), [x], out)
     check_choice("the tensor's type", x.dtype, NUMBERS)
     check_choice("dtype", dtype, NUMBERS)
 
@@ -120,7 +126,7 @@ def cast(ctx: Context, x: Tensor, dtype: DType, *, out: Target | None = None) ->
         return (stream.vector_fxp_to_fp if dtype.is_float else stream.vector_fp_to_fxp)(_WHOLE_NUMBERS)
 
     chain = None if x.dtype.is_float == dtype.is_float else convert
-    return run(ctx, Job(lambda frame, x: frame.map(chain, dtype, x), dtype), [x], out)
+    return run(ctx, Job(("cast",), lambda frame, x: frame.map(chain, dtype, x), dtype), [x], out)
 
 
 @block
@@ -130,7 +136,8 @@ def unary(
     """`op(x)`: exp, log, sqrt, tanh, sigmoid, erf, gelu or silu."""
     check_choice("op", op, FUNCTIONS)
     result = float_result(dtype, x)
-    return run(ctx, Job(lambda f, x: f.map(lambda s: floats(s, FUNCTIONS[op]), result, x), result), [x], out)
+    chain = partial(floats, steps=FUNCTIONS[op])
+    return run(ctx, Job((op,), lambda frame, x: frame.map(chain, result, x), result), [x], out)
 
 
 @block
@@ -148,7 +155,7 @@ def swiglu(
 
     if joint_shape(gate).keys() != joint_shape(gate, up).keys():
         return binary(ctx, unary(ctx, gate, "silu", dtype=f32), up, "multiply", dtype=result, out=out)
-    return run(ctx, Job(compute, result), [gate, up], out)
+    return run(ctx, Job(("swiglu",), compute, result), [gate, up], out)
 
 
 @block
@@ -176,6 +183,9 @@ def binary(
     result = dtype or (bf16 if types == {bf16} else f32 if is_float else i32)
     check_choice("dtype", result, [each for each in NUMBERS if each.is_float == is_float])
     check_choice(f"op for {tensors[0].dtype}", op, FLOAT_OPS if is_float else INTEGER_OPS)
+    for each in (a, b):
+        if isinstance(each, Real):  # a trial would take its error for a layout's
+            number(wide(result), each, "a number")
     operation = FLOAT_OPS[op] if is_float else INTEGER_OPS[op]
     stage = {FpBinaryOp: "fp", FxpBinaryOp: "fxp"}.get(type(operation), "clip")
 
@@ -201,4 +211,4 @@ def binary(
     shapes = [joint_shape(x) for x in tensors]
     is_pair = len(types) == 1 and shapes[0].keys() == shapes[-1].keys()
     lead = max(range(len(shapes)), key=lambda at: count(shapes[at]))
-    return run(ctx, Job(compute, result), tensors, out)
+    return run(ctx, Job((op,), compute, result), tensors, out)

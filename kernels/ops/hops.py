@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from math import gcd
 
 from rngd_jit import Context, DmTensor, DType, Mapping, SwitchConfig, axes, chip, m, pad
 from rngd_jit.mapping import digits
-from rngd_jit.mapping.terms import symbols
+from rngd_jit.mapping.terms import symbols, weighted
 
-from .._common import padded, round_up
+from .._common import ceil_div, padded, round_up
+from .._tiling import power_of_two
 from .layouts import (
     Layout,
     Tensor,
@@ -54,7 +56,11 @@ def by_dma(ctx: Context, x: Tensor, target: Layout) -> Tensor:
     if not isinstance(x, DmTensor):
         return x.to_dm(ctx.tdma, target.cluster, target.slice, target.element)
     (Own,) = axes(Cluster=target.cluster.size)
-    is_copied = x.cluster == m[Own.size] and not digits.mentions(target.cluster.terms, layout_of(x).terms)
+    is_copied = (
+        not x.hides_slices
+        and x.cluster == m[Own.size]
+        and not digits.mentions(target.cluster.terms, layout_of(x).terms)
+    )
     if not is_copied or Own.size == 1 or (not symbols(target.cluster.terms) and target.cluster != x.cluster):
         return x.to_dm(ctx.tdma, target.slice, target.element, cluster=target.cluster)
     # Unless the copies have a name, both clusters read the first one's, and so must sync.
@@ -123,16 +129,17 @@ def broadcasts(source: Layout, target: Layout, dtype: DType) -> Iterator[tuple[L
     Each has the layout in which the slices of a ring hold a piece each, and the hop that passes those round.
     """
     slices, flit = as_copies(target.slice.terms, symbols(source.terms)), dtype.elements(chip.FLIT_BYTES)
-    stride = 1
-    for at, term in reversed(list(enumerate(slices.terms))):
-        most = 1 << (term.live - 1).bit_length()
-        for count in {most, max(1, min(most, chip.SLICES_PER_PE // stride))} - {1} if not term.atom else ():
-            length = round_up(-(-target.element.size // count), flit)
-            pieces, piece = pad(target.element, count * length).split(length)
-            rest = term._replace(size=term.size // count, live=-(-term.live // count))
-            ring = Mapping((*slices.terms[:at], rest, *pieces.terms, *slices.terms[at + 1 :]))
-            yield Layout(target.cluster, ring, piece), partial(_passed_round, count, stride)
-        stride *= term.size
+    for at, (term, stride) in enumerate(weighted(slices.terms)):
+        most = power_of_two(term.live)
+        counts = () if term.atom else {most, max(1, min(most, chip.SLICES_PER_PE // stride))} - {1}
+        for count, unit in product(sorted(counts), (flit, word(dtype))):
+            # Pieces that are not whole flits are slow, and pay only if the source has them already.
+            length = round_up(ceil_div(target.element.size, count), unit)
+            if unit == flit or length == source.element.size:
+                pieces, piece = pad(target.element, count * length).split(length)
+                rest = term._replace(size=term.size // count, live=ceil_div(term.live, count))
+                ring = Mapping((*slices.terms[:at], rest, *pieces.terms, *slices.terms[at + 1 :]))
+                yield Layout(target.cluster, ring, piece), partial(_passed_round, count, stride)
 
 
 def _passed_round(count: int, stride: int, ctx: Context, x: Tensor, target: Layout) -> Tensor:
@@ -141,7 +148,7 @@ def _passed_round(count: int, stride: int, ctx: Context, x: Tensor, target: Layo
     Ring, From, To, Part, Piece = axes(
         Ring=x.slice.size // count // stride, From=count, To=count, Part=stride, Piece=x.element.size
     )
-    time, packet = Piece.split(x.dtype.elements(chip.FLIT_BYTES))
+    time, packet = Piece.split(gcd(Piece.size, x.dtype.elements(chip.FLIT_BYTES)))
     whole = (
         ctx.main.begin(x.reshape(target.cluster, m[Ring, From, Part], Piece))
         .fetch(time, packet)

@@ -32,6 +32,9 @@ class Layout(NamedTuple):
     def holding(self, element: Mapping) -> "Layout":
         return self._replace(element=element)
 
+    def opened(self) -> "Layout":
+        return Layout(opened(self.cluster), opened(self.slice), opened(self.element), self.in_hbm)
+
     def new(self, dtype: DType, chip: Mapping | None = None) -> Tensor:
         if self.in_hbm:
             return HbmTensor.new(dtype, self.element, chip=chip)

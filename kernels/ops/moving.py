@@ -1,9 +1,22 @@
 """Moves a tensor from one layout to another."""
 
 from math import inf
+from typing import cast
 
-from rngd_jit import ConstraintError, Context, DmTensor, HbmTensor, Mapping, MappingError, Padding, chip, m
+from rngd_jit import (
+    ArgumentError,
+    ConstraintError,
+    Context,
+    DmTensor,
+    HbmTensor,
+    Mapping,
+    MappingError,
+    Padding,
+    chip,
+    m,
+)
 from rngd_jit.chip import Topology
+from rngd_jit.language.reusing import reused
 from rngd_jit.mapping import MappingLike, digits
 from rngd_jit.mapping.terms import Symbol, blank, symbols, whole
 from rngd_jit.origin import block
@@ -16,6 +29,9 @@ from .layouts import Tensor as Tensor
 from .routes import Router, row_major
 from .trials import cycles, one_chip
 
+_MOST_REUSED = chip.DM_BYTES // 64
+"""Bytes of each slice, for a copy that stays in DM in case another block wants the same."""
+
 
 @block
 def place(
@@ -25,9 +41,15 @@ def place(
 
     The result may share the tensor's cells, so it is only for reading.
     """
-    placed = moved(ctx, tensor, Layout(m[cluster], m[slice], m[element]))
-    assert isinstance(placed, DmTensor)
-    return placed
+    target = Layout(m[cluster], m[slice], m[element])
+    if not isinstance(tensor, HbmTensor | DmTensor):
+        raise ArgumentError(f"place takes a tensor in HBM or DM, not {tensor!r}")
+
+    def move() -> DmTensor:
+        return cast(DmTensor, moved(ctx, tensor, target))
+
+    is_small = tensor.dtype.nbytes(target.element.size) <= _MOST_REUSED
+    return reused(tensor, target, move) if is_small else move()
 
 
 def place_cycles(
@@ -41,12 +63,13 @@ def place_cycles(
 
 def moved(ctx: Context, x: Tensor, target: Layout, into: HbmTensor | None = None) -> Tensor:
     """The last step writes `into` a tensor of the target's layout, if there is one."""
-    x = unshifted(ctx, x)
     source = layout_of(x)
     if digits.missing(source.terms, target.terms):
         return by_dma(ctx, x, target)  # which says what would be dropped
     router = Router(x.dtype, one_chip(ctx))
-    route = router.route(*(each.holding(opened(each.element)) for each in (source, target)))
+    route = router.route(*(each.opened() for each in (source, target)))
+    if not route.steps or route.steps[0][0] is not by_dma:
+        x = unshifted(ctx, x)
     if not route.steps and route.cycles < inf and into is None:
         return x
     # Where there is no route, DMA says why.
@@ -70,6 +93,17 @@ def unshifted(ctx: Context, x: Tensor) -> Tensor:
     if not isinstance(x, DmTensor) or not x.hides_slices:
         return x
     return x.to_dm(ctx.tdma, opened(x.slice), opened(x.element), cluster=opened(x.cluster))
+
+
+def copy_into(ctx: Context, x: Tensor, target: DmTensor) -> None:
+    """Writes only the target's live cells, so its padding keeps what it held."""
+    router, source, wanted = Router(x.dtype, one_chip(ctx)), layout_of(x).opened(), layout_of(target).opened()
+    if router.tried(by_dma, source, wanted).cycles == inf:
+        shape = shape_of(source)
+        x = store(
+            ctx, x, row_major({axis: shape[axis] for axis in shape_of(wanted) if axis in shape}, x.dtype)
+        )
+    x.to_dm_view(ctx.tdma, target)
 
 
 def store(ctx: Context, x: Tensor, element: Mapping) -> HbmTensor:

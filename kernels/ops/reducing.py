@@ -51,7 +51,7 @@ def reduce(ctx: Context, x: Tensor, op: str = "sum", *, over: Over, out: Target 
     axes = axes_of(over, joint_shape(x))
     check_choice("the tensor's type", x.dtype, NUMBERS)
     operation = REDUCTIONS[op][not x.dtype.is_float]
-    job = Job(lambda frame, x: frame.reduce(operation, x), wide(x.dtype), axes, drops=True)
+    job = Job((op,), lambda frame, x: frame.reduce(operation, x), wide(x.dtype), axes, drops=True)
     try:
         return run(ctx, job, [x], out)
     except CapacityError:
@@ -113,7 +113,7 @@ def softmax(
         peak = frame.reduce(_MAX, x)
         return frame.map(share, result, x, peak, frame.reduce(_SUM, x, exponential, peak))
 
-    return run(ctx, Job(compute, result, axes_of(over, joint_shape(x))), [x], out)
+    return run(ctx, Job(("softmax",), compute, result, axes_of(over, joint_shape(x))), [x], out)
 
 
 def check_eps(eps: object) -> None:
@@ -172,4 +172,4 @@ def _norm(
         deviation = Finished(frame.reduce(_SUM, x, squared, *mean), root)
         return frame.map(shifted, result, x, *mean, deviation, *vectors)
 
-    return run(ctx, Job(compute, result, axes), tensors, out)
+    return run(ctx, Job(("norm", is_centred, bias is None), compute, result, axes), tensors, out)

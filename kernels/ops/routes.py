@@ -61,7 +61,8 @@ class Router(NamedTuple):
     dtype: DType
     topology: Topology
 
-    def _tried(self, hop: Hop, source: Layout, target: Layout) -> Route:
+    @lru_cache(maxsize=1 << 12)  # noqa: B019, a router is a small value
+    def tried(self, hop: Hop, source: Layout, target: Layout) -> Route:
         return Route(
             trial(lambda ctx: hop(ctx, source.new(self.dtype), target), self.topology), ((hop, target),)
         )
@@ -75,7 +76,7 @@ class Router(NamedTuple):
     def _fits(self, layout: Layout) -> bool:
         return layout.in_hbm or self.dtype.nbytes(layout.element.size) <= _MOST_BYTES
 
-    @lru_cache(maxsize=1 << 12)  # noqa: B019, a router is a small value
+    @lru_cache(maxsize=1 << 12)  # noqa: B019
     def direct(self, source: Layout, target: Layout) -> Route:
         """With each slice's cells in much the same order at both ends."""
         if source == target:
@@ -83,11 +84,11 @@ class Router(NamedTuple):
         best = _NONE
         for hop in hops(source, target):
             if best.cycles > (SILICON.copy_cycles if hop is by_dma else _LEAST):
-                best = _cheaper(best, self._tried(hop, source, target))
-        if best.cycles > SILICON.load_cycles + 2 * _LEAST and best.steps[-1:] != () and not target.in_hbm:
+                best = _cheaper(best, self.tried(hop, source, target))
+        if _LEAST * (4 if source.in_hbm else 2) < best.cycles and best.steps and not target.in_hbm:
             with suppress(MappingError):
                 for pieces, hop in broadcasts(source, target, self.dtype):
-                    last = self._tried(hop, pieces, target)
+                    last = self.tried(hop, pieces, target)
                     if last.cycles < best.cycles:
                         best = _cheaper(best, self.direct(source, pieces).then(last))
         return best

@@ -24,7 +24,7 @@ Target = HbmTensor | MappingLike
 
 def run(ctx: Context, job: Job, operands: Sequence[Tensor], out: Target | None = None) -> Tensor:
     shape = joint_shape(*operands)
-    operands = [unshifted(ctx, x) for x in operands]
+    operands = [x if job.moves else unshifted(ctx, x) for x in operands]
     chips = operands[0].chip
     if any(x.chip != chips for x in operands) or not set(job.over).isdisjoint(chips.axes):
         raise MappingError("a block's operands must have the same Chip mapping, and it reduces within a chip")

@@ -11,7 +11,8 @@ from typer.testing import CliRunner
 from examples.smollm import reference
 from examples.smollm.__main__ import app
 from examples.smollm.checkpoint import Config
-from examples.smollm.decoder import Decoder, Kernels
+from examples.smollm.decoder import Decoder
+from examples.smollm.model import model
 from rngd_jit import ArgumentError, Device
 
 SMALL = Config(
@@ -60,19 +61,22 @@ def folder(tmp_path, weights):
     return tmp_path
 
 
-@pytest.mark.parametrize(("count", "check"), [(20, False), (2, True)])
-def test_logits_are_those_of_float32_until_the_cache_is_full(weights, count, check):
-    ids = np.random.default_rng(1).integers(0, SMALL.vocab_size, count).tolist()
-    decoder = Decoder(Device(check=check), SMALL, weights, count)
-    found, wanted = [decoder.step(token) for token in ids], reference.forward(SMALL, weights, ids)
+def test_logits_are_those_of_float32_until_the_cache_is_full(weights):
+    ids = np.random.default_rng(1).integers(0, SMALL.vocab_size, 21).tolist()
+    decoder = Decoder(Device(check=True), SMALL, weights, len(ids))
+    found = np.vstack([decoder.read(ids[:18]), decoder.read(ids[18:20]), decoder.step(ids[20])])
+    wanted = reference.forward(SMALL, weights, ids)
     assert wanted.dtype == np.float32 and wanted.std() > 1
     np.testing.assert_allclose(found, wanted, atol=0.06)
+    assert len(decoder.cycles) == 4
     with pytest.raises(ArgumentError, match="full"):
         decoder.step(0)
 
 
 def test_the_command_answers_from_a_folder(folder, weights):
-    result = CliRunner().invoke(app, ["w5 w6 w7", "--model", str(folder), "--tokens", "3", "--compare"])
+    result = CliRunner().invoke(
+        app, ["w5 w6 w7", "--model", str(folder), "--tokens", "3", "--capacity", "21", "--compare"]
+    )
     assert result.exit_code == 0, result.output
     assert len(result.output.splitlines()[0].split()) == 3
     assert "tokens a second" in result.output and "RMS error 0.0" in result.output
@@ -91,12 +95,11 @@ def test_the_command_says_what_it_cannot_run(folder):
     assert "lacks tokenizer.json" in refusal()
 
 
-def test_sizes_that_the_layouts_cannot_take_are_refused():
+def test_sizes_that_the_layouts_cannot_take_are_refused(weights):
     with pytest.raises(ArgumentError, match="intermediate_size must be a multiple of 128"):
-        Kernels(replace(SMALL, intermediate_size=100), 16)
+        Decoder(Device(), replace(SMALL, intermediate_size=100), weights, 16)
 
 
-def test_cycles_at_the_real_sizes(rngd_baseline):
-    kernels = Kernels(SMOLLM2, 256)
-    rngd_baseline.check("smollm_layer", kernels.layer().estimate())
-    rngd_baseline.check("smollm_head", kernels.head().estimate())
+def test_cycles_of_two_layers_at_the_real_sizes(rngd_baseline):
+    kernel, _, _ = model(replace(SMOLLM2, num_hidden_layers=2), 256, 1)
+    rngd_baseline.check("smollm_two_layers", kernel.estimate())

@@ -1,6 +1,7 @@
 """Random kernels made of blocks, each with the NumPy that gives its result."""
 
 import random
+from functools import partial
 from math import prod
 from typing import Annotated, NamedTuple
 
@@ -33,13 +34,15 @@ def rounded(array, dtype):
 class Composition:
     """Results are f32, so that no rounding to bf16 can fall the other way than NumPy's."""
 
-    def __init__(self, seed, most=200_000):
+    def __init__(self, seed, most=200_000, contracts=True):
         self.rng = rng = random.Random(seed)
         self.pe, self.said, self.inputs = rng.choice([8, 8, 8, 4, 1]), [], []
         while prod(sizes := [rng.choice(SIZES) for _ in range(rng.choice([1, 2, 2, 2, 3, 3, 4]))]) > most:
             pass
         self.axes = axes(**dict(zip("ABCD", sizes, strict=False)))
         value = self.operand(self.axes)
+        if contracts and self.pe == 8 and rng.random() < 0.25:
+            value = self.contract(value)
         for _ in range(rng.randint(1, 3)):
             value = rng.choice([self.unary, self.binary, self.binary, self.reduce, self.norm, self.place])(
                 value
@@ -108,6 +111,14 @@ class Composition:
             return self.then(op, lambda ctx, *two: ops.swiglu(ctx, *two, dtype=f32), both, array, a, b)
         array = getattr(np, op)(a.array, b.array)
         return self.then(op, lambda ctx, *two: ops.binary(ctx, *two, op, dtype=f32), both, array, a, b)
+
+    def contract(self, x):
+        """Of inputs only, which it rounds as NumPy does."""
+        other = self.operand(self.some(self.axes))
+        over = self.some(other.axes)
+        kept = tuple(axis for axis in x.axes if self.places([axis])[0] not in self.places(over))
+        array = (rounded(x.array, bf16) * rounded(other.array, bf16)).sum(self.places(over), keepdims=True)
+        return self.then(f"contract {over}", partial(ops.contract, over=over), kept, array, x, other)
 
     def reduce(self, x):
         if not x.axes:
