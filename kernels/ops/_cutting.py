@@ -78,23 +78,39 @@ class Outlet:
 def word_aligned(ctx: Context, x: Tensor, inner: Axis, fill: float) -> HbmTensor:
     """A copy whose rows along `inner` go on with `fill` to whole words, which DMA can bring to DM."""
     outer, block = m[*(axis for axis in axes_of(x) if axis != inner)], x.dtype.elements(HBM_BLOCK)
-    body = inner.size // block * block
-    if not body or not isinstance(x, HbmTensor) or x.element != m[outer, inner]:
-        return _padded_with(ctx, x, m[outer, padded(inner, x.dtype.elements(DM_WORD))], fill)
+    body, row = inner.size // block * block, padded(inner, x.dtype.elements(DM_WORD))
+    if not isinstance(x, HbmTensor) or x.element != m[outer, inner]:
+        x.to_hbm_view(ctx.tdma, copy := _blank(ctx, x.dtype, m[outer, row], fill))
+        return copy
+    (Row,) = axes(Row=outer.size)
+    if not body:
+        copy = _blank(ctx, x.dtype, m[Row, row], fill)
+        _copy_rows(ctx, x.reshape(m[Row, inner]), copy, Row)
+        return copy.reshape(m[outer, row])
     # Long rows go as whole blocks, since a partial write is many times slower, and then their tails.
-    Row, Tail, Cell = axes(Row=outer.size, Tail=inner.size - body, Cell=x.element.size)
+    Tail, Cell = axes(Tail=inner.size - body, Cell=x.element.size)
     (Wide,), Twice = axes(Wide=2 * body), pad(Cell, 2 * Cell.size)
     copy = HbmTensor.new(x.dtype, m[Row, Wide])
     x.reshape(m[Row, pad(resize(Wide, body), inner.size)]).to_hbm_view(ctx.tdma, copy.tile(0, Wide, body))
     shifted = x.reshape(Cell).pad(Twice).tile(body, Twice, Cell.size)
     tails = shifted.reshape(m[pad(Row, 2 * Row.size), pad(Tail, inner.size)]).to_hbm(ctx.tdma, m[Row, Tail])
-    ends = _padded_with(ctx, tails, m[Row, pad(Tail, block)], fill).reshape(m[Row, resize(Wide, block)])
-    ends.to_hbm_view(ctx.tdma, copy.tile(body, Wide, block))
+    tails.to_hbm_view(ctx.tdma, ends := _blank(ctx, x.dtype, m[Row, pad(Tail, block)], fill))
+    ends.reshape(m[Row, resize(Wide, block)]).to_hbm_view(ctx.tdma, copy.tile(body, Wide, block))
     return copy.reshape(m[outer, pad(inner, Wide.size)])
 
 
-def _padded_with(ctx: Context, x: Tensor, element: Mapping, fill: float) -> HbmTensor:
-    dtype, (Cell,) = x.dtype, axes(Cell=element.size)
+def _copy_rows(ctx: Context, x: HbmTensor, target: HbmTensor, Row: Axis) -> None:
+    """As many at a time as a sequencer can count."""
+    step = evened(Row.size, chip.SEQUENCER_STEPS)
+    for first in range(0, Row.size, step):
+        count = min(step, Row.size - first)
+        window(x, Row, first, count).to_hbm_view(
+            ctx.tdma, target.tile(first, Row, count) if count < Row.size else target
+        )
+
+
+def _blank(ctx: Context, dtype: DType, element: Mapping, fill: float) -> HbmTensor:
+    (Cell,) = axes(Cell=element.size)
     Cells = padded(Cell, SLICES * dtype.elements(HBM_BLOCK))
     Slices, Own = Cells.split(Cells.size // SLICES)
     if dtype.nbytes(Own.size) > DM_BYTES:
@@ -104,9 +120,7 @@ def _padded_with(ctx: Context, x: Tensor, element: Mapping, fill: float) -> HbmT
         )
     blank = DmTensor.new(dtype, *Slices.split(SLICES_PER_CLUSTER), Own)
     blank.memset(fill, ctx.sub)
-    copy = blank.to_hbm(ctx.tdma, Cell).reshape(element)
-    x.to_hbm_view(ctx.tdma, copy)
-    return copy
+    return blank.to_hbm(ctx.tdma, Cell).reshape(element)
 
 
 def ragged(axis: Axis, count: int, slices: int, share: int) -> tuple[Mapping, Mapping]:

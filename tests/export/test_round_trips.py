@@ -3,11 +3,24 @@
 import inspect
 import os
 from pathlib import Path
+from typing import Annotated
 
 import pytest
 
 import rngd_kernels
-from rngd_jit import ConstraintError, KernelWarning, i4, load_rust
+from rngd_jit import (
+    ConstraintError,
+    HbmTensor,
+    KernelWarning,
+    axes,
+    device,
+    i4,
+    i32,
+    load_rust,
+    m,
+    pad,
+    resize,
+)
 from rngd_jit.rust import device_functions
 from rngd_jit.tools import export
 from rngd_jit.tools.bench import installed_suites
@@ -61,6 +74,18 @@ def test_a_library_kernel(tmp_path, name, sdk):
 def test_a_ragged_gather(tmp_path, tokens):
     for sdk in ("0.6", "0.8", "0.10"):
         round_trip(rngd_kernels.embedding(tokens, 50, 8), tmp_path / "crate", sdk)
+
+
+def test_slices_that_differ_only_in_where_their_axis_ends(tmp_path):
+    (T,) = axes(T=8)
+
+    @device(pe=1)
+    def kernel(ctx, x: Annotated[HbmTensor, i32, T], y: Annotated[HbmTensor, i32, T]):
+        for count in (4, 3):
+            Slices, Pair = pad(resize(T, count), 128).split(2)
+            x.tile(0, T, count).to_dm(ctx.tdma, m[1], Slices, Pair).to_hbm_view(ctx.tdma, y.tile(4, T, count))
+
+    round_trip(kernel, tmp_path / "crate", "0.10")
 
 
 @pytest.mark.parametrize("suite", installed_suites())

@@ -35,7 +35,7 @@ class Types:
     def __init__(self, authors: dict[str, Mapping]) -> None:
         self._taken = {*_RESERVED.split(), *language.__all__}
         self.axes: dict[Symbol, str] = {}
-        self._aliases: dict[tuple[str, Mapping], tuple[str, str]] = {}
+        self._aliases: dict[tuple[str, Mapping, tuple[int, ...]], tuple[str, str]] = {}
         self._authors = {
             (str(mapping), mapping): name
             for name, mapping in reversed(authors.items())
@@ -66,13 +66,15 @@ class Types:
             if written in self._authors and written not in self._own:
                 self._own[written] = self._alias(names.camel(self._authors[written].title()), mapping)
             return self._own[written][0] if written in self._own else f"m![{self._text(mapping)}]"
-        if (slot, mapping) not in self._aliases:
+        # Equal mappings may still end their axis at different places in the Element.
+        key = slot, mapping, tuple(term.limit for term in mapping.terms if term.is_ragged)
+        if key not in self._aliases:
             role = slot.title()
             is_free = role not in self._taken and role not in self._authors.values()
             plain = role if is_free else names.camel(owner) + role
             authors = self._authors.get(written, "")
-            self._aliases[slot, mapping] = self._alias(names.camel(authors) or plain, mapping)
-        return self._aliases[slot, mapping][0]
+            self._aliases[key] = self._alias(names.camel(authors) or plain, mapping)
+        return self._aliases[key][0]
 
     def _alias(self, name: str, mapping: Mapping) -> tuple[str, str]:
         text = f"m![{self._text(mapping)}]"  # its axes choose their names first
