@@ -54,7 +54,8 @@ from .planning.problem import (
     row_major,
     tile_of,
 )
-from .planning.search import MODEL, best_plans
+from .planning.search import best_plans
+from .planning.sizing import MODEL
 from .planning.space import divisors
 from .planning.staging import aligned, staged
 

@@ -31,8 +31,19 @@ from ..planning import program
 from ..planning.dense import no_plan
 from ..planning.passes import converted
 from ..planning.plan import Plan, word
-from ..planning.problem import Dim, Dims, Operand, Placement, Problem, Windows, axis_named, row_major
-from ..planning.search import MODEL, best_plans
+from ..planning.problem import (
+    Dim,
+    Dims,
+    Operand,
+    Placement,
+    Problem,
+    Windows,
+    axis_named,
+    row_major,
+    wants_even_tiles,
+)
+from ..planning.search import best_plans
+from ..planning.sizing import MODEL
 from ..planning.staging import aligned, staged
 from .moving import Tensor, place, store
 from .multiplying import in_place
@@ -84,7 +95,10 @@ def contract(ctx: Context, a: Tensor, b: Tensor, *, over: Axis | Iterable[Axis])
     def planned(*operands: Operand) -> tuple[float, Plan | None]:
         for stays in (True, False):
             problem = Problem(operands[0], operands[1], result, dtype, out, stays=stays, shares_memory=True)
-            if found := best_plans(problem):
+            found = best_plans(problem)
+            if found and not found[0].plan.is_even and wants_even_tiles(ctx):
+                found = best_plans(attrs.evolve(problem, wants_even_tiles=True))
+            if found:
                 return found[0].cycles, found[0].plan
         return float("inf"), None
 

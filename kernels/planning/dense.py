@@ -5,12 +5,14 @@ from itertools import pairwise
 from math import prod
 from typing import Any
 
+import attrs
+
 from rngd_jit import ArgumentError, Context, DType, HbmTensor, bf16, chip, f8e4m3, f8e5m2, f32, i8, i32
 
 from .._common import check_choice
 from . import program
 from .plan import Plan
-from .problem import Dim, Dims, Operand, Problem, row_major
+from .problem import Dim, Dims, Operand, Problem, row_major, wants_even_tiles
 from .search import best_plans
 from .staging import aligned, staged
 
@@ -71,6 +73,8 @@ def plans(problem: Problem, count: int = 1) -> list[Plan]:
 
 def multiply(ctx: Context, plan: Plan, *data: Any) -> HbmTensor:
     """The result as a new tensor. A plain operand's data is dense, whatever its axes are called."""
+    if not plan.is_even and wants_even_tiles(ctx):
+        (plan,) = plans(attrs.evolve(plan.roles.problem, wants_even_tiles=True))
     return program.stored(ctx, plan, _loadable(ctx, plan.roles.problem.operands, data))
 
 

@@ -7,7 +7,7 @@ that padding is live: it only ever reaches the result's padding. A summed dimens
 from math import prod
 from typing import NamedTuple
 
-from rngd_jit import Mapping, m, pad
+from rngd_jit import Mapping, chip, m, pad
 
 from .._common import SLICES, SLICES_PER_CLUSTER, ceil_div
 from .plan import Cut, Plan
@@ -159,8 +159,13 @@ class Layout:
     def gathered(self, cuts: dict[Dim, Cut]) -> tuple[Mapping, Mapping]:
         """The Slice and Element mappings that they are gathered into first."""
         own = [digits(cut, dim.first(self.windows[dim].size), cut.length) for dim, cut in cuts.items()]
-        slots = joined(*(each.slots for each in own))
-        return m[slots, pad(1, SLICES_PER_CLUSTER // slots.size)], joined(*(each.local for each in own))
+        parts = [each.slots for each in own]
+        parts.append(pad(1, SLICES_PER_CLUSTER // prod(part.size for part in parts)))
+        if len(own) > 1 and own[-1].slots.size >= chip.PES_PER_CLUSTER:
+            # Where an engine's two networks have the same rows, it stores any number of them in one command.
+            parts[-3], innermost = parts[-3].split(min(parts[-3].size, chip.SLICES_PER_NETWORK))
+            parts.append(innermost)
+        return joined(*parts), joined(*(each.local for each in own))
 
     def whole_result(self) -> Placement:
         """Of a result that stays, whose tiles fill their slices and lie one after another."""

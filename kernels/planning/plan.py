@@ -191,13 +191,8 @@ class Plan:
         if last.step % word(out):
             return None
         for dim in result[-2:-1]:
-            step, clusters, slots, length = cuts.pop(dim)
-            room = SLICES_PER_CLUSTER // prod([cut.slots for cut in cuts.values()])
-            while length % rows and slots > 1:
-                slots, length = slots // 2, length * 2
-            while length % (2 * rows) == 0 and slots < room:
-                slots, length = slots * 2, length // 2
-            cuts[dim] = Cut(step, clusters, slots, length)
+            room = SLICES_PER_CLUSTER // prod([cut.slots for each, cut in cuts.items() if each != dim])
+            cuts[dim] = _in_rows_of(rows, dim, cuts[dim], room)
         return {dim: cuts[dim] for dim in result}
 
     def slots(self, dims: Dims) -> int:
@@ -272,6 +267,24 @@ class Plan:
             "one buffer": self.buffers == 1,
         }
         return "; ".join(filter(None, map(", ".join, (filter(features.get, features), parts))))
+
+
+def _in_rows_of(rows: int, dim: Dim, cut: Cut, room: int) -> Cut:
+    """With lengths that are multiples of `rows`, in as many of `room` slices as leave none of them ragged."""
+    while cut.length % rows and cut.slots > 1:
+        cut = cut._replace(slots=cut.slots // 2, length=cut.length * 2)
+    ways = [cut]
+    while cut.length % (2 * rows) == 0 and cut.slots < room:
+        ways.append(cut := cut._replace(slots=cut.slots * 2, length=cut.length // 2))
+    if cut.clusters == 1 and cut.length % rows == 0 and (count := ceil_div(cut.step, rows)) <= room:
+        ways.append(cut._replace(slots=1 << (count - 1).bit_length(), length=rows))
+    counts = cut.step, dim.size % cut.step
+    even = (
+        way
+        for way in reversed(ways)
+        if all(count % way.length == 0 or count < way.length for count in counts)
+    )
+    return next(even, ways[-1])
 
 
 def packet_width(roles: Roles, length: int) -> int:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from rngd_jit import Axis, Context, DmTensor, DType, HbmTensor, Mapping, VrfTensor, f32, i32, m, pad, resize
+from rngd_jit.sdk.versions import V0_10
 
 axis_named = lru_cache(maxsize=4096)(Axis)
 """The very same axis each time, by which the mappings made of it are remembered."""
@@ -60,6 +61,11 @@ class Placement(NamedTuple):
     cluster: Mapping
     slice: Mapping
     element: Mapping
+
+
+def wants_even_tiles(ctx: Context) -> bool:
+    """Whether the kernel is held to a release before 0.10, as it is while it is exported to one."""
+    return (sdk := ctx._recorder.sdk) is not None and sdk < V0_10
 
 
 def tile_of(tensor: HbmTensor, dims: Sequence[Dim], windows: Windows) -> HbmTensor:
@@ -133,6 +139,8 @@ class Problem:
     """Whether the result is left in DM."""
     shares_memory: bool = False
     """Whether other work keeps tensors in DM meanwhile."""
+    wants_even_tiles: bool = False
+    """Whether it is for a release whose DMA may refuse a tile that does not divide its axis."""
     scaling: Stage | None = None
     """Weights the partial sums along `scaled`, and adds them up. It also takes that one's local axis."""
     scaled: Dim | None = None

@@ -13,32 +13,31 @@ import attrs
 from rngd_jit import CapacityError, ConstraintError
 from rngd_jit.compiler import sketch
 from rngd_jit.timing import rooflines
-from rngd_jit.timing.models import COMPILER
 
 from .._common import DM_WORD, FLIT, HBM_BLOCK, LANES
 from . import program
 from .plan import PACKET, Plan, Roles
 from .problem import Problem
-from .sizing import Room, Sizes
+from .sizing import MODEL, Room, Sizes
 from .space import BATCH, COLUMNS, ROWS, SUMMED, Choice, all_roles, neighbours, planned, spreads
 from .transfers import writes_whole_blocks
 
-MODEL = COMPILER
-"""The vendor's scheduler orders the kernel by these costs, which rest on far more figures than a card's."""
-SIZED = 500
+SIZED = 300
 """The spreads that are looked at, at most."""
 NEAR = 1.05
 """A spread whose floor is this many times the best rough cycles is not looked at."""
-REFINED = 16
+REFINED = 10
 """The spreads whose tiles and rings are varied."""
 TRACED = 10
 ATTEMPTS = 4
 """For each plan that is wanted, since some are refused."""
-HOPE = 1.01
+HOPE = 1.03
 """A plan whose rough cycles are this many times the best traced ones is not traced."""
 TIE = 1.002
-UNEVEN = 1.25
-"""What a plan with a short last tile must gain, since releases before 0.10 may refuse it."""
+UNEVEN = 1.004
+"""What a plan with a short last tile must gain, since another is needed for a release before 0.10."""
+DOUBTED = 4
+"""What it must gain for such a release."""
 
 
 class Found(NamedTuple):
@@ -46,12 +45,20 @@ class Found(NamedTuple):
     cycles: int
 
 
-def _handicap(plan: Plan) -> float:
-    return 1 if plan.is_even else UNEVEN
+def _judged(sizes: Sizes, cycles: float) -> float:
+    """Its cycles, with what it costs besides.
+
+    A block's last passes mostly overlap its neighbours' loads, which its own loads hold up. So what those take
+    beyond their bytes counts twice.
+    """
+    plan, problem = sizes.plan, sizes.problem
+    if problem.shares_memory:
+        cycles += sizes.wasted_cycles()
+    return cycles * (1 if plan.is_even else DOUBTED if problem.wants_even_tiles else UNEVEN)
 
 
 def _score(found: Found) -> float:
-    return found.cycles * _handicap(found.plan)
+    return _judged(Sizes(found.plan), found.cycles)
 
 
 class _Sizer:
@@ -75,19 +82,16 @@ class _Sizer:
 
     def _sized(self, plan: Plan) -> float | Room:
         """Its cycles, with its results gathered if that is sooner; or else the room that it lacks."""
-        room = (sizes := Sizes(plan)).room()
+        room = (sizes := Sizes(plan)).room(plan)
         if room.staying > 1 or (plan.roles.problem.stays and not _fills_its_slices(plan)):
             return inf
         if max(room) > 1:
             return room
-        cycles = self.rough[plan] = sizes.cycles(MODEL) * _handicap(plan)
-        if (
-            not (plan.gathers or writes_whole_blocks(plan))
-            and (other := attrs.evolve(plan, gathers=True)).gathered
-        ):
-            gathered = self._sized(other)
-            return cycles if isinstance(gathered, Room) else min(cycles, gathered)
-        return cycles
+        ways = [plan] if writes_whole_blocks(plan) else [plan, attrs.evolve(plan, gathers=True)]
+        ways = [way for way in ways if way is plan or (way.gathered and max(sizes.room(way)) <= 1)]
+        found = {way: _judged(sizes, sizes.cycles(way)) for way in ways}
+        self.rough |= found
+        return min(found.values())
 
     def best(self, roles: Roles, choices: Iterable[Choice]) -> tuple[float, Choice]:
         return min((self(roles, each) for each in choices), key=itemgetter(0))

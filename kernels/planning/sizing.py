@@ -1,11 +1,12 @@
 """What a plan asks of each memory and engine. This counts bytes and flits; `rooflines` has the cycles."""
 
+from functools import cached_property
 from math import prod
 from typing import NamedTuple
 
 from rngd_jit import chip
 from rngd_jit.timing import rooflines
-from rngd_jit.timing.models import Model
+from rngd_jit.timing.models import COMPILER, Model
 
 from .._common import (
     DM_BYTES,
@@ -17,6 +18,8 @@ from .._common import (
 from .plan import Plan
 from .transfers import Transfers
 
+MODEL = COMPILER
+"""The vendor's scheduler orders the kernel by these costs, which rest on far more figures than a card's."""
 OWN_DM = DM_BYTES * 7 // 8
 """The rest is for the gaps that the allocator leaves."""
 SHARED_DM = DM_BYTES // 2
@@ -63,7 +66,7 @@ class Sizes:
                 times = rounds
         return times
 
-    def room(self) -> Room:
+    def room(self, plan: Plan) -> Room:
         problem, roles, dm = self.problem, self.roles, 0
         for at, operand in enumerate(problem.operands):
             order, needed = roles.held[at]
@@ -72,7 +75,7 @@ class Sizes:
             dm += passes * problem.dtype.nbytes(self.cells[at])
         result = problem.out.nbytes(self.sums)
         dm += result * (min(self.plan.buffers, self.results) + roles.turns_result)
-        if gathered := self.plan.gathered:
+        if gathered := plan.gathered:
             dm += problem.out.nbytes(prod([cut.length for cut in gathered.values()]))
         if self.rounds > self.results:
             dm += 3 * problem.sum_type.nbytes(self.sums)
@@ -83,13 +86,37 @@ class Sizes:
             trf, vrf, (dm + staying) / (SHARED_DM if problem.shares_memory else OWN_DM), staying / STAYING_DM
         )
 
-    def cycles(self, model: Model) -> float:
-        """Roughly, for the whole kernel."""
-        roles, problem, transfers = self.roles, self.problem, Transfers(self.plan, model)
+    def cycles(self, plan: Plan) -> float:
+        """Roughly, for the whole kernel. `plan` is this one, or the same with its results gathered."""
+        steps = self._work + [(step, self.results) for step in self._transfers.stores(plan.gathered)]
+        if plan.buffers == 1:
+            steps = [(step._replace(cycles=step.cycles * times), 1) for step, times in steps]
+        return rooflines.pipeline(steps, model=MODEL)
+
+    def wasted_cycles(self) -> float:
+        """Those of its loads, less what it takes to read each operand once."""
+        nbytes = sum(
+            [each.dtype.nbytes(prod([dim.size for dim in each.dims])) for each in self.problem.operands]
+        )
+        loads = sum([times * load.cycles for times, load in zip(self.times, self._loads, strict=True)])
+        return loads - nbytes / MODEL.hbm_bytes_per_cycle
+
+    @cached_property
+    def _transfers(self) -> Transfers:
+        return Transfers(self.plan, MODEL)
+
+    @cached_property
+    def _loads(self) -> list[rooflines.Floor]:
+        return [self._transfers.load(at) for at in range(len(self.cells))]
+
+    @cached_property
+    def _work(self) -> list[tuple[rooflines.Floor, int]]:
+        """The steps before the stores, and how often each is taken."""
+        roles, problem, model = self.roles, self.problem, MODEL
         chains = [
             (
                 self.times[at],
-                [transfers.load(at), *[rooflines.stream(flits, model) for flits in self._preparing(at)]],
+                [self._loads[at], *[rooflines.stream(flits, model) for flits in self._preparing(at)]],
             )
             for at in range(len(problem.operands))
         ]
@@ -101,10 +128,7 @@ class Sizes:
             steps.append((rooflines.stream(2 * self.sums // LANES, model), self.rounds - self.results))
         if roles.turns_result:
             steps.append((rooflines.stream(problem.out.nbytes(self.sums) // DM_WORD, model), self.results))
-        steps += [(step, self.results) for step in transfers.stores()]
-        if self.plan.buffers == 1:
-            steps = [(step._replace(cycles=step.cycles * times), 1) for step, times in steps]
-        return rooflines.pipeline(steps, model=model)
+        return steps
 
     def _preparing(self, at: int) -> list[int]:
         """The flits of each pass between an operand's load and its use. A transposed flit has one word."""

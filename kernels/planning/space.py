@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import product
+from itertools import permutations, product
 from math import gcd, isqrt, lcm
 from typing import NamedTuple
 
@@ -26,6 +26,8 @@ class Choice(NamedTuple):
     in_blocks: bool
     """Whether a slice's rows are lengthened to whole blocks of HBM."""
     buffers: int = 2
+    fills: bool = False
+    """Whether tiles fill their slices, though the last is then short. If not, they are equal if they can be."""
 
     def with_tiles(self, role: int, count: int) -> "Choice":
         return self._replace(tiles=(*self.tiles[:role], count, *self.tiles[role + 1 :]))
@@ -88,11 +90,13 @@ def spreads(roles: Roles) -> Iterator[Choice]:
         limits = [min(count >> (role == halved), SLICES_PER_CLUSTER) for role, count in enumerate(most)]
         for slots in product(*map(_powers, limits)):
             if slots[BATCH] * slots[COLUMNS] * slots[ROWS] * slots[SUMMED] <= SLICES_PER_CLUSTER:
-                yield Choice(halved, slots, (1, 1, 1, 1), slots[COLUMNS], in_blocks=False)
+                yield Choice(
+                    halved, slots, (1, 1, 1, 1), slots[COLUMNS], in_blocks=False, fills=problem.stays
+                )
 
 
 def neighbours(choice: Choice) -> Iterator[Choice]:
-    """Those that differ a little in their tiles, their buffers, their ring or their rounding."""
+    """Those that differ a little in their tiles, buffers, ring, rounding or slices."""
     for role, count in enumerate(choice.tiles):
         for other in sorted({count // 2, count - 1, count + 1, 2 * count} - {0}):
             yield choice.with_tiles(role, other)
@@ -105,12 +109,32 @@ def neighbours(choice: Choice) -> Iterator[Choice]:
         if 1 <= ring <= choice.slots[COLUMNS]:
             yield choice._replace(ring=ring)
     yield choice._replace(in_blocks=not choice.in_blocks)
+    yield choice._replace(fills=not choice.fills)
+    for role in (BATCH, ROWS, COLUMNS):
+        yield choice.with_tiles(role, 2 * choice.tiles[role])._replace(fills=True)
+    for giver, taker in permutations(range(len(choice.slots)), 2):
+        if choice.slots[giver] > 1 and (taker != BATCH or choice.slots[taker] > 1):
+            slots = list(choice.slots)
+            slots[giver], slots[taker] = slots[giver] // 2, slots[taker] * 2
+            ring = (
+                slots[COLUMNS]
+                if choice.ring > 1 and choice.ring == choice.slots[COLUMNS]
+                else min(choice.ring, slots[COLUMNS])
+            )
+            yield (moved := choice._replace(slots=tuple(slots), ring=ring))
+            yield moved.with_tiles(giver, 2 * choice.tiles[giver])
 
 
 def planned(roles: Roles, choice: Choice) -> Plan:
     cut: dict[Dim, Cut] = {}
     for role in range(len(choice.slots)):
-        numbers = choice.slots[role], choice.tiles[role], choice.halved == role, choice.in_blocks
+        numbers = (
+            choice.slots[role],
+            choice.tiles[role],
+            choice.halved == role,
+            choice.in_blocks,
+            choice.fills,
+        )
         cut.update(_role_cuts(roles, role, *numbers))
     ring, shared = choice.ring, None
     if ring > 1:
@@ -146,7 +170,7 @@ def _share(roles: Roles, cut: dict[Dim, Cut], ring: int) -> tuple[Dim, int]:
 
 @lru_cache(maxsize=1 << 14)
 def _role_cuts(
-    roles: Roles, role: int, slots: int, tiles: int, halved: bool, in_blocks: bool
+    roles: Roles, role: int, slots: int, tiles: int, halved: bool, in_blocks: bool, fills: bool
 ) -> tuple[tuple[Dim, Cut], ...]:
     """Deals a role's clusters, slices and tiles to its dimensions."""
     dims = _by_role(roles)[role]
@@ -171,7 +195,7 @@ def _role_cuts(
         deal(timed, factor, roles.untiled)
     cutting = _summed_cut if role == SUMMED else _kept_cut
     return tuple(
-        (dim, cutting(roles, dim, Cut(dim.size, clusters[dim], spread[dim], 0), timed[dim], in_blocks))
+        (dim, cutting(roles, dim, Cut(dim.size, clusters[dim], spread[dim], 0), timed[dim], in_blocks, fills))
         for dim in dims
     )
 
@@ -192,10 +216,10 @@ def _block(roles: Roles, dim: Dim) -> int:
     return max([count for last, count in ends if last == (dim,)], default=1)
 
 
-def _kept_cut(roles: Roles, dim: Dim, cut: Cut, tiles: int, in_blocks: bool) -> Cut:
+def _kept_cut(roles: Roles, dim: Dim, cut: Cut, tiles: int, in_blocks: bool, fills: bool) -> Cut:
     """Tiles that divide the dimension if some are nearly as long as wanted. Each is padded in its slices."""
     most = ceil_div(dim.size, tiles)
-    even = (each for each in reversed(divisors(dim.size)) if most < 2 * each <= 2 * most)
+    even = (each for each in reversed(divisors(dim.size)) if not fills and most < 2 * each <= 2 * most)
     step = dim.size if tiles == 1 else next((each for each in even if each % roles.steps[dim] == 0), 0)
     least = ceil_div(step or most, cut.clusters * cut.slots)
     unit = roles.units[dim]
@@ -209,16 +233,18 @@ def _kept_cut(roles: Roles, dim: Dim, cut: Cut, tiles: int, in_blocks: bool) -> 
     return cut._replace(step=step or min(dim.size, cut.clusters * cut.slots * length), length=length)
 
 
-def _summed_cut(roles: Roles, dim: Dim, cut: Cut, tiles: int, in_blocks: bool) -> Cut:
+def _summed_cut(roles: Roles, dim: Dim, cut: Cut, tiles: int, in_blocks: bool, fills: bool) -> Cut:
     """Equal parts if some are nearly as short as wanted, and as many of them in a tile as divide the rest."""
     unit = lcm(roles.steps[dim], _block(roles, dim) if in_blocks else 1)
     least = round_up(ceil_div(dim.size, cut.slots * tiles), unit)
     if least >= dim.size:
         return cut._replace(length=dim.size)
-    even = (each for each in divisors(dim.size) if least <= each < 2 * least and each % unit == 0)
+    even = (
+        each for each in divisors(dim.size) if not fills and least <= each < 2 * least and each % unit == 0
+    )
     length = next(even, least)
     parts = min(cut.slots, dim.size // length)
-    if dim.size % length == 0:
+    if dim.size % length == 0 and not fills:
         counts = reversed(divisors(dim.size // length))
         parts = next((each for each in counts if parts < 2 * each <= 2 * parts), parts)
     if dim in roles.untiled and parts * length < dim.size:

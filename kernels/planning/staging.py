@@ -11,7 +11,7 @@ from .._loops import rounds
 from .layout import CLUSTERS, padded_to
 from .plan import word
 from .problem import Dim, Dims, Operand, Window, axis_named, row_major, tile_of
-from .search import MODEL
+from .sizing import MODEL
 from .space import divisors
 
 MOST_BYTES = DM_BYTES // 8

@@ -71,13 +71,17 @@ def _levels(plan: Plan) -> tuple[Levels, tuple[int, int]]:
 
 
 class Transfers:
-    """Of a plan's whole tiles."""
+    """Of a plan's tiles."""
 
     def __init__(self, plan: Plan, model: Model) -> None:
         self.plan, self.model = plan, model
         self.owners, parts = _levels(plan)
         self.working = _engines(plan.cuts, (*self.owners, parts), model)
         self.owning = _engines(plan.cuts, self.owners, model) if parts[1] > 1 else self.working
+
+    def _cells(self, dims: Dims) -> int:
+        """Of a tile, on average."""
+        return prod([ceil_div(dim.size, self.plan.tiles[dim]) for dim in dims])
 
     def load(self, at: int) -> rooflines.Floor:
         plan, roles, cuts = self.plan, self.plan.roles, self.plan.cut
@@ -91,7 +95,7 @@ class Transfers:
             copies, shared = ceil_div(copies, plan.ring), cuts[plan.shared]
             cuts = cuts | {plan.shared: shared._replace(length=shared.length // plan.ring)}
         run, spacing, _ = _runs(dims, cuts, operand.dtype, operand.pitch)
-        nbytes = operand.dtype.nbytes(prod([cuts[dim].step for dim in dims]))
+        nbytes = operand.dtype.nbytes(self._cells(dims))
         runs = copies * ceil_div(nbytes, run)
         # Neighbouring slices ask at the same time for the parts of a sum, which may lie in one block.
         neighbours = min(HBM_BLOCK // run, cuts[dims[-1]].slots) if dims and dims[-1] in roles.summed else 1
@@ -109,10 +113,10 @@ class Transfers:
         )
         return rooflines.Floor(kind, cycles * prod([cuts[dim].length for dim in operand.stacked]))
 
-    def stores(self) -> list[rooflines.Floor]:
+    def stores(self, gathered: Cuts | None) -> list[rooflines.Floor]:
         """Of a tile of the result, after the copy that gathers it if there is one."""
         plan, problem = self.plan, self.plan.roles.problem
-        if not (gathered := plan.gathered):
+        if not gathered:
             return [self._store(plan.cut, self.owning)]
         levels = tuple([(cut.slots, cut.live(cut.step)) for cut in gathered.values()])
         engines, last = _engines(gathered.values(), levels, self.model), plan.cut[problem.result[-1]]
@@ -127,7 +131,7 @@ class Transfers:
         """A ragged edge takes one more command."""
         dims, dtype = self.plan.roles.problem.result, self.plan.roles.problem.out
         run, spacing, last = _runs(dims, cuts, dtype)
-        nbytes = dtype.nbytes(prod([cuts[dim].step for dim in dims]))
+        nbytes = dtype.nbytes(self._cells(dims))
         runs = ceil_div(nbytes, run)
         whole = rooflines.transfer(
             "store", runs, run, min(engines, runs), self.model, spacing=spacing, span=nbytes

@@ -7,6 +7,7 @@ thousands of plans to cost. A bound that is too high loses plans; one that is to
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import lru_cache
 from math import gcd
 from typing import Literal, NamedTuple
 
@@ -32,6 +33,7 @@ class Floor(NamedTuple):
     cycles: float
 
 
+@lru_cache(maxsize=1 << 12)
 def transfer(
     kind: Direction,
     runs: int,
@@ -56,7 +58,7 @@ def transfer(
     packets, spacing = runs * (run // packet), gcd(spacing, packet if packet < run else 0, _BLOCK)
     accesses = packets * (1 + (packet - 1) // spacing * spacing / _BLOCK)
     wait = replica_wait(copies, model) + (0 if span is None else bank_wait(*unused_bits(span), model))
-    wait += shared_wait(max(1, sharing), _REPEATED, model)
+    wait += shared_wait(sharing, _REPEATED, model) if sharing > 2 else 0
     rate = model.hbm_bytes_per_cycle if kind == "load" else model.hbm_write_bytes_per_cycle
     cycles = accesses * (_BLOCK / min(rate, engines * model.engine_bytes_per_cycle) + wait / engines)
     if kind == "store" and gcd(spacing, packet) < _BLOCK:
