@@ -1,5 +1,7 @@
 """A two-dimensional convolution: a contraction whose rows are loaded from shifted views of one image."""
 
+from __future__ import annotations
+
 from itertools import product
 from math import gcd, lcm
 from numbers import Integral
@@ -12,7 +14,8 @@ from rngd_jit import ArgumentError, Context, DmTensor, DType, HbmTensor, Kernel,
 from ._common import HBM_BLOCK, SLICES, ceil_div, check_sizes, factory, round_up
 from ._loops import rounds
 from .planning.dense import check_fits, dense_problem, dims, multiply, plans
-from .planning.layout import CLUSTERS, padded_to
+from .planning.layout import padded_to
+from .planning.plan import CLUSTERS
 from .planning.problem import Dim, Dims, Operand, Placement, Window, Windows, axis_named, row_major, tile_of
 from .planning.space import divisors
 from .planning.staging import aligned, staged

@@ -1,5 +1,8 @@
 """NumPy's `einsum` of two operands."""
 
+# As text, an annotation keeps its own axes of size 1. Otherwise `typing` may hand it an equal one's.
+from __future__ import annotations
+
 from collections import Counter
 from string import ascii_letters
 from typing import Annotated

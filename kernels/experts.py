@@ -1,5 +1,7 @@
 """A mixture of experts' linear layer: each token against the weights that it chooses."""
 
+from __future__ import annotations
+
 from typing import Annotated, Any
 
 import attrs
@@ -40,8 +42,8 @@ from ._common import (
 from ._tiling import pieces, power_of_two
 from .ops._counting import counted, renamed
 from .planning.dense import check_fits, dense_problem, dims, multiply, no_plan
-from .planning.layout import CLUSTERS, padded_to
-from .planning.plan import Plan, word
+from .planning.layout import padded_to
+from .planning.plan import CLUSTERS, Plan, word
 from .planning.problem import (
     Dim,
     Dims,

@@ -1,5 +1,7 @@
 """Matrix products of any size that fits HBM: GEMM, GEMV and a quantised linear layer."""
 
+from __future__ import annotations
+
 from numbers import Integral
 from typing import Annotated, Any
 

@@ -1,5 +1,7 @@
 """A linear layer whose weights are narrow, with a scale for each block of them."""
 
+from __future__ import annotations
+
 from typing import Annotated, Any
 
 from rngd_jit import (

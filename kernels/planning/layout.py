@@ -9,11 +9,9 @@ from typing import NamedTuple
 
 from rngd_jit import Mapping, chip, m, pad
 
-from .._common import SLICES, SLICES_PER_CLUSTER, ceil_div
-from .plan import Cut, Plan
+from .._common import SLICES_PER_CLUSTER, ceil_div
+from .plan import CLUSTERS, Cut, Plan
 from .problem import Dim, Dims, Placement, Windows, axis_named
-
-CLUSTERS = SLICES // SLICES_PER_CLUSTER
 
 
 def joined(*parts: Mapping) -> Mapping:
@@ -58,7 +56,7 @@ class Layout:
         """The digit of the shared dimension that numbers a ring's slices, and what each of them loads."""
         if not (shared := self.plan.shared):
             return m[1], m[1]
-        return self.local(shared).split(self.length(shared) // self.plan.ring)
+        return self.local(shared).split(self.length(shared) // self.plan.shares(self.length(shared)))
 
     def loaded(self, at: int, dim: Dim) -> Mapping:
         """`local`, for what a slice holds of an operand."""
@@ -98,7 +96,10 @@ class Layout:
         ]
         parts = padded_to(axis_named("Part", 1 if reduced else self.parts()), plan.slots(roles.summed))
         return joined(
-            *outer, pad(1, plan.idle), self.share()[0] if loading else axis_named("Ring", ring), parts
+            *outer,
+            pad(1, plan.idle),
+            padded_to(self.share()[0], ring) if loading else axis_named("Ring", ring),
+            parts,
         )
 
     def digits(self, dim: Dim) -> Digits:
@@ -124,7 +125,7 @@ class Layout:
             across = padded_to(
                 m[ceil_div(self._live(roles.columns), plan.ring)], plan.slots(roles.columns) // plan.ring
             )
-            ring = m[plan.ring] if share is None else share
+            ring = m[plan.ring] if share is None else padded_to(share, plan.ring)
         else:
             across, ring = slots(roles.columns).split(plan.ring)
         if reduced:
@@ -147,7 +148,9 @@ class Layout:
         own, share = {dim: self.digits(dim) for dim in order if dim in self.plan.cut}, None
         inside = {dim: own[dim].local if dim in own else m[1] for dim in order}
         if at == self.roles.streams and (shared := self.plan.shared):
-            share, inside[shared] = inside[shared].split(self.length(shared) // self.plan.ring)
+            share, inside[shared] = inside[shared].split(
+                self.length(shared) // self.plan.shares(self.length(shared))
+            )
         element = joined(*(padded_to(inside[dim], self.extent(at, dim)) for dim in order))
         return Placement(*self.spread(own, reduced=reduced, share=share), element)
 
@@ -156,8 +159,8 @@ class Layout:
         own = {dim: self.digits(dim) for dim in self.roles.result}
         return Placement(*self.spread(own, reduced=True), joined(*(each.local for each in own.values())))
 
-    def gathered(self, cuts: dict[Dim, Cut]) -> tuple[Mapping, Mapping]:
-        """The Slice and Element mappings that they are gathered into first."""
+    def gathered(self, cuts: dict[Dim, Cut]) -> Placement:
+        """Where they are gathered into first."""
         own = [digits(cut, dim.first(self.windows[dim].size), cut.length) for dim, cut in cuts.items()]
         parts = [each.slots for each in own]
         parts.append(pad(1, SLICES_PER_CLUSTER // prod(part.size for part in parts)))
@@ -165,7 +168,8 @@ class Layout:
             # Where an engine's two networks have the same rows, it stores any number of them in one command.
             parts[-3], innermost = parts[-3].split(min(parts[-3].size, chip.SLICES_PER_NETWORK))
             parts.append(innermost)
-        return joined(*parts), joined(*(each.local for each in own))
+        cluster = padded_to(joined(*(each.cluster for each in own)), CLUSTERS)
+        return Placement(cluster, joined(*parts), joined(*(each.local for each in own)))
 
     def whole_result(self) -> Placement:
         """Of a result that stays, whose tiles fill their slices and lie one after another."""

@@ -5,7 +5,7 @@ Slices that differ only in their columns form rings: each loads a share of the r
 those round. The innermost slices take parts of one summed dimension, and their sums are reduced.
 """
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import gcd, prod
 from typing import NamedTuple
 
@@ -13,9 +13,10 @@ import attrs
 
 from rngd_jit import DType, chip
 
-from .._common import DM_WORD, FLIT, HBM_BLOCK, LANES, SLICES_PER_CLUSTER, ceil_div, round_up
+from .._common import DM_WORD, FLIT, HBM_BLOCK, LANES, SLICES, SLICES_PER_CLUSTER, ceil_div, round_up
 from .problem import Dim, Dims, Operand, Problem
 
+CLUSTERS = SLICES // SLICES_PER_CLUSTER
 PACKET = 2 * FLIT
 TURNED_COLUMNS = chip.VECTOR_WIDTH
 """What the transpose engine reads of each flit, in every release."""
@@ -160,8 +161,8 @@ class Plan:
     """The streamed dimension of which each slice of a ring loads a share."""
     buffers: int = 2
     """The tiles of each operand that DM has room for. With two, the next loads while one is in use."""
-    gathers: bool = False
-    """Whether DMA first brings the results together in runs that are whole blocks of HBM."""
+    gathers: int = 0
+    """In so many clusters, if any, DMA first brings the results together in whole blocks of HBM."""
 
     @cached_property
     def cut(self) -> dict[Dim, Cut]:
@@ -169,11 +170,15 @@ class Plan:
 
     @cached_property
     def gathered(self) -> dict[Dim, Cut] | None:
-        """How the result is cut once it is gathered, if it is and can be. No cell changes its cluster."""
+        """How the result is cut once it is gathered, if it is and can be."""
         result, out = self.roles.problem.result, self.roles.problem.out
         if not (self.gathers and result):
             return None
         cuts = {dim: self.cut[dim] for dim in result}
+        if self.gathers < CLUSTERS:
+            cuts = {
+                dim: cut._replace(clusters=1, slots=cut.clusters * cut.slots) for dim, cut in cuts.items()
+            }
         last, row = cuts[result[-1]], out.nbytes(result[-1].size)
         if row % HBM_BLOCK == 0 or len(result) == 1:
             together = min(last.slots, HBM_BLOCK // gcd(HBM_BLOCK, out.nbytes(last.length)))
@@ -193,7 +198,7 @@ class Plan:
         for dim in result[-2:-1]:
             room = SLICES_PER_CLUSTER // prod([cut.slots for each, cut in cuts.items() if each != dim])
             cuts[dim] = _in_rows_of(rows, dim, cuts[dim], room)
-        return {dim: cuts[dim] for dim in result}
+        return cuts if prod([cut.slots for cut in cuts.values()]) <= SLICES_PER_CLUSTER else None
 
     def slots(self, dims: Dims) -> int:
         return prod([self.cut[dim].slots for dim in dims])
@@ -224,6 +229,13 @@ class Plan:
         rows = self.cut[self.roles.columns[-1]].length // self.lanes
         return next(count for count in range(min(most, rows), 0, -1) if rows % count == 0)
 
+    def shares(self, length: int) -> int:
+        """How many of a ring's slices load `length` of the shared dimension. Those of a sum are equal."""
+        if not self.shared or self.shared not in self.roles.summed:
+            return self.ring
+        units, odd = divmod(length, share_unit(self.roles, self.shared, length))
+        return 1 if odd else equal_shares(units, self.ring)
+
     def width(self, length: int) -> int:
         """The elements of a packet, where a slice streams `length` of them in a row."""
         return packet_width(self.roles, length)
@@ -236,20 +248,30 @@ class Plan:
         """How many whole tiles it has, and what each further one takes.
 
         A sum has no padding, so what is left of one goes in whole parts, and then as one short part.
+        If few of a ring's slices could share that, its odd end goes alone.
         """
         cut = self.cut[dim]
         whole, rest = divmod(dim.size, cut.step)
         short = rest % cut.length if dim in self.roles.summed else 0
-        return whole, [count for count in (rest - short, short) if count]
+        odd = 0
+        if short and dim == self.shared and 2 * self.shares(short) <= self.ring:
+            odd = short % (self.ring * share_unit(self.roles, dim, cut.length))
+        return whole, [count for count in (rest - short, short - odd, odd) if count]
 
     @cached_property
     def tiles(self) -> dict[Dim, int]:
         return {dim: whole + len(rest) for dim in self.roles.dims for whole, rest in [self.pieces(dim)]}
 
+    @cached_property
+    def uneven(self) -> Dims:
+        """Those that its tiles do not divide, as the DMA of releases before 0.10 may demand."""
+        return tuple(
+            dim for dim in self.roles.dims if self.tiles[dim] > 1 and (dim.size % self.cut[dim].step)
+        )
+
     @property
     def is_even(self) -> bool:
-        """Whether every tile divides its axis, as the DMA of releases before 0.10 may demand."""
-        return all(dim.size % cut.step == 0 for dim, cut in self.cut.items())
+        return not self.uneven
 
     def __str__(self) -> str:
         roles, parts = self.roles, []
@@ -263,7 +285,7 @@ class Plan:
             f"{'ba'[roles.streams]} in the TRF": True,
             f"packets of {roles.packet.name}": roles.packet.size > 1,
             f"ring of {self.ring}": self.ring > 1,
-            "gathered": self.gathers,
+            "gathered" + " in one cluster" * (self.gathers == 1): self.gathers > 0,
             "one buffer": self.buffers == 1,
         }
         return "; ".join(filter(None, map(", ".join, (filter(features.get, features), parts))))
@@ -271,12 +293,13 @@ class Plan:
 
 def _in_rows_of(rows: int, dim: Dim, cut: Cut, room: int) -> Cut:
     """With lengths that are multiples of `rows`, in as many of `room` slices as leave none of them ragged."""
-    while cut.length % rows and cut.slots > 1:
+    may_recut = cut.slots == 1 or cut.length % rows == 0
+    while (cut.length % rows or cut.slots > room) and cut.slots > 1:
         cut = cut._replace(slots=cut.slots // 2, length=cut.length * 2)
     ways = [cut]
     while cut.length % (2 * rows) == 0 and cut.slots < room:
         ways.append(cut := cut._replace(slots=cut.slots * 2, length=cut.length // 2))
-    if cut.clusters == 1 and cut.length % rows == 0 and (count := ceil_div(cut.step, rows)) <= room:
+    if cut.clusters == 1 and may_recut and (count := ceil_div(cut.step, rows)) <= room:
         ways.append(cut._replace(slots=1 << (count - 1).bit_length(), length=rows))
     counts = cut.step, dim.size % cut.step
     even = (
@@ -285,6 +308,23 @@ def _in_rows_of(rows: int, dim: Dim, cut: Cut, room: int) -> Cut:
         if all(count % way.length == 0 or count < way.length for count in counts)
     )
     return next(even, ways[-1])
+
+
+def share_unit(roles: Roles, dim: Dim, length: int) -> int:
+    """What a share of a streamed dimension is a multiple of."""
+    if dim == roles.packet:
+        return packet_width(roles, length)
+    return (
+        roles.steps[dim]
+        if dim in roles.summed
+        else max(roles.steps[dim], roles.grains[roles.streams].get(dim, 1))
+    )
+
+
+@lru_cache(maxsize=4096)
+def equal_shares(units: int, ring: int) -> int:
+    """The most that divide them, up to `ring`."""
+    return next((count for count in range(min(ring, units), 0, -1) if units % count == 0), 1)
 
 
 def packet_width(roles: Roles, length: int) -> int:

@@ -64,7 +64,7 @@ class Placement(NamedTuple):
 
 
 def wants_even_tiles(ctx: Context) -> bool:
-    """Whether the kernel is held to a release before 0.10, as it is while it is exported to one."""
+    """Whether the kernel is held to a release before 0.10."""
     return (sdk := ctx._recorder.sdk) is not None and sdk < V0_10
 
 

@@ -74,7 +74,8 @@ class _Program:
             if isinstance(result, HbmTensor):
                 tile = stream.commit(layout.locals(self.roles.result)).reshape(*layout.result())
                 if cuts := self.plan.gathered:
-                    tile = tile.to_dm(self.ctx.tdma, *layout.gathered(cuts))
+                    where = layout.gathered(cuts)
+                    tile = tile.to_dm(self.ctx.tdma, where.slice, where.element, cluster=where.cluster)
                 tile.to_hbm_view(self.ctx.tdma, tile_of(result, self.problem.result, windows))
                 continue
             target = result
@@ -158,6 +159,8 @@ class _Program:
             summed = m[summed, Share]
         if plan.shared:
             config = SwitchConfig.Broadcast1(plan.ring, plan.slots(roles.summed))
+            # Only routes of its own keep a slice from waiting for those that have no share.
+            config = config if Share.size == plan.ring else SwitchConfig.CustomBroadcast()
             stream = stream.switch(config, layout.slices())
         return (
             stream.collect()

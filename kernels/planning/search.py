@@ -20,7 +20,7 @@ from .plan import PACKET, Plan, Roles
 from .problem import Problem
 from .sizing import MODEL, Room, Sizes
 from .space import BATCH, COLUMNS, ROWS, SUMMED, Choice, all_roles, neighbours, planned, spreads
-from .transfers import writes_whole_blocks
+from .transfers import gatherings
 
 SIZED = 300
 """The spreads that are looked at, at most."""
@@ -34,10 +34,12 @@ ATTEMPTS = 4
 HOPE = 1.03
 """A plan whose rough cycles are this many times the best traced ones is not traced."""
 TIE = 1.002
-UNEVEN = 1.004
-"""What a plan with a short last tile must gain, since another is needed for a release before 0.10."""
+UNEVEN = 1.25
+"""What a plan with a short last tile must gain, since a release before 0.10 may refuse it."""
+FEWER_ROWS = 1.004
+"""The same, if that tile only has fewer rows of whole blocks. More would let fewer rows cost more cycles."""
 DOUBTED = 4
-"""What it must gain for such a release."""
+"""The same, in a kernel that is held to such a release."""
 
 
 class Found(NamedTuple):
@@ -48,13 +50,17 @@ class Found(NamedTuple):
 def _judged(sizes: Sizes, cycles: float) -> float:
     """Its cycles, with what it costs besides.
 
-    A block's last passes mostly overlap its neighbours' loads, which its own loads hold up. So what those take
-    beyond their bytes counts twice.
+    A block's last passes mostly overlap its neighbours' loads, which its own loads hold up. So what those
+    take beyond their bytes counts twice.
     """
     plan, problem = sizes.plan, sizes.problem
     if problem.shares_memory:
         cycles += sizes.wasted_cycles()
-    return cycles * (1 if plan.is_even else DOUBTED if problem.wants_even_tiles else UNEVEN)
+    if plan.is_even or problem.wants_even_tiles:
+        return cycles * (1 if plan.is_even else DOUBTED)
+    *rows, last = problem.result or plan.roles.result
+    in_rows = all(dim in rows for dim in plan.uneven) and problem.out.nbytes(last.size) % HBM_BLOCK == 0
+    return cycles * (FEWER_ROWS if in_rows else UNEVEN)
 
 
 def _score(found: Found) -> float:
@@ -87,7 +93,7 @@ class _Sizer:
             return inf
         if max(room) > 1:
             return room
-        ways = [plan] if writes_whole_blocks(plan) else [plan, attrs.evolve(plan, gathers=True)]
+        ways = [plan, *(attrs.evolve(plan, gathers=clusters) for clusters in gatherings(plan))]
         ways = [way for way in ways if way is plan or (way.gathered and max(sizes.room(way)) <= 1)]
         found = {way: _judged(sizes, sizes.cycles(way)) for way in ways}
         self.rough |= found

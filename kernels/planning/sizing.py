@@ -44,8 +44,9 @@ class Sizes:
         self.plan, self.roles, self.problem = plan, plan.roles, plan.roles.problem
         self.length = length = {dim: cut.length for dim, cut in plan.cut.items()}
         self.loaded = [length] * len(self.problem.operands)
+        self.shares = plan.shares(length[plan.shared]) if plan.shared else 1
         if plan.shared:
-            self.loaded[self.roles.streams] = length | {plan.shared: length[plan.shared] // plan.ring}
+            self.loaded[self.roles.streams] = length | {plan.shared: length[plan.shared] // self.shares}
         self.cells = [
             prod([round_up(loaded.get(dim, 1), grains.get(dim, 1)) for dim in order])
             for loaded, grains, (order, _) in zip(
@@ -123,6 +124,8 @@ class Sizes:
         # As the scheduler has them: what is loaded once, and then what has the most work behind it.
         chains.sort(key=lambda chain: (chain[0], -sum([step.cycles for step in chain[1][1:]])))
         steps = [(step, times) for times, chain in chains for step in chain]
+        if self.shares < self.plan.ring:
+            steps.insert(0, (rooflines.Floor("load", model.bitmap_cycles), self.rounds))
         steps.append((self._contraction(model), self.rounds))
         if self.rounds > self.results:
             steps.append((rooflines.stream(2 * self.sums // LANES, model), self.rounds - self.results))
@@ -142,7 +145,7 @@ class Sizes:
     def _contraction(self, model: Model) -> rooflines.Floor:
         plan, roles, length = self.plan, self.roles, self.length
         products, parts = prod(length.values()) // plan.lanes, plan.slots(roles.summed)
-        flits = self.problem.dtype.nbytes(products // plan.reuse) // FLIT
+        flits = self.problem.dtype.nbytes(products // plan.reuse) // FLIT * plan.ring // self.shares
         results = self.sums // LANES
         if self.problem.finish or self.problem.scaled:
             results *= chip.VECTOR_WIDTH // chip.NARROW_WIDTH

@@ -7,11 +7,14 @@ from math import gcd, isqrt, lcm
 from typing import NamedTuple
 
 from .._common import FLIT, HBM_BLOCK, LANES, SLICES_PER_CLUSTER, ceil_div, round_up
-from .plan import Cut, Plan, Roles, packet_width
+from .plan import Cut, Plan, Roles, equal_shares, packet_width, share_unit
 from .problem import Dim, Dims, Problem
 
 BATCH, COLUMNS, ROWS, SUMMED = range(4)
 """The roles, in the order in which a choice has a number for each."""
+
+SHORT_RUNS = 1.5
+"""What a ring must gain by sharing out the cells of each row, and not whole rows."""
 
 Counts = tuple[int, ...]
 
@@ -27,7 +30,7 @@ class Choice(NamedTuple):
     """Whether a slice's rows are lengthened to whole blocks of HBM."""
     buffers: int = 2
     fills: bool = False
-    """Whether tiles fill their slices, though the last is then short. If not, they are equal if they can be."""
+    """Whether tiles fill their slices, though the last is then short. If not, they are equal if possible."""
 
     def with_tiles(self, role: int, count: int) -> "Choice":
         return self._replace(tiles=(*self.tiles[:role], count, *self.tiles[role + 1 :]))
@@ -84,9 +87,7 @@ def spreads(roles: Roles) -> Iterator[Choice]:
         bits = [(count - 1).bit_length() for count in parts]
         most.append(1 << (max(bits, default=0) if role == SUMMED else sum(bits)))
     halvings: list[int | None] = [role for role in (BATCH, COLUMNS, ROWS) if most[role] > 1]
-    # A ragged edge that parts the clusters may break the store's blocks.
-    is_ragged = any(problem.out.nbytes(dim.size) % HBM_BLOCK for dim in problem.result[-1:])
-    for halved in halvings + [None] * (is_ragged or not halvings):
+    for halved in halvings or [None]:
         limits = [min(count >> (role == halved), SLICES_PER_CLUSTER) for role, count in enumerate(most)]
         for slots in product(*map(_powers, limits)):
             if slots[BATCH] * slots[COLUMNS] * slots[ROWS] * slots[SUMMED] <= SLICES_PER_CLUSTER:
@@ -139,33 +140,30 @@ def planned(roles: Roles, choice: Choice) -> Plan:
     ring, shared = choice.ring, None
     if ring > 1:
         shared, unit = _share(roles, cut, ring)
-        whole = 1 if shared in roles.summed else roles.units[shared]
-        cut[shared] = cut[shared]._replace(length=round_up(cut[shared].length, lcm(ring * unit, whole)))
+        if shared in roles.rows:
+            whole = lcm(ring * unit, roles.units[shared])
+            cut[shared] = cut[shared]._replace(length=round_up(cut[shared].length, whole))
     return Plan(roles, tuple([cut[dim] for dim in roles.dims]), ring, shared, choice.buffers)
 
 
 def _share(roles: Roles, cut: dict[Dim, Cut], ring: int) -> tuple[Dim, int]:
-    """What a ring's slices divide among them, and in what units: the outermost that needs no padding.
-
-    If none does, it is the rows that need the least.
-    """
+    """What a ring's slices divide among them, and in what units: the outermost of those that waste least."""
     best = []
     order, _ = roles.held[roles.streams]
     for dim in order:
-        own, unit = cut[dim], max(roles.steps[dim], roles.grains[roles.streams].get(dim, 1))
-        if dim == roles.packet:
-            unit = packet_width(roles, own.length)
-        if dim in roles.summed:
-            is_plain = (
-                dim in roles.streamed.dims and dim != roles.problem.scaled and dim.size % own.length == 0
-            )
-            if is_plain and dim not in roles.unspread and own.length % (ring * unit) == 0:
-                return dim, unit
-        elif dim in roles.rows and dim not in roles.unspread:
-            if own.length % (ring * unit) == 0:
-                return dim, unit
-            best.append((round_up(own.length, ring * unit) / own.length, dim, unit))
-    return min(best)[1:]
+        own = cut[dim]
+        if dim in roles.unspread or dim in roles.batch:
+            continue
+        units, odd = divmod(own.length, unit := share_unit(roles, dim, own.length))
+        if dim in roles.rows:
+            waste = round_up(own.length, ring * unit) / own.length
+        elif dim in roles.streamed.dims and dim != roles.problem.scaled and not odd:
+            waste = ring / equal_shares(units, ring)
+        else:
+            continue
+        # Shares of a row are short runs, and so must waste much less.
+        best.append((waste * (SHORT_RUNS if dim == order[-1] else 1), len(best), dim, unit))
+    return min(best)[2:]
 
 
 @lru_cache(maxsize=1 << 14)

@@ -1,21 +1,26 @@
 """Brings a tensor in HBM into a form that loads in tiles: row-major, with rows that start on words."""
 
-from functools import lru_cache, partial
+from collections.abc import Callable
+from functools import lru_cache
+from itertools import product
 from math import prod
 
-from rngd_jit import Context, DType, HbmTensor, chip, m, pad
+from rngd_jit import Context, DType, HbmTensor, chip, m, pad, resize
 from rngd_jit.compiler import sketch
 
-from .._common import DM_BYTES, DM_WORD, FLIT, HBM_BLOCK, SLICES, ceil_div, round_up
+from .._common import DM_BYTES, FLIT, HBM_BLOCK, SLICES, ceil_div, round_up
 from .._loops import rounds
-from .layout import CLUSTERS, padded_to
-from .plan import word
-from .problem import Dim, Dims, Operand, Window, axis_named, row_major, tile_of
+from .._tiling import pieces
+from .layout import padded_to
+from .plan import CLUSTERS, word
+from .problem import Dim, Dims, Operand, Window, axis_named, row_major, tile_of, wants_even_tiles
 from .sizing import MODEL
 from .space import divisors
 
 MOST_BYTES = DM_BYTES // 8
 """Of a slice, for the rows that it spaces out at once."""
+_MOST_STRIPS = 16
+"""Of a row. Each takes three instructions for each phase."""
 
 
 def aligned(dims: Dims, dtype: DType) -> Operand:
@@ -34,7 +39,7 @@ def staged(ctx: Context, tensor: HbmTensor, operand: Operand) -> HbmTensor:
         return tensor
     *outer, last = operand.dims
     rows, columns = Dim.of("Row", prod(dim.size for dim in outer)), Dim.of("Column", last.size)
-    way = _spaced if _is_worth_a_pass(rows, columns, operand.pitch, operand.dtype) else _copied
+    way = _cheapest(rows, columns, operand.pitch, operand.dtype, wants_even_tiles(ctx))
     copy = way(ctx, tensor.reshape(row_major((rows, columns))), rows, columns, operand.pitch)
     return copy.reshape(row_major(operand.dims, operand.pitch))
 
@@ -77,18 +82,57 @@ def _spaced(ctx: Context, tensor: HbmTensor, rows: Dim, columns: Dim, pitch: int
     return result
 
 
-@lru_cache
-def _is_worth_a_pass(rows: Dim, columns: Dim, pitch: int, dtype: DType) -> bool:
-    if columns.size * dtype.bits % DM_WORD or dtype.nbytes(_group(pitch, dtype) * pitch) > MOST_BYTES:
-        return False
-    if rows.size > chip.SEQUENCER_STEPS:
-        return True
-
-    def steps(way: "partial[HbmTensor]", ctx: Context) -> None:
-        way(ctx, HbmTensor.new(dtype, row_major((rows, columns))), rows, columns, pitch)
-
-    copied, spaced = (
-        sum(cost.cycles for cost in sketch.costs(partial(steps, partial(way)), MODEL))
-        for way in (_copied, _spaced)
+def _in_strips(ctx: Context, tensor: HbmTensor, rows: Dim, columns: Dim, pitch: int) -> HbmTensor:
+    """For long rows, or those of awkward lengths. Rows that lie a word's worth of rows apart start alike
+    within a word, so a strip of them is loaded from the word before it, and fetched from there."""
+    dtype, phases = tensor.dtype, word(tensor.dtype)
+    Groups = axis_named("Group", rows.size // phases)
+    Dense, Apart = axis_named("Dense", phases * columns.size), axis_named("Apart", phases * pitch)
+    source, target = tensor.reshape(m[Groups, Dense]), HbmTensor.new(dtype, m[Groups, Apart])
+    each, flit = ceil_div(Groups.size, SLICES), dtype.elements(FLIT)
+    block = dtype.elements(HBM_BLOCK)
+    slices, Own = padded_to(Groups, SLICES * each).split(each)
+    where = slices.split(SLICES // CLUSTERS)
+    plain = padded_to(axis_named("Busy", ceil_div(Groups.size, each)), SLICES).split(SLICES // CLUSTERS)
+    width, Local = (
+        round_up(dtype.elements(MOST_BYTES) // each, block),
+        axis_named("Row_in", each),
     )
-    return spaced < copied
+    for phase, (start, count) in product(range(phases), pieces(range, pitch, width)):
+        # Whole blocks, since a run of any other length may go in very short packets.
+        Loaded, wanted = resize(Dense, min(count + block, Dense.size)), phase * columns.size + start
+        first = min(wanted - wanted % phases, Dense.size - Loaded.size)
+        Cells, shift = (
+            axis_named("Cell", max(Loaded.size, round_up(wanted - first + count, phases))),
+            wanted - first,
+        )
+        held = source.tile(first, Dense, Loaded.size).to_dm(
+            ctx.tdma, *where, m[Own, padded_to(Loaded, Cells.size)]
+        )
+        shifted = held.reshape(*plain, m[Local, Cells]).tile(shift, Cells, count)
+        Flits, Flit = resize(Cells, count).split(flit)
+        moved = ctx.main.begin(shifted).fetch(m[Local, Flits], Flit).collect().commit_trim(Flit).commit()
+        moved.reshape(*where, m[Own, resize(Apart, count)]).to_hbm_view(
+            ctx.tdma, target.tile(phase * pitch + start, Apart, count)
+        )
+    return target.reshape(row_major((rows, columns), pitch))
+
+
+Way = Callable[[Context, HbmTensor, Dim, Dim, int], HbmTensor]
+
+
+@lru_cache
+def _cheapest(rows: Dim, columns: Dim, pitch: int, dtype: DType, in_even_tiles: bool) -> Way:
+    is_short = dtype.nbytes(_group(pitch, dtype) * pitch) <= MOST_BYTES
+    has_strips = rows.size % word(dtype) == 0 and HBM_BLOCK < dtype.nbytes(pitch) <= _MOST_STRIPS * MOST_BYTES
+    has_strips &= dtype.nbytes(rows.size * pitch) <= _MOST_STRIPS * MOST_BYTES * SLICES * word(dtype)
+    ways: list[Way] = [_spaced] * is_short + [_in_strips] * (has_strips and not (is_short and in_even_tiles))
+    ways += [_copied] * (rows.size <= chip.SEQUENCER_STEPS or not ways)
+
+    def cycles(way: Way) -> int:
+        def steps(ctx: Context) -> HbmTensor:
+            return way(ctx, HbmTensor.new(dtype, row_major((rows, columns))), rows, columns, pitch)
+
+        return sum(cost.cycles for cost in sketch.costs(steps, MODEL))
+
+    return min(ways, key=cycles)

@@ -10,7 +10,7 @@ from rngd_jit.timing import rooflines
 from rngd_jit.timing.models import Model
 
 from .._common import HBM_BLOCK, SLICES_PER_CLUSTER, ceil_div
-from .plan import Cut, Plan
+from .plan import CLUSTERS, Cut, Plan
 from .problem import Dim, Dims
 
 Cuts = dict[Dim, Cut]
@@ -93,7 +93,7 @@ class Transfers:
                 copies *= cut.clusters * cut.live(cut.step)
         if at == roles.streams and plan.shared:
             copies, shared = ceil_div(copies, plan.ring), cuts[plan.shared]
-            cuts = cuts | {plan.shared: shared._replace(length=shared.length // plan.ring)}
+            cuts = cuts | {plan.shared: shared._replace(length=shared.length // plan.shares(shared.length))}
         run, spacing, _ = _runs(dims, cuts, operand.dtype, operand.pitch)
         nbytes = operand.dtype.nbytes(self._cells(dims))
         runs = copies * ceil_div(nbytes, run)
@@ -125,7 +125,10 @@ class Transfers:
             2 * prod([live for _, live in self.owners]),
         )
         runs = ceil_div(problem.out.nbytes(prod([cut.step for cut in gathered.values()])), run)
-        return [rooflines.copy(runs, run, engines, owners, self.model), self._store(gathered, engines)]
+        copy = rooflines.copy(runs, run, engines, owners, self.model)
+        if any(cut.clusters < plan.cut[dim].clusters for dim, cut in gathered.items()):
+            copy = copy._replace(cycles=copy.cycles + self.model.reload_sync_cycles)
+        return [copy, self._store(gathered, engines)]
 
     def _store(self, cuts: Cuts, engines: float) -> rooflines.Floor:
         """A ragged edge takes one more command."""
@@ -151,7 +154,11 @@ class Transfers:
         return whole._replace(cycles=whole.cycles + more)
 
 
-def writes_whole_blocks(plan: Plan) -> bool:
-    problem = plan.roles.problem
-    run, spacing, _ = _runs(problem.result, plan.cut, problem.out)
-    return gcd(run, spacing) == HBM_BLOCK
+def gatherings(plan: Plan) -> list[int]:
+    """The numbers of clusters in which it may pay to gather the results, since their store breaks blocks."""
+    result, out = plan.roles.problem.result, plan.roles.problem.out
+    run, spacing, last = _runs(result, plan.cut, out)
+    if gcd(run, spacing, last) == HBM_BLOCK:
+        return []
+    is_halved = any(cut.clusters > 1 for cut in plan.cuts)
+    return [CLUSTERS, 1] if is_halved and result and out.nbytes(result[-1].size) % HBM_BLOCK else [CLUSTERS]

@@ -23,7 +23,7 @@ Direction = Literal["load", "store"]
 _TRANSFERS = ("load", "store")
 _BLOCK = chip.HBM_BLOCK_BYTES
 _REPEATED = 0.5
-"""Requests for one block follow one another if an engine uses one of its networks, and not if it uses both."""
+"""Requests for one block follow one another if an engine uses one network, and not if it uses both."""
 
 
 class Floor(NamedTuple):
