@@ -60,7 +60,7 @@ class Layout:
 
     def loaded(self, at: int, dim: Dim) -> Mapping:
         """`local`, for what a slice holds of an operand."""
-        return self.share()[1] if at == self.roles.streams and dim == self.plan.shared else self.local(dim)
+        return self.share()[1] if at == self.roles.circles and dim == self.plan.shared else self.local(dim)
 
     def extent(self, at: int, dim: Dim) -> int:
         return self.plan.extent(at, dim, self.loaded(at, dim).size)
@@ -90,8 +90,8 @@ class Layout:
             padded_to(axis_named(name, ceil_div(self._live(dims), inside)), plan.slots(dims) // inside)
             for name, dims, inside in (
                 ("Batches", roles.batch, 1),
-                ("Down", roles.rows, 1),
-                ("Across", roles.columns, ring),
+                ("Down", roles.down, 1),
+                ("Across", roles.across, ring),
             )
         ]
         parts = padded_to(axis_named("Part", 1 if reduced else self.parts()), plan.slots(roles.summed))
@@ -121,20 +121,20 @@ class Layout:
             )
 
         halves = (own[dim].cluster if dim in own else m[cut.clusters] for dim, cut in plan.cut.items())
-        if own.keys().isdisjoint(roles.columns):
+        if own.keys().isdisjoint(roles.across):
             across = padded_to(
-                m[ceil_div(self._live(roles.columns), plan.ring)], plan.slots(roles.columns) // plan.ring
+                m[ceil_div(self._live(roles.across), plan.ring)], plan.slots(roles.across) // plan.ring
             )
             ring = m[plan.ring] if share is None else padded_to(share, plan.ring)
         else:
-            across, ring = slots(roles.columns).split(plan.ring)
+            across, ring = slots(roles.across).split(plan.ring)
         if reduced:
             parts = pad(1, plan.slots(roles.summed))
         else:
             parts = joined(*((own.get(dim) or self._copies(dim)).slots for dim in roles.summed))
         return (
             padded_to(joined(*halves), CLUSTERS),
-            joined(slots(roles.batch), slots(roles.rows), across, pad(1, plan.idle), ring, parts),
+            joined(slots(roles.batch), slots(roles.down), across, pad(1, plan.idle), ring, parts),
         )
 
     def _copies(self, dim: Dim) -> Digits:
@@ -147,7 +147,7 @@ class Layout:
         order, _ = self.roles.held[at]
         own, share = {dim: self.digits(dim) for dim in order if dim in self.plan.cut}, None
         inside = {dim: own[dim].local if dim in own else m[1] for dim in order}
-        if at == self.roles.streams and (shared := self.plan.shared):
+        if at == self.roles.circles and (shared := self.plan.shared):
             share, inside[shared] = inside[shared].split(
                 self.length(shared) // self.plan.shares(self.length(shared))
             )

@@ -1,8 +1,9 @@
 """A plan: which operand streams, what fills a packet, and how each dimension is cut.
 
 One operand's tile waits in the TRF, with its *columns* on the lanes, and the other's *rows* stream past it.
-Slices that differ only in their columns form rings: each loads a share of the rows, and the switch passes
-those round. The innermost slices take parts of one summed dimension, and their sums are reduced.
+Slices that need the same tile of one of the two form rings: each loads a share of it, and the switch passes
+those round. The other is copied by DMA. The innermost slices take parts of one summed dimension, and their
+sums are reduced.
 """
 
 from functools import cached_property, lru_cache
@@ -50,6 +51,8 @@ class Roles:
     problem: Problem
     streams: int
     """Of the problem's operands."""
+    circles: int
+    """The one that may go round rings."""
     sums_packets: bool
     """Whether a packet holds summed cells. If not, it holds rows, which meet one cell of the TRF."""
     batch: Dims
@@ -69,6 +72,16 @@ class Roles:
     @property
     def stationary(self) -> Operand:
         return self.problem.operands[1 - self.streams]
+
+    @property
+    def across(self) -> Dims:
+        """Those in which the slices of a ring differ: the ones that its operand lacks."""
+        return self.columns if self.circles == self.streams else self.rows
+
+    @property
+    def down(self) -> Dims:
+        """That operand's own."""
+        return self.rows if self.circles == self.streams else self.columns
 
     @property
     def packet(self) -> Dim:
@@ -158,7 +171,7 @@ class Plan:
     """For each of the roles' dimensions."""
     ring: int
     shared: Dim | None
-    """The streamed dimension of which each slice of a ring loads a share."""
+    """The dimension of which each slice of a ring loads a share."""
     buffers: int = 2
     """The tiles of each operand that DM has room for. With two, the next loads while one is in use."""
     gathers: int = 0
@@ -236,6 +249,14 @@ class Plan:
         units, odd = divmod(length, share_unit(self.roles, self.shared, length))
         return 1 if odd else equal_shares(units, self.ring)
 
+    @property
+    def parks_shares(self) -> bool:
+        """Whether a ring's shares go to DM before the TRF, since they cut across its lanes or its rows."""
+        if self.shared != (dim := self.roles.columns[-1]):
+            return False
+        share, met = self.cut[dim].length // self.ring, self.lanes * self.reuse
+        return share % self.lanes > 0 or max(share, met) % min(share, met) > 0
+
     def width(self, length: int) -> int:
         """The elements of a packet, where a slice streams `length` of them in a row."""
         return packet_width(self.roles, length)
@@ -284,7 +305,7 @@ class Plan:
         features = {
             f"{'ba'[roles.streams]} in the TRF": True,
             f"packets of {roles.packet.name}": roles.packet.size > 1,
-            f"ring of {self.ring}": self.ring > 1,
+            f"{'ab'[roles.circles]} round a ring of {self.ring}": self.ring > 1,
             "gathered" + " in one cluster" * (self.gathers == 1): self.gathers > 0,
             "one buffer": self.buffers == 1,
         }
@@ -311,14 +332,11 @@ def _in_rows_of(rows: int, dim: Dim, cut: Cut, room: int) -> Cut:
 
 
 def share_unit(roles: Roles, dim: Dim, length: int) -> int:
-    """What a share of a streamed dimension is a multiple of."""
-    if dim == roles.packet:
+    """What a ring's share of a dimension is a multiple of."""
+    if dim == roles.packet and roles.circles == roles.streams:
         return packet_width(roles, length)
-    return (
-        roles.steps[dim]
-        if dim in roles.summed
-        else max(roles.steps[dim], roles.grains[roles.streams].get(dim, 1))
-    )
+    is_padded_alone = dim in roles.summed and dim != roles.held[roles.circles][1]
+    return max(roles.steps[dim], 1 if is_padded_alone else roles.grains[roles.circles].get(dim, 1))
 
 
 @lru_cache(maxsize=4096)

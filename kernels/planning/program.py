@@ -107,7 +107,7 @@ class _Program:
         ctx, roles, operand = self.ctx, self.roles, self.problem.operands[at]
         (order, needed), reduced = roles.held[at], at in self.finishing
         tensor = operand.load(ctx, self.data[at], layout.windows, layout.placement(at, reduced=reduced))
-        where = layout.cluster, layout.slices(loading=at == roles.streams, reduced=reduced)
+        where = layout.cluster, layout.slices(loading=at == roles.circles, reduced=reduced)
         plain = layout.cluster, layout.slices(reduced=reduced)
         if at < 2 and operand.dtype != self.problem.dtype:
             tensor = converted(
@@ -125,30 +125,48 @@ class _Program:
                 layout.element(at, order[:-1]), layout.element(at, order[-1:])
             )
             return fetched.collect().to_vrf()
-        return tensor if at == roles.streams else self._filled(tensor, layout)
+        return tensor if at == roles.streams else self._filled(tensor, layout, order)
 
-    def _columns(self, layout: Layout) -> tuple[Mapping, Mapping, Mapping]:
-        """Those for which the rows are fetched again, those that each packet meets in turn, and the lanes."""
-        rest, Lane = layout.local(self.roles.columns[-1]).split(self.plan.lanes)
-        Sweep, Reuse = rest.split(self.plan.reuse)
-        return m[layout.locals(self.roles.columns[:-1]), Sweep], Reuse, Lane
+    def _circled(self, stream: Any, layout: Layout) -> Any:
+        """With all of a ring's shares, innermost in time."""
+        plan = self.plan
+        if layout.share()[0].size < plan.ring:
+            # Only routes of its own keep a slice from waiting for those that have no share.
+            return stream.switch(SwitchConfig.CustomBroadcast(), layout.slices())
+        return stream.switch(
+            SwitchConfig.Broadcast1(plan.ring, plan.slots(self.roles.summed)), layout.slices()
+        )
 
-    def _filled(self, tensor: DmTensor, layout: Layout) -> TrfTensor:
+    def _filled(self, tensor: DmTensor, layout: Layout, order: Dims) -> TrfTensor:
         """Sub would leave Main free, but takes four times as long, and a full TRF keeps Main waiting."""
-        roles, (Sweep, Reuse, Lane) = self.roles, self._columns(layout)
-        time = m[Lane, layout.locals(roles.batch), Sweep, Reuse, layout.locals(roles.summed[:-1])]
-        packet = layout.element(1 - roles.streams, roles.summed[-1:])
-        return self.ctx.main.begin(tensor).fetch(time, packet).collect().to_trf(Lane)
+        plan, roles, at = self.plan, self.roles, 1 - self.roles.streams
+        circles, packet = plan.ring > 1 and at == roles.circles, layout.element(at, order[-1:])
+        own = {dim: layout.loaded(at, dim) for dim in order[:-1]}
+        if plan.parks_shares:
+            shares = self._circled(
+                self.ctx.main.begin(tensor).fetch(joined(*own.values()), packet), layout
+            ).collect()
+            own, circles = {dim: layout.local(dim) for dim in own}, False
+            tensor = shares.commit_trim(shares.packet).commit(joined(*own.values(), packet))
+        own[roles.columns[-1]], Lane = own[roles.columns[-1]].split(plan.lanes)
+        stream: Any = self.ctx.main.begin(tensor).fetch(joined(Lane, *own.values()), packet)
+        filled: TrfTensor = (self._circled(stream, layout) if circles else stream).collect().to_trf(Lane)
+        return filled
 
     def _contracted(self, layout: Layout, ready: Ready) -> Any:
         """Each slice's sums over its own part."""
         plan, roles, at = self.plan, self.roles, self.roles.streams
-        Sweep, Reuse, _ = self._columns(layout)
+        # Rows are fetched again for each sweep, and each packet meets the reused columns in turn.
+        Sweep, Reuse = layout.local(roles.columns[-1]).split(plan.lanes)[0].split(plan.reuse)
+        Sweep, circles = m[layout.locals(roles.columns[:-1]), Sweep], plan.ring > 1 and at == roles.circles
         own = {dim: layout.loaded(at, dim) for dim in roles.rows + roles.summed}
         own[roles.packet], Packet = own[roles.packet].split(plan.width(own[roles.packet].size))
         kept = joined(layout.locals(roles.batch), Sweep, *(own[dim] for dim in roles.rows))
         Scaled = own.pop(self.problem.scaled, m[1]) if self.problem.scaled else m[1]
-        summed, Share = joined(*(own[dim] for dim in roles.summed if dim in own)), layout.share()[0]
+        summed, Share = (
+            joined(*(own[dim] for dim in roles.summed if dim in own)),
+            layout.share()[0] if circles else m[1],
+        )
         begun = self.ctx.main.begin(ready[at])
         # The switch puts a ring's shares innermost in time, so whatever is summed inside them is one packet.
         if plan.shared in roles.rows:
@@ -157,11 +175,8 @@ class _Program:
         else:
             stream = begun.fetch(m[kept, Scaled, summed], Packet)
             summed = m[summed, Share]
-        if plan.shared:
-            config = SwitchConfig.Broadcast1(plan.ring, plan.slots(roles.summed))
-            # Only routes of its own keep a slice from waiting for those that have no share.
-            config = config if Share.size == plan.ring else SwitchConfig.CustomBroadcast()
-            stream = stream.switch(config, layout.slices())
+        if circles:
+            stream = self._circled(stream, layout)
         return (
             stream.collect()
             .contract_outer(ready[1 - at], m[kept, Scaled, summed, Reuse], Packet)

@@ -22,7 +22,7 @@ from .sizing import MODEL, Room, Sizes
 from .space import BATCH, COLUMNS, ROWS, SUMMED, Choice, all_roles, neighbours, planned, spreads
 from .transfers import gatherings
 
-SIZED = 300
+SIZED = 400
 """The spreads that are looked at, at most."""
 NEAR = 1.05
 """A spread whose floor is this many times the best rough cycles is not looked at."""
@@ -104,7 +104,7 @@ class _Sizer:
 
     def refine(self, roles: Roles, cycles: float, choice: Choice) -> None:
         """Goes downhill."""
-        while (better := self.best(roles, neighbours(choice)))[0] < cycles:
+        while (better := self.best(roles, neighbours(roles, choice)))[0] < cycles:
             cycles, choice = better
 
 
@@ -124,7 +124,7 @@ def _smaller(plan: Plan, choice: Choice, registers: float, dm: float) -> Choice 
         left = 1
         for dim in by_role[role]:
             unit = max(roles.units[dim], plan.lanes if dim == roles.columns[-1] else 1)
-            unit *= plan.ring if dim == plan.shared and role == ROWS else 1
+            unit *= plan.ring if dim == plan.shared and role != SUMMED else 1
             left *= 1 if dim in roles.untiled else max(1, plan.cut[dim].length // unit)
         if left >= 2 * least and choice.tiles[role] < prod(dim.size for dim in by_role[role]):
             wanted = 1 << (ceil(registers if registers > 1 else dm) - 1).bit_length()
@@ -143,6 +143,7 @@ def _floors(roles: Roles) -> Iterator[tuple[float, Roles, Choice]]:
     ]
     turning = [FLIT // DM_WORD * (order[-1] != needed) for order, needed in roles.held]
     stationary, streamed = (each.dtype.bits / 8 for each in (roles.stationary, roles.streamed))
+    rows_circle = roles.circles == roles.streams
     start = rooflines.pipeline(
         [(rooflines.transfer(kind, 1, HBM_BLOCK, 1, MODEL), 1) for kind in ("load", "load", "store")],
         model=MODEL,
@@ -153,13 +154,15 @@ def _floors(roles: Roles) -> Iterator[tuple[float, Roles, Choice]]:
             max(size / count, least) for (size, least), count in zip(sizes, slots, strict=True)
         )
         held, passing = batch * columns * summed, batch * rows * summed
+        loaded = (held, passing / choice.ring) if rows_circle else (held / choice.ring, passing)
+        ring = slots[SUMMED] if choice.ring > 1 and not rows_circle else 1
         flits = (
-            (held * (1 + turning[1 - roles.streams]) + passing * turning[roles.streams] / choice.ring)
+            (held * ring + loaded[0] * turning[1 - roles.streams] + loaded[1] * turning[roles.streams])
             * item
             / FLIT
         )
         flits += max(passing * item * max(columns / LANES / PACKET, 1 / FLIT), batch * rows * columns / LANES)
-        nbytes = prod(slots) * (held * stationary + passing * streamed / choice.ring)
+        nbytes = prod(slots) * (loaded[0] * stationary + loaded[1] * streamed)
         both = flits, nbytes / MODEL.hbm_bytes_per_cycle
         yield start + max(both) + min(both) / 4, roles, choice
 
@@ -172,7 +175,8 @@ def _candidates(problem: Problem) -> list[tuple[float, Plan]]:
         if floor > NEAR * best or (at >= SIZED and best < inf):
             break
         _, choice = size(roles, choice)
-        cycles, choice = size.best(roles, (choice, choice._replace(in_blocks=True), choice._replace(ring=1)))
+        plain = choice._replace(ring=1) if roles.circles == roles.streams else choice
+        cycles, choice = size.best(roles, (choice, choice._replace(in_blocks=True), plain))
         families.append((cycles, roles, choice))
         best = min(best, cycles)
     for cycles, roles, choice in sorted(families, key=itemgetter(0))[:REFINED]:

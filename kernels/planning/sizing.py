@@ -46,13 +46,17 @@ class Sizes:
         self.loaded = [length] * len(self.problem.operands)
         self.shares = plan.shares(length[plan.shared]) if plan.shared else 1
         if plan.shared:
-            self.loaded[self.roles.streams] = length | {plan.shared: length[plan.shared] // self.shares}
+            self.loaded[self.roles.circles] = length | {plan.shared: length[plan.shared] // self.shares}
         self.cells = [
             prod([round_up(loaded.get(dim, 1), grains.get(dim, 1)) for dim in order])
             for loaded, grains, (order, _) in zip(
                 self.loaded, self.roles.grains, self.roles.held, strict=True
             )
         ]
+        self.circles = self.roles.circles == self.roles.streams
+        """Whether a ring would carry the rows, and not what waits in the TRF."""
+        self.waiting = self.cells[1 - self.roles.streams] * (1 if self.circles else self.shares)
+        """The cells in the TRF."""
         self.sums = prod([length[dim] for dim in self.roles.result])
         self.rounds = prod(plan.tiles.values())
         self.results = prod([plan.tiles[dim] for dim in self.roles.result])
@@ -74,6 +78,7 @@ class Sizes:
             dm += operand.dtype.nbytes(self.cells[at]) * min(self.plan.buffers, self.times[at])
             passes = (order[-1] != needed) + (operand.dtype != problem.dtype) if at < 2 else 0
             dm += passes * problem.dtype.nbytes(self.cells[at])
+        dm += plan.parks_shares * problem.dtype.nbytes(self.waiting)
         result = problem.out.nbytes(self.sums)
         dm += result * (min(self.plan.buffers, self.results) + roles.turns_result)
         if gathered := plan.gathered:
@@ -81,7 +86,7 @@ class Sizes:
         if self.rounds > self.results:
             dm += 3 * problem.sum_type.nbytes(self.sums)
         staying = result * self.results if problem.stays else 0
-        trf = problem.dtype.nbytes(self.cells[1 - roles.streams]) / chip.TRF_BYTES
+        trf = problem.dtype.nbytes(self.waiting) / chip.TRF_BYTES
         vrf = problem.sum_type.nbytes(sum(self.cells[2:])) / chip.VRF_BYTES
         return Room(
             trf, vrf, (dm + staying) / (SHARED_DM if problem.shares_memory else OWN_DM), staying / STAYING_DM
@@ -117,7 +122,7 @@ class Sizes:
         chains = [
             (
                 self.times[at],
-                [self._loads[at], *[rooflines.stream(flits, model) for flits in self._preparing(at)]],
+                [self._loads[at], *self._preparing(at)],
             )
             for at in range(len(problem.operands))
         ]
@@ -133,22 +138,33 @@ class Sizes:
             steps.append((rooflines.stream(problem.out.nbytes(self.sums) // DM_WORD, model), self.results))
         return steps
 
-    def _preparing(self, at: int) -> list[int]:
-        """The flits of each pass between an operand's load and its use. A transposed flit has one word."""
+    def _preparing(self, at: int) -> list[rooflines.Floor]:
+        """The passes between an operand's load and its use. A transposed flit has one word."""
         if at > 1:
             return []
-        dtype, (order, needed), cells = self.problem.dtype, self.roles.held[at], self.cells[at]
-        passes = [cells // chip.VECTOR_WIDTH] * (self.problem.operands[at].dtype != dtype)
-        passes += [dtype.nbytes(cells) // DM_WORD] * (order[-1] != needed)
-        return passes + [dtype.nbytes(cells) // FLIT] * (at != self.roles.streams)
+        plan, dtype, (order, needed), cells = (
+            self.plan,
+            self.problem.dtype,
+            self.roles.held[at],
+            self.cells[at],
+        )
+        flits = [cells // chip.VECTOR_WIDTH] * (self.problem.operands[at].dtype != dtype)
+        flits += [dtype.nbytes(cells) // DM_WORD] * (order[-1] != needed)
+        passes = [rooflines.stream(each, MODEL) for each in flits]
+        if at == self.roles.streams:
+            return passes
+        ring = plan.ring * plan.slots(self.roles.summed) if plan.ring > 1 and not self.circles else 1
+        passes.append(rooflines.stream(dtype.nbytes(cells) // FLIT, MODEL, ring=ring))
+        return passes + [rooflines.stream(dtype.nbytes(self.waiting) // FLIT, MODEL)] * plan.parks_shares
 
     def _contraction(self, model: Model) -> rooflines.Floor:
         plan, roles, length = self.plan, self.roles, self.length
         products, parts = prod(length.values()) // plan.lanes, plan.slots(roles.summed)
-        flits = self.problem.dtype.nbytes(products // plan.reuse) // FLIT * plan.ring // self.shares
+        flits = self.problem.dtype.nbytes(products // plan.reuse) // FLIT
+        ring, flits = (plan.ring, flits * plan.ring // self.shares) if self.circles else (1, flits)
         results = self.sums // LANES
         if self.problem.finish or self.problem.scaled:
             results *= chip.VECTOR_WIDTH // chip.NARROW_WIDTH
             results *= length.get(self.problem.scaled, 1) if self.problem.scaled else 1
         packets = products // plan.width(length[roles.packet])
-        return rooflines.contraction(flits, packets, results, parts, model, ring=plan.ring)
+        return rooflines.contraction(flits, packets, results, parts, model, ring=ring)

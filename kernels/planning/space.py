@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import permutations, product
-from math import gcd, isqrt, lcm
+from math import gcd, isqrt, lcm, prod
 from typing import NamedTuple
 
 from .._common import FLIT, HBM_BLOCK, LANES, SLICES_PER_CLUSTER, ceil_div, round_up
@@ -37,8 +37,8 @@ class Choice(NamedTuple):
 
 
 def all_roles(problem: Problem) -> Iterator[Roles]:
-    """Either operand may stream, in packets of summed cells or of rows."""
-    for streams, sums_packets in product((0, 1), (True, False)):
+    """Either operand may stream, in packets of summed cells or of rows, and either may go round rings."""
+    for streams, circles, sums_packets in product((0, 1), (0, 1), (True, False)):
         streamed, stationary = problem.operands[streams].dims, problem.operands[1 - streams].dims
         last = problem.result[-1:]
         batch = tuple(dim for dim in problem.result if dim in streamed and dim in stationary)
@@ -56,6 +56,7 @@ def all_roles(problem: Problem) -> Iterator[Roles]:
         yield Roles(
             problem,
             streams,
+            circles,
             sums_packets,
             batch,
             _led_by(rows, streamed[-1:] + last, "OneRow"),
@@ -79,6 +80,10 @@ def _powers(most: int) -> list[int]:
     return [1 << bit for bit in range(most.bit_length())]
 
 
+def ring_role(roles: Roles) -> int:
+    return COLUMNS if roles.circles == roles.streams else ROWS
+
+
 def spreads(roles: Roles) -> Iterator[Choice]:
     """The ways to share the work among clusters and slices, with no tiles yet."""
     problem, most = roles.problem, []
@@ -90,14 +95,14 @@ def spreads(roles: Roles) -> Iterator[Choice]:
     for halved in halvings or [None]:
         limits = [min(count >> (role == halved), SLICES_PER_CLUSTER) for role, count in enumerate(most)]
         for slots in product(*map(_powers, limits)):
-            if slots[BATCH] * slots[COLUMNS] * slots[ROWS] * slots[SUMMED] <= SLICES_PER_CLUSTER:
-                yield Choice(
-                    halved, slots, (1, 1, 1, 1), slots[COLUMNS], in_blocks=False, fills=problem.stays
-                )
+            ring = slots[ring_role(roles)]
+            if prod(slots) <= SLICES_PER_CLUSTER and (ring > 1 or roles.circles == roles.streams):
+                yield Choice(halved, slots, (1, 1, 1, 1), ring, in_blocks=False, fills=problem.stays)
 
 
-def neighbours(choice: Choice) -> Iterator[Choice]:
+def neighbours(roles: Roles, choice: Choice) -> Iterator[Choice]:
     """Those that differ a little in their tiles, buffers, ring, rounding or slices."""
+    across = ring_role(roles)
     for role, count in enumerate(choice.tiles):
         for other in sorted({count // 2, count - 1, count + 1, 2 * count} - {0}):
             yield choice.with_tiles(role, other)
@@ -107,7 +112,7 @@ def neighbours(choice: Choice) -> Iterator[Choice]:
     if choice.buffers > 1 and choice.tiles[ROWS] > 1:
         yield choice.with_tiles(ROWS, choice.tiles[ROWS] // 2)._replace(buffers=1)
     for ring in (1, choice.ring // 2, 2 * choice.ring):
-        if 1 <= ring <= choice.slots[COLUMNS]:
+        if 1 <= ring <= choice.slots[across]:
             yield choice._replace(ring=ring)
     yield choice._replace(in_blocks=not choice.in_blocks)
     yield choice._replace(fills=not choice.fills)
@@ -118,9 +123,9 @@ def neighbours(choice: Choice) -> Iterator[Choice]:
             slots = list(choice.slots)
             slots[giver], slots[taker] = slots[giver] // 2, slots[taker] * 2
             ring = (
-                slots[COLUMNS]
-                if choice.ring > 1 and choice.ring == choice.slots[COLUMNS]
-                else min(choice.ring, slots[COLUMNS])
+                slots[across]
+                if choice.ring > 1 and choice.ring == choice.slots[across]
+                else min(choice.ring, slots[across])
             )
             yield (moved := choice._replace(slots=tuple(slots), ring=ring))
             yield moved.with_tiles(giver, 2 * choice.tiles[giver])
@@ -140,7 +145,7 @@ def planned(roles: Roles, choice: Choice) -> Plan:
     ring, shared = choice.ring, None
     if ring > 1:
         shared, unit = _share(roles, cut, ring)
-        if shared in roles.rows:
+        if shared in roles.down:
             whole = lcm(ring * unit, roles.units[shared])
             cut[shared] = cut[shared]._replace(length=round_up(cut[shared].length, whole))
     return Plan(roles, tuple([cut[dim] for dim in roles.dims]), ring, shared, choice.buffers)
@@ -149,15 +154,15 @@ def planned(roles: Roles, choice: Choice) -> Plan:
 def _share(roles: Roles, cut: dict[Dim, Cut], ring: int) -> tuple[Dim, int]:
     """What a ring's slices divide among them, and in what units: the outermost of those that waste least."""
     best = []
-    order, _ = roles.held[roles.streams]
+    order, _ = roles.held[roles.circles]
     for dim in order:
         own = cut[dim]
         if dim in roles.unspread or dim in roles.batch:
             continue
         units, odd = divmod(own.length, unit := share_unit(roles, dim, own.length))
-        if dim in roles.rows:
+        if dim in roles.down:
             waste = round_up(own.length, ring * unit) / own.length
-        elif dim in roles.streamed.dims and dim != roles.problem.scaled and not odd:
+        elif dim in roles.problem.operands[roles.circles].dims and dim != roles.problem.scaled and not odd:
             waste = ring / equal_shares(units, ring)
         else:
             continue

@@ -63,11 +63,11 @@ def _levels(plan: Plan) -> tuple[Levels, tuple[int, int]]:
     """Of the slices that own sums; and the parts of those sums."""
     roles, ring = plan.roles, plan.ring
     own = {dim: (cut.slots, cut.live(cut.step)) for dim, cut in plan.cut.items()}
-    columns, parts = (
-        tuple(map(prod, zip(*map(own.get, dims), strict=True))) for dims in (roles.columns, roles.summed)
+    across, parts = (
+        tuple(map(prod, zip(*map(own.get, dims), strict=True))) for dims in (roles.across, roles.summed)
     )
-    rings = (columns[0] // ring, ceil_div(columns[1], ring)), (plan.idle, 1), (ring, min(ring, columns[1]))
-    return (*[own[dim] for dim in roles.batch + roles.rows], *rings), (parts[0], parts[1])
+    rings = (across[0] // ring, ceil_div(across[1], ring)), (plan.idle, 1), (ring, min(ring, across[1]))
+    return (*[own[dim] for dim in roles.batch + roles.down], *rings), (parts[0], parts[1])
 
 
 class Transfers:
@@ -91,7 +91,7 @@ class Transfers:
         for dim, cut in cuts.items():
             if dim not in dims and (has_parts or dim not in roles.summed):
                 copies *= cut.clusters * cut.live(cut.step)
-        if at == roles.streams and plan.shared:
+        if at == roles.circles and plan.shared:
             copies, shared = ceil_div(copies, plan.ring), cuts[plan.shared]
             cuts = cuts | {plan.shared: shared._replace(length=shared.length // plan.shares(shared.length))}
         run, spacing, _ = _runs(dims, cuts, operand.dtype, operand.pitch)

@@ -84,9 +84,9 @@ def copy(runs: int, run: int, engines: float, sources: int, model: Model = SILIC
     return Floor("store", start + max(engine, nbytes / sources / model.slice_bytes_per_cycle))
 
 
-def stream(flits: int, model: Model = SILICON) -> Floor:
-    """A pass whose busiest engine handles so many flits."""
-    return Floor("pass", model.pass_cycles + flits)
+def stream(flits: int, model: Model = SILICON, *, ring: int = 1) -> Floor:
+    """A pass whose busiest engine handles so many flits, each of which may go round a `ring` of slices."""
+    return Floor("pass", model.pass_cycles + ring_latency(ring, model) + ring * flits)
 
 
 def contraction(
