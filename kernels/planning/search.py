@@ -176,7 +176,9 @@ def _candidates(problem: Problem) -> list[tuple[float, Plan]]:
             break
         _, choice = size(roles, choice)
         plain = choice._replace(ring=1) if roles.circles == roles.streams else choice
-        cycles, choice = size.best(roles, (choice, choice._replace(in_blocks=True), plain))
+        cycles, choice = size.best(
+            roles, (choice, choice._replace(in_blocks=True), choice._replace(reuse=2), plain)
+        )
         families.append((cycles, roles, choice))
         best = min(best, cycles)
     for cycles, roles, choice in sorted(families, key=itemgetter(0))[:REFINED]:

@@ -32,6 +32,9 @@ class Choice(NamedTuple):
     fills: bool = False
     """Whether tiles fill their slices, though the last is then short. If not, they are equal if possible."""
 
+    reuse: int = 1
+    """A slice's columns are padded to a multiple of so many rows of the TRF, for each packet to meet."""
+
     def with_tiles(self, role: int, count: int) -> "Choice":
         return self._replace(tiles=(*self.tiles[:role], count, *self.tiles[role + 1 :]))
 
@@ -115,6 +118,7 @@ def neighbours(roles: Roles, choice: Choice) -> Iterator[Choice]:
         if 1 <= ring <= choice.slots[across]:
             yield choice._replace(ring=ring)
     yield choice._replace(in_blocks=not choice.in_blocks)
+    yield from (choice._replace(reuse=each) for each in (1, 2, 3, 4))
     yield choice._replace(fills=not choice.fills)
     for role in (BATCH, ROWS, COLUMNS):
         yield choice.with_tiles(role, 2 * choice.tiles[role])._replace(fills=True)
@@ -142,6 +146,9 @@ def planned(roles: Roles, choice: Choice) -> Plan:
             choice.fills,
         )
         cut.update(_role_cuts(roles, role, *numbers))
+    if choice.reuse > 1 and (own := cut[roles.columns[-1]]).length > LANES:
+        length = round_up(own.length, lcm(LANES * choice.reuse, roles.units[roles.columns[-1]]))
+        cut[roles.columns[-1]] = own._replace(length=length)
     ring, shared = choice.ring, None
     if ring > 1:
         shared, unit = _share(roles, cut, ring)
@@ -153,7 +160,7 @@ def planned(roles: Roles, choice: Choice) -> Plan:
 
 def _share(roles: Roles, cut: dict[Dim, Cut], ring: int) -> tuple[Dim, int]:
     """What a ring's slices divide among them, and in what units: the outermost of those that waste least."""
-    best = []
+    best: list[tuple[float, int, Dim, int]] = []
     order, _ = roles.held[roles.circles]
     for dim in order:
         own = cut[dim]

@@ -126,8 +126,13 @@ def _cheapest(rows: Dim, columns: Dim, pitch: int, dtype: DType, in_even_tiles: 
     is_short = dtype.nbytes(_group(pitch, dtype) * pitch) <= MOST_BYTES
     has_strips = rows.size % word(dtype) == 0 and HBM_BLOCK < dtype.nbytes(pitch) <= _MOST_STRIPS * MOST_BYTES
     has_strips &= dtype.nbytes(rows.size * pitch) <= _MOST_STRIPS * MOST_BYTES * SLICES * word(dtype)
-    ways: list[Way] = [_spaced] * is_short + [_in_strips] * (has_strips and not (is_short and in_even_tiles))
-    ways += [_copied] * (rows.size <= chip.SEQUENCER_STEPS or not ways)
+    possible: dict[Way, bool] = {
+        _spaced: is_short,
+        _in_strips: has_strips and not (is_short and in_even_tiles),
+    }
+    ways = [way for way, fits in possible.items() if fits]
+    if rows.size <= chip.SEQUENCER_STEPS or not ways:
+        ways.append(_copied)
 
     def cycles(way: Way) -> int:
         def steps(ctx: Context) -> HbmTensor:

@@ -55,7 +55,7 @@ def test_conv2d(shape, filters, size, stride, padding, dtype):
     assert kernel.estimate().macs == expected.size * w[0].size
 
 
-@pytest.mark.parametrize(("sizes", "first"), [((3, 4, 9, 21), "gather"), ((700, 2, 64, 64), "load")], ids=str)
+@pytest.mark.parametrize(("sizes", "first"), [((3, 4, 9, 21), "gather"), ((512, 2, 40, 64), "load")], ids=str)
 def test_expert_linear_gathers_weights_for_few_tokens_and_results_for_many(sizes, first, tmp_path):
     tokens, experts, n, k = sizes
     x, w = whole((tokens, k), bf16), whole((experts, n, k), bf16, 1)
