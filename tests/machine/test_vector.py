@@ -31,7 +31,7 @@ from tests import oracle_vector as oracle
 from tests.machine.vector_kernels import SHAPE, A, S, W, elementwise, narrowed, run, same
 
 Zero, One, Ignore = BitReq
-(G,) = axes(G=2)
+G, Long = axes(G=2, Long=256)
 STAGES = {
     LogicBinaryOpI32: ("logic", np.int32),
     LogicBinaryOpF32: ("logic", np.float32),
@@ -71,14 +71,23 @@ def test_each_binary_operation(op):
     same(elementwise(body, x, v), oracle.binary(op.name, x, v))
 
 
+def across_f32():
+    """Every exponent with both signs, the neighbours of each zero of a function, and the edges."""
+    zeros = np.float32([0, 1, np.finfo(np.float32).tiny, *np.arange(1, 5) * np.pi / 2]).view(np.uint32)
+    near = np.add.outer(zeros, np.arange(-64, 64).astype(np.uint32)).ravel()
+    edges = np.float32([*with_edges(np.float32)[0].ravel(), -90, 90, -87, 88.8]).view(np.uint32)
+    chosen = np.concatenate([near, near ^ 1 << 31, edges])
+    spread = np.linspace(0, 2**32 - 1, 64 * Long.size * 8 - chosen.size).astype(np.uint32)
+    return np.concatenate([chosen, spread]).view(np.float32).reshape(64, -1, 8)
+
+
 @pytest.mark.parametrize("op", FpUnaryOp, ids=str)
 def test_each_unary_operation_is_within_one_ulp_and_has_one_nan(op):
-    x, _ = with_edges(np.float32)
-    x[-1, 0, :4] = -90, 90, -87, 88.8
-    y, expected = (
-        elementwise(narrowed(lambda stream: stream.vector_fp_unary(op)), x),
-        oracle.unary(op.name, x),
-    )
+    def body(stream):
+        return narrowed(lambda s: s.vector_fp_unary(op))(stream.vector_intra_slice_tag(TagMode.Zero))
+
+    x = across_f32()
+    y, expected = run(body, x, m[S, Long, W], S, Long, W, m[S, Long, W]), oracle.unary(op.name, x)
     nan = np.isnan(expected)
     assert (y[nan].view(np.uint32) == 0x7FC00000).all()
     assert np.abs(y[~nan].view(np.int32).astype(int) - expected[~nan].view(np.int32)).max() <= 1

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rngd_jit.machine.engines import series
 from rngd_jit.machine.engines.intrinsics import fma
 from rngd_jit.machine.jit import F, helper
 
@@ -18,9 +19,6 @@ I32_MIN, I32_MAX = -(1 << 31), (1 << 31) - 1
 NAN = np.uint32(0x7FC00000).view(np.float32)
 SMALLEST_NORMAL = np.float32(2.0**-126)
 LARGEST_ANGLE = np.uint32(0x40C90FDA).view(np.float32)  # about 2 pi
-EXP_RANGE = 128.0  # beyond it, f32 has only 0 and infinity
-EXP_SERIES = tuple(1 / math.factorial(n) for n in range(10, 0, -1))
-ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest whole number in an f64's low bits
 
 
 class Scalar(NamedTuple):
@@ -69,24 +67,6 @@ def _wide(x: Any) -> Any:
 @helper
 def _narrow(x: Any) -> Any:
     return _quiet(_flush(np.float32(x)))
-
-
-@helper
-def _exp_parts(x: Any) -> tuple[Any, Any]:
-    """`exp(x)` as `scale * (1 + rest)`, to 1e-12. Unlike a call to libm, it vectorises."""
-    x = -EXP_RANGE if x < -EXP_RANGE else EXP_RANGE if x > EXP_RANGE else x
-    shifted = x * (1 / math.log(2)) + ROUNDER
-    r = x - (shifted - ROUNDER) * math.log(2)
-    series = 0.0
-    for coefficient in EXP_SERIES:
-        series = series * r + coefficient
-    return np.int64(np.float64(shifted).view(np.int64) + 1023 << 52).view(np.float64), series * r
-
-
-@helper
-def _exp(x: Any) -> Any:
-    scale, rest = _exp_parts(x)
-    return scale + scale * rest
 
 
 @integer
@@ -229,12 +209,12 @@ def float_abs_maximum(a: Any, b: Any) -> Any:
 
 @real
 def exp(a: Any) -> Any:
-    return _narrow(_exp(_wide(a)))
+    return _narrow(series.exp(_wide(a)))
 
 
 @real
 def exp_negated(a: Any) -> Any:
-    return _narrow(_exp(-_wide(a)))
+    return _narrow(series.exp(-_wide(a)))
 
 
 @real
@@ -244,34 +224,34 @@ def sqrt(a: Any) -> Any:
 
 @real
 def tanh(a: Any) -> Any:
-    scale, rest = _exp_parts(2 * abs(_wide(a)))
+    scale, rest = series.exp_parts(2 * abs(_wide(a)))
     grown = scale - 1 + scale * rest
     return _narrow(math.copysign(grown / (grown + 2), a))
 
 
 @real
 def sigmoid(a: Any) -> Any:
-    return _narrow(1 / (1 + _exp(-_wide(a))))
+    return _narrow(1 / (1 + series.exp(-_wide(a))))
 
 
 @real
 def erf(a: Any) -> Any:
-    return _narrow(math.erf(_wide(a)))
+    return _narrow(series.erf(_wide(a)))
 
 
 @real
 def log(a: Any) -> Any:
-    return _narrow(np.log(_wide(a)))
+    return _narrow(series.log(_wide(a)))
 
 
 @real
 def sin(a: Any) -> Any:
-    return _narrow(math.sin(_wide(a))) if abs(a) <= LARGEST_ANGLE else NAN
+    return _narrow(series.sin(_wide(a), 0.0)) if abs(a) <= LARGEST_ANGLE else NAN
 
 
 @real
 def cos(a: Any) -> Any:
-    return _narrow(math.cos(_wide(a))) if abs(a) <= LARGEST_ANGLE else NAN
+    return _narrow(series.sin(_wide(a), 0.5)) if abs(a) <= LARGEST_ANGLE else NAN
 
 
 @scalar(np.int32, np.float32)
