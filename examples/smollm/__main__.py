@@ -55,7 +55,7 @@ def chat(prompt: str, model: str, tokens: int, capacity: int, compare: bool) -> 
         cycles = sum(later) / len(later)
         print(f"Predicted: {1e9 / cycles:,.0f} tokens a second ({cycles:,.0f} cycles a token)")
     print(f"Prompt: {len(asked)} tokens in one pass of {first:,} cycles")
-    print(f"Emulated: {len(decoder.cycles)} passes in {seconds:.1f} s")
+    print(f"Emulated: {1 + len(later)} passes in {seconds:.1f} s")
     if compare:
         found, wanted = np.stack(logits), reference.forward(config, weights, asked + reply[:-1])
         error, same = found - wanted, (found.argmax(1) == wanted.argmax(1)).sum()

@@ -49,19 +49,28 @@ def rotations(config: Config, positions: Array) -> Array:
 
 
 class Decoder:
-    """A model in a device's HBM, with a cache for `capacity` tokens. `cycles` has each pass's."""
+    """A model in a device's HBM, with a cache for `capacity` tokens."""
 
     def __init__(self, dev: Device, config: Config, weights: Weights, capacity: int) -> None:
         for name, multiple in (("hidden_size", 16), ("intermediate_size", 128), ("head_size", 16)):
             if (size := getattr(config, name)) % multiple:
                 raise ArgumentError(f"{name} must be a multiple of {multiple}, not {size:,}")
-        self.cycles: list[int] = []
+        self._passes: list[tuple[int, int]] = []
         self._dev, self._config, self._capacity, self._position = dev, config, capacity, 0
         self._model = cache(partial(model, config, capacity))
         self._embed = cache(partial(embedding, vocabulary=config.vocab_size, width=config.hidden_size))
         _, Cache, mappings = self._model(1)
         self._cache = dev.zeros(bf16, Cache)
         self._weights = tuple(map(dev.upload, arranged(config, weights), [bf16] * len(mappings), mappings))
+
+    @property
+    def cycles(self) -> list[int]:
+        """Of each pass so far. They depend on no value, so they are worked out only when asked for."""
+        return [
+            self._embed(tokens).estimate().cycles
+            + self._model(tokens)[0].estimate(scalars={"position": start}).cycles
+            for start, tokens in self._passes
+        ]
 
     def read(self, ids: Sequence[int]) -> Array:
         """The logits that follow each of the next tokens. The first of a sequence go in one pass."""
@@ -78,7 +87,7 @@ class Decoder:
             self._model(len(ids))[0], *rows.outputs, turns, mask, start, self._cache, self._weights
         )
         self._position += len(ids)
-        self.cycles.append(rows.timing.cycles + run.timing.cycles)
+        self._passes.append((start, len(ids)))
         return run.outputs[0].numpy()
 
     def step(self, token: int) -> Array:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
+from typing import Any
 
 import attrs
 
@@ -20,10 +22,18 @@ class Unrolled:
 
     `instructions` is the trace's own order or a program's. Either way the new instructions are numbered in
     source order. `known` has the value of each scalar, and of each counter outside the blocks that are run.
+    The scalars that are `kept` decide branches, but stay as they are in views and counts.
     """
 
-    def __init__(self, trace: Trace, instructions: Sequence[Instruction], known: Mapping[Expr, int]) -> None:
+    def __init__(
+        self,
+        trace: Trace,
+        instructions: Sequence[Instruction],
+        known: Mapping[Expr, int],
+        kept: Iterable[Expr] = (),
+    ) -> None:
         self._trace, self._old, self._known = trace, instructions, dict(known)
+        self._values: Mapping[Expr, Any] = ChainMap[Expr, Any]({each: each for each in kept}, self._known)
         self.blocks = blocks(instructions)
         self._closers = {
             end.opened: at
@@ -85,7 +95,7 @@ class Unrolled:
             at += 1
 
     def _value(self, number: Int) -> Int:
-        return substituted(number, self._known)
+        return substituted(number, self._values)
 
     def _rebind(self, view: View) -> View:
         if not view.moves and view.buffer not in self._renamed:

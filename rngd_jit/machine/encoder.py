@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
@@ -87,6 +88,14 @@ class Encoder:
         self._location: Location | None = None
         self._arrays: dict[int, tuple[NDArray[Any], int]] = {}
         self._constants: dict[bytes, Place] = {}
+        self._trunk: Encoder | None = None
+
+    def branch(self) -> Encoder:
+        """One that goes on from here, and leaves this one as it is. It keeps this one's arrays alive."""
+        other = copy(self)
+        other.steps, other.sizes, other.loaded = [], dict(self.sizes), {}
+        other._arrays, other._constants, other._trunk = {}, {}, self
+        return other
 
     def begin(self, location: Location) -> None:
         """Starts an instruction, which may use all scratch memory again."""

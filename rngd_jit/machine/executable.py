@@ -5,6 +5,8 @@ from __future__ import annotations
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from copy import copy
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +22,7 @@ from rngd_jit.machine.phases import Encoded, phase_of
 from rngd_jit.machine.places import Bytes, Place, Stored, allocate
 from rngd_jit.machine.plan import Plan
 from rngd_jit.machine.poison import POISON, poisoned
-from rngd_jit.machine.straight import straightened
+from rngd_jit.machine.straight import Course, Straightener, known
 from rngd_jit.machine.threads import Crew, Fault
 from rngd_jit.mapping import Nest
 
@@ -36,11 +38,11 @@ class Executable:
     """A program encoded for the interpreter. Without `fuse`, each instruction has phases of its own."""
 
     def __init__(self, program: Program, fuse: bool = True, scalars: Mapping[str, int] | None = None) -> None:
-        self.program = program = straightened(program, scalars or {})
+        self.program = program = Straightener(program).straightened(scalars or {})
         """What runs: every round of every loop, with buffers of its own."""
         self._plan = Plan(program, fuse)
-        self._code = Encoded(self._plan)
-        self.phases = self._code.phases
+        self._unbound = Encoded(self._plan)
+        self._bind(scalars or {})
         trace = program.trace
         self._results = [view.buffer for view in trace.results]
         first: dict[Buffer, int] = {}
@@ -56,6 +58,16 @@ class Executable:
             self._born[first.get(buffer, -1)].append(buffer)
             if buffer not in self._results:
                 self._freed[last[buffer]].append(buffer)
+
+    def _bind(self, scalars: Mapping[str, int]) -> None:
+        self._code = self._unbound.bound(known(scalars))
+        self.phases = [phase for stretch in self._code.stretches for phase in stretch]
+
+    def rebound(self, scalars: Mapping[str, int]) -> Executable:
+        """For other scalars of the same course. Only the instructions that use them are encoded again."""
+        other = copy(self)
+        other._bind(scalars)
+        return other
 
     def run(
         self,
@@ -111,6 +123,20 @@ class Executable:
             if buffer not in self._code.filled:
                 poisoned(memory, poison(buffer))
             crew.attach(place.space, memory)
+
+
+class Executables:
+    """Makes a program's executables, and keeps one of each of the `most` latest courses to start from."""
+
+    def __init__(self, program: Program, most: int) -> None:
+        self._program, self._straightener = program, Straightener(program)
+        self._made: Callable[[Course], list[Executable]] = lru_cache(most)(lambda _: [])
+
+    def __call__(self, scalars: Mapping[str, int]) -> Executable:
+        if made := self._made(self._straightener.course(scalars)):
+            return made[0].rebound(scalars)
+        made.append(Executable(self._program, scalars=scalars))
+        return made[0]
 
 
 def _error(instruction: Instruction, fault: Fault) -> KernelError:

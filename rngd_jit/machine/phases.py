@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import lru_cache
 from typing import Any
 
@@ -11,6 +12,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from rngd_jit.isa.index import Expr, Int, substituted
 from rngd_jit.isa.instructions import Instruction, Memset, Pass, Transfer
 from rngd_jit.isa.memory import Buffer, Memory, View
 from rngd_jit.isa.overlap import overlaps
@@ -19,7 +21,7 @@ from rngd_jit.isa.trace import Probe
 from rngd_jit.machine import records
 from rngd_jit.machine.dma import encode_transfer
 from rngd_jit.machine.encoder import BARRIER, Encoder, Step
-from rngd_jit.machine.places import Place, stored_bits
+from rngd_jit.machine.places import Place, Stored, stored_bits
 from rngd_jit.machine.plan import Plan, zeroed
 from rngd_jit.machine.tensor_unit import encode_pass
 from rngd_jit.mapping import Level, Nest, Padding, walk
@@ -78,13 +80,15 @@ def _watchers(probes: Sequence[Probe], work: Sequence[Instruction]) -> dict[Inst
 
 
 class Encoded:
-    """A program's phases, and what must be set up around them."""
+    """A program's phases, and what must be set up around them.
+
+    Instructions that depend on a runtime scalar, and the phases of their stretches, are left to `bound`.
+    """
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         trace = plan.program.trace
         self.encoder = Encoder(trace.topology.slices, plan.own_bytes)
-        self.phases: list[Phase] = []
         self.poisoned: list[Buffer] = []
         """The on-chip buffers that get poison, in the order of the POISONS space."""
         self.filled: set[Buffer] = set()
@@ -95,26 +99,58 @@ class Encoded:
             pitch = probe.view.buffer.nbytes * stored_bits(probe.view.dtype) // probe.view.dtype.bits
             space = records.FIRST_HBM + len(plan.apart) + number
             self.probes[probe] = Place(space, 0, pitch * trace.topology.slices, pitch)
-        for stretch in plan.stretches:
-            self._encode_stretch(stretch)
+        self._known: Mapping[Expr, int] = {}
+        self._fixed: dict[Instruction, list[Step]] = {}
+        self.stretches: list[list[Phase]] = []
+        self._open: list[int] = []
+        for number, stretch in enumerate(plan.stretches):
+            steps = {each: self._steps(each) for each in stretch if not each.varies}
+            if len(steps) == len(stretch):
+                self.stretches.append(self._phases(steps))
+            else:
+                self.stretches.append([])
+                self._open.append(number)
+                self._fixed |= steps
 
-    def _encode_stretch(self, stretch: list[Instruction]) -> None:
+    def bound(self, known: Mapping[Expr, int]) -> Encoded:
+        """All of the program, for these values of its scalars."""
+        code = copy(self)
+        code._known, code.encoder, code.stretches = known, self.encoder.branch(), list(self.stretches)
+        code.poisoned, code.filled = list(self.poisoned), set(self.filled)
+        for number in self._open:
+            steps = {
+                each: self._fixed[each] if each in self._fixed else code._steps(each)
+                for each in self.plan.stretches[number]
+            }
+            code.stretches[number] = code._phases(steps)
+        return code
+
+    def _phases(self, stretch: Mapping[Instruction, list[Step]]) -> list[Phase]:
         phases: list[list[tuple[Step, Instruction]]] = [[]]
-        for instruction in stretch:
-            self._encode(instruction)
-            for step in self.encoder.steps:
+        for instruction, steps in stretch.items():
+            for step in steps:
                 if step is BARRIER:
                     phases.append([])
                 else:
                     phases[-1].append((step, instruction))
-            self.encoder.steps.clear()
-        for phase in filter(None, phases):
-            self.phases.append(
-                phase_of(self.encoder, [step for step, _ in phase], tuple(o for _, o in phase))
-            )
+        return [
+            phase_of(self.encoder, [step for step, _ in phase], tuple(owner for _, owner in phase))
+            for phase in filter(None, phases)
+        ]
+
+    def _steps(self, instruction: Instruction) -> list[Step]:
+        self.encoder.steps = []
+        self._encode(instruction)
+        return self.encoder.steps
+
+    def _value(self, number: Int) -> Int:
+        return substituted(number, self._known)
+
+    def _locate(self, view: View) -> Stored:
+        return self.plan.locate(attrs.evolve(view, start=self._value(view.start)) if view.moves else view)
 
     def _encode(self, instruction: Instruction) -> None:
-        encoder, locate = self.encoder, self.plan.locate
+        encoder, locate = self.encoder, self._locate
         encoder.begin(instruction.location)
         self._poison(instruction)
         target = instruction.writes[0]
@@ -126,7 +162,7 @@ class Encoded:
             for strip in locate(target)._replace(unit=target.pitch).zero_strips():
                 encoder.fill(strip, bytes(4))
         if isinstance(instruction, Transfer):
-            encode_transfer(encoder, instruction, locate)
+            encode_transfer(encoder, instruction.counted(self._value), locate)
         elif isinstance(instruction, Pass):
             encode_pass(encoder, instruction, locate)
         elif isinstance(instruction, Memset):
@@ -162,7 +198,7 @@ class Encoded:
             stream = (Level(steps, write.packet.size), Level(write.packet.terms))
             *outer, run = walk(stream, (Level(target.element.terms),), padding=True).merged().loops
             nbytes, place = target.dtype.nbytes, self.plan.places[target.buffer]
-            start, seed = nbytes(target.offset), self._poison_of(target.buffer)
+            start, seed = nbytes(self._locate(target).start), self._poison_of(target.buffer)
             loops = [(loop.trips, 0, nbytes(loop.stride), 0) for loop in outer]
             place = place._replace(offset=place.offset + start, nbytes=place.nbytes - start)
             self.encoder.poison(place, nbytes(run.trips), target.units, seed, loops)
@@ -170,8 +206,8 @@ class Encoded:
     def _zero(self, target: View) -> None:
         """Zeros the padding that is declared zero, along with the cells that are about to be written."""
         if target.buffer.memory is not Memory.HBM:
-            self.encoder.fill(self.plan.locate(target).defined(), bytes(4))
+            self.encoder.fill(self._locate(target).defined(), bytes(4))
             return
         # HBM belongs to no slice, so the slices that write it must wait until it is zeroed.
-        self.encoder.fill(self.plan.locate(target).defined()._replace(unit=target.pitch), bytes(4))
+        self.encoder.fill(self._locate(target).defined()._replace(unit=target.pitch), bytes(4))
         self.encoder.steps.append(BARRIER)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 from contextlib import contextmanager
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from itertools import count
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -31,7 +31,7 @@ from rngd_jit.timing.models import for_release
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Mapping
 
-    from rngd_jit.machine import Executable
+    from rngd_jit.machine import Executable, Executables
     from rngd_jit.sdk.versions import Target
 
 Scalars = tuple[tuple[str, int], ...]
@@ -125,7 +125,9 @@ class Compiled:
         )
         self.program = program = self._place(definition.may_unroll, kernel._macs, kernel._target)
         self.estimate = lru_cache(_KEPT)(partial(_estimate, program, kernel._target))
-        self.executable_for = lru_cache(_KEPT)(partial(_executable, program))
+        self.executable_for = lru_cache(_KEPT)(
+            partial(_executable, program, cache(partial(_executables, program)))
+        )
 
     def _place(self, may_unroll: bool, macs: int | None, target: Target | None) -> Program:
         lowered = attrs.evolve(lower(self.source), useful_macs=macs)
@@ -204,7 +206,11 @@ def _estimate(
     return timing.estimate(program, model, values, partial(unrolling_advice, program, model, values))
 
 
-def _executable(program: Program, scalars: Scalars) -> Executable:
-    from rngd_jit.machine import Executable
+def _executables(program: Program) -> Executables:
+    from rngd_jit.machine import Executables
 
-    return Executable(program, scalars=_checked(program, scalars))
+    return Executables(program, _KEPT)
+
+
+def _executable(program: Program, executables: Callable[[], Executables], scalars: Scalars) -> Executable:
+    return executables()(_checked(program, scalars))

@@ -7,9 +7,10 @@ import pytest
 
 from rngd_jit import ArgumentError, ConstraintError, Device, HbmScalar, device, f32, i32, tools
 from rngd_jit.isa.index import nodes
+from rngd_jit.machine import phases
 from rngd_jit.source.program import Step, walk
 from rngd_jit.tools import tensor_files
-from tests.paging import P, Pages, X, load, store
+from tests.paging import P, Pages, X, kernel_of, load, store
 
 TYPES = [
     (i32, "i32", -(2**31), 2**31 - 1),
@@ -64,6 +65,27 @@ def test_an_integer_is_exact_to_both_ends_of_its_type(kind, name, low, high):
     source = kernel._compiled.source
     read = next(each for each in walk(source.body) if isinstance(each, Step))
     assert (read.result.kind, [*source.parameters.values()][1].dtype.name) == (name, name)
+
+
+def test_a_new_offset_encodes_again_only_the_instructions_that_use_it(monkeypatch):
+    def body(ctx, x, n, out):
+        page = n.to_spm(ctx.tdma)
+        for p in ctx.range(2):
+            store(ctx, load(ctx, x, p), out, page + p)
+        with ctx.when(page > 3):
+            store(ctx, load(ctx, out, 4), out, 0)
+
+    kernel, kinds, encode = kernel_of(body), [], phases.encode_transfer
+    monkeypatch.setattr(phases, "encode_transfer", lambda *a: kinds.append(a[1].kind) or encode(*a))
+    for page, encoded in ((0, 4), (2, 2), (4, 6), (1, 2), (2, 0)):
+        out, expected = np.full((2, *X.shape), -1, np.int32)
+        expected[page : page + 2] = X[:2]
+        if page > 3:
+            expected[0] = X[0]
+        kinds.clear()
+        Device(pe=1).launch(kernel, X, page, out)
+        np.testing.assert_array_equal(out, expected)
+        assert len(kinds) == encoded
 
 
 def test_a_bool_is_a_condition():
