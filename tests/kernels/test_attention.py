@@ -82,7 +82,7 @@ def test_random_sizes_equal_numpy_and_export(seed, tmp_path):
     "plan",
     [
         Plan(Problem(2, 3, 53, 20, is_causal=True), 2, "heads", 2, 4, 1, 4, 32, share=1),
-        Plan(Problem(2, 8, 260, 16, is_causal=True), 1, "tokens", 1, 16, 1, 8, 16, share=8),
+        Plan(Problem(2, 4, 259, 16, is_causal=True), 1, "tokens", 1, 8, 1, 16, 16, share=16),
     ],
     ids=["rolled", "sets"],
 )

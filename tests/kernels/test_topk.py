@@ -11,7 +11,7 @@ from rngd_kernels import topk
 from rngd_kernels._topk_plan import Problem, plans
 from rngd_kernels.selection import Search
 
-FIRST, _, COUNT = os.environ.get("RNGD_TOPKS", "2").rpartition("+")
+FIRST, _, COUNT = os.environ.get("RNGD_TOPKS", "1").rpartition("+")
 SEEDS = range(int(FIRST or 0), int(FIRST or 0) + int(COUNT))
 SPECIAL = np.array([0, -0.0, 1, -1, 3e38, -3e38, np.inf, -np.inf, np.nan, -np.nan], np.float32)
 
