@@ -147,7 +147,7 @@ class Chooser:
         if key not in _known:
             if len(_known) >= _REMEMBERED:
                 _known.clear()
-            _known[key] = trial(one_tile, self.topology)
+            _known[key] = trial(one_tile, self.topology, is_alone=self.y is not None and not where)
         return _known[key]
 
     def on_chip(self) -> Layout | None:

@@ -21,6 +21,8 @@ from rngd_jit import (
     f32,
     i8,
     i32,
+    m,
+    resize,
 )
 from rngd_jit.mapping import digits
 from rngd_jit.mapping.terms import Symbol, has_padding, rekind, symbols, weighted
@@ -68,11 +70,25 @@ class _OnChip(Operand):
     where: Placement
 
     @property
+    def is_late(self) -> bool:
+        return True
+
+    @property
     def untiled(self) -> Dims:
         return self.dims
 
     def blank(self, ctx: Context) -> DmTensor:
-        return DmTensor.new(self.dtype, *self.where)
+        """Two short passes make it late, so that no plan counts on moving it ahead of a long load."""
+        cluster, slices, element = self.where
+        Cell = axis_named("Sketched", element.size)
+        Word = resize(Cell, min(Cell.size, word(self.dtype)))
+
+        def copied(source: DmTensor) -> Any:
+            return ctx.main.begin(source).fetch(m[1], Word).collect().commit_trim(Word)
+
+        whole, first = (DmTensor.new(self.dtype, cluster, slices, each) for each in (Cell, Word))
+        copied(copied(first).commit()).commit_view(whole.tile(0, Cell, Word.size))
+        return whole.reshape(*self.where)
 
     def load(self, ctx: Context, data: Any, windows: Windows, where: Placement) -> DmTensor:
         return place(ctx, data, *where)

@@ -91,6 +91,11 @@ class Operand:
         return ()
 
     @property
+    def is_late(self) -> bool:
+        """Whether other work must make it first, by when DMA has begun to load the other operand."""
+        return False
+
+    @property
     def untiled(self) -> Dims:
         """Those that it cannot give in parts."""
         return ()

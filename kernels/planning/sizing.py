@@ -1,7 +1,7 @@
 """What a plan asks of each memory and engine. This counts bytes and flits; `rooflines` has the cycles."""
 
 from functools import cached_property
-from math import prod
+from math import inf, prod
 from typing import NamedTuple
 
 from rngd_jit import chip
@@ -121,14 +121,15 @@ class Sizes:
         roles, problem, model = self.roles, self.problem, MODEL
         chains = [
             (
+                inf if problem.operands[at].is_late else self.times[at],
                 self.times[at],
                 [self._loads[at], *self._preparing(at)],
             )
             for at in range(len(problem.operands))
         ]
         # As the scheduler has them: what is loaded once, and then what has the most work behind it.
-        chains.sort(key=lambda chain: (chain[0], -sum([step.cycles for step in chain[1][1:]])))
-        steps = [(step, times) for times, chain in chains for step in chain]
+        chains.sort(key=lambda chain: (chain[0], -sum([step.cycles for step in chain[2][1:]])))
+        steps = [(step, times) for _, times, chain in chains for step in chain]
         if self.shares < self.plan.ring:
             steps.insert(0, (rooflines.Floor("load", model.bitmap_cycles), self.rounds))
         steps.append((self._contraction(model), self.rounds))

@@ -6,6 +6,8 @@ from typing import Annotated
 import numpy as np
 import pytest
 
+from rngd_bench.cases.mlp import mlp, mlp_case
+from rngd_bench.cases.vendor import MLP
 from rngd_jit import (
     ArgumentError,
     CapacityError,
@@ -27,7 +29,7 @@ from rngd_jit import (
     tools,
 )
 from rngd_jit.source.program import walk
-from rngd_kernels import ops, rms_norm, softmax, transpose, unary
+from rngd_kernels import einsum, ops, rms_norm, softmax, swiglu, transpose, unary
 from tests.kernels.arrays import assert_rounded, checked, noise
 from tests.kernels.compositions import Composition
 
@@ -247,3 +249,19 @@ def test_one_kernels_output_is_the_next_ones_input():
         (on_card,) = dev.launch(kernel, on_card, *more).outputs
         assert on_card.tobytes() == on_card.numpy().tobytes()
     np.testing.assert_allclose(on_card.numpy().astype(float).sum(0), 1, atol=0.01)
+
+
+def test_the_mlp_is_numpys_and_exports(tmp_path):
+    case = mlp_case("test", 5, 72, 200)
+    kernel = case.kernel()
+    y = checked(kernel, *case.arrays())
+    assert case.is_correct(y) and not case.is_correct(y * 1.01)
+    exports(kernel, tmp_path)
+
+
+def test_the_mlps_cycles_beat_the_vendors_and_separate_launches(rngd_baseline):
+    fused = mlp().estimate("compiler")
+    rngd_baseline.check("mlp-compiler", fused)
+    products = (einsum("mk,nk->mn", out=bf16, m=16, k=k, n=n) for k, n in [(2048, 8192)] * 2 + [(8192, 2048)])
+    launches = rms_norm(16, 2048), swiglu(16, 8192), *products
+    assert fused.cycles < min(MLP, 0.9 * sum(kernel.estimate("compiler").cycles for kernel in launches))

@@ -7,6 +7,7 @@ same operation in PyTorch: source V of docs/timing.md.
 import attrs
 
 from .case import Case
+from .mlp import mlp_case
 from .products import conv_case, einsum_case
 
 TUNED_ON = {
@@ -20,6 +21,7 @@ TUNED_ON = {
 }
 """The planner was written with these in view. Sizes are in the order of B, M, K and N."""
 CONVOLUTION = 50_640
+MLP = 94_880
 HELD_OUT: dict[tuple[str, tuple[int, ...]], int] = {}
 """These were first read when it was finished."""
 
@@ -44,5 +46,6 @@ def suite() -> list[Case]:
     return [
         *_einsums(TUNED_ON),
         _beside(conv_case("vendor", 1, 56, 64, 64, 3), CONVOLUTION, False),
+        _beside(mlp_case("vendor", 16, 2048, 8192), MLP, False),
         *_einsums(HELD_OUT),
     ]
