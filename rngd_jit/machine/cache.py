@@ -12,6 +12,8 @@ from pathlib import Path
 import numba
 import platformdirs
 
+from rngd_jit.machine import cpu
+
 _SEAL, _FILES = "sha256", "*.nb[ic]"
 
 
@@ -26,9 +28,15 @@ def _version() -> str:
     return _digest([here / "jit.py", here / "records.py", *here.glob("engines/*.py")])[:16].decode()
 
 
+def _cpu_folder(target: cpu.Cpu) -> str:
+    """Computers may share a home, and code for one CPU can crash on another."""
+    return f"{target.name}-{hashlib.sha256(repr(target).encode()).hexdigest()[:16]}"
+
+
 def opened(engine: str) -> Path | None:
     """An engine's folder, which is either empty or as it was sealed. None if it cannot be written."""
-    folder = Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir()) / "rngd-jit" / _version() / engine
+    root = Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir()) / "rngd-jit"
+    folder = root / _version() / _cpu_folder(cpu.target()) / engine
     with suppress(OSError):
         if (folder / _SEAL).read_bytes() == _digest(folder.rglob(_FILES)):
             return folder if os.access(folder, os.W_OK) else None

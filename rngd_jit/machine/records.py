@@ -17,9 +17,15 @@ def _record(*integers: str, **nested: np.dtype[Any]) -> np.dtype[Any]:
 SPACE = _record("base", "nbytes")
 """One stretch of host memory. Each thread has a table of these, its frame."""
 
-CONSTANTS, OWN, POISONS, DM, TRF, VRF, SPM, RING_IN, RING_OUT, FIRST_HBM = range(10)
+CONSTANTS, OWN, POISONS, DM, TRF, VRF, SPM, RING_IN, RING_OUT, KEPT, FIRST_HBM = range(11)
 """The frame's entries. CONSTANTS starts at address 0. OWN is the thread's scratch and its own slice's worth
-of DM, TRF and VRF. POISONS has each buffer's poison. The RING spaces carry an inter-slice reduce."""
+of DM, TRF and VRF. POISONS has each buffer's poison. The RING spaces carry an inter-slice reduce.
+KEPT is the thread's too, and holds packed operands that the next slices will want again."""
+
+ENTRY = _record("key", "source", "nbytes", "wild")
+ENTRY_BYTES = 64
+"""The room for that record, before an operand that is packed whole. In KEPT, entries lie end to end up to
+one whose key is 0, as the first's is when a run starts. `wild` is what the packer gave, or -1 before that."""
 
 NOISE = 256
 """The least poison that is a seed, and not a byte."""
@@ -54,8 +60,18 @@ CHUNK = 512
 
 REDUCE = _record("outer", "steps", "step_stride", "inner", "tree", source=PORT, target=PORT)
 
+OPERAND = _record(
+    "pack", "number", "pitch", "lanes", "step_bits", "offsets_at", "outputs_at", "steps_at", "whole_bytes",
+    "key", port=PORT, packed=PORT,
+)  # fmt: skip
+"""A contraction's rows or its sets of weights, and the function that packs them `pitch` bytes apart. The
+tables count bytes: for each one, `lanes` offsets in the port and one in the target; and along the depth, an
+offset for every `2**step_bits` elements. With `whole_bytes` it is packed at once, and with a `key` kept."""
+
 CONTRACT = _record(
-    "depth", "lane_stride", "last_slice", nest=NEST, source=PORT, weights=PORT, target=PORT, loaded=PORT
-)
-"""Each trip sums `depth` products for each lane. In the nest's loops, `other` is the weights' stride.
+    "depth", "block", "panel", "group", "multiply", "shape", "unit_bits", "places_at", "last_slice",
+    nest=NEST, rows=OPERAND, weights=OPERAND, target=PORT, loaded=PORT,
+)  # fmt: skip
+"""At each trip of the nest's outer loops, which count bytes and whose `other` is the weights' stride, every
+row meets every set: a `panel` of rows and a `group` of sets at a time, for a `block` of the depth.
 `loaded` is where in HBM the rows came from, or has no bytes."""

@@ -5,7 +5,7 @@ import errno
 import pytest
 from numba.core.caching import IndexDataCacheFile
 
-from rngd_jit.machine import jit
+from rngd_jit.machine import cpu, jit
 
 
 def successor(n):
@@ -40,6 +40,15 @@ def test_a_damaged_file_is_compiled_again_and_mended(load, tmp_path, pattern, da
     (path,) = tmp_path.rglob(pattern)
     path.write_bytes(DAMAGE[damage](path.read_bytes()))
     assert [load(), load()] == [False, True]
+
+
+@pytest.mark.parametrize("field", cpu.Cpu._fields)
+def test_code_for_one_cpu_is_never_given_to_another(load, monkeypatch, field):
+    ours, found = cpu.target(), []
+    for target in (ours, ours._replace(**{field: "other"}), ours):
+        monkeypatch.setattr(cpu, "target", lambda target=target: target)
+        found.append(load())
+    assert found == [False, False, True]
 
 
 def test_a_full_disk_only_costs_the_cache(load, monkeypatch):

@@ -1,4 +1,3 @@
-import platform
 from typing import Annotated
 
 import ml_dtypes
@@ -123,15 +122,3 @@ def test_time_may_sum_an_axis_that_the_weights_lack():
 def test_summing_a_bare_broadcast_counts_every_copy():
     kernel = contraction(m[M, K], (M, K), (m[M, 5], K), m[1], M, LaneMode.Interleaved, m[S, M, N])
     np.testing.assert_array_equal(kernel(X, W), 5 * oracle.contract("smk,snk->smn", X, W))
-
-
-@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="an x86 instruction")
-def test_the_int8_loop_multiplies_and_adds_pairs_in_one_instruction():
-    import numba
-
-    from rngd_jit.machine.engines.contraction import integer_contraction
-
-    engine = numba.njit("int64(int64, int64, int64)")(integer_contraction(8, 8))
-    assembly = engine.inspect_asm(engine.signatures[0])
-    assert "pmaddwd" in assembly or "vpdpwssd" in assembly
-    assert "pmulld" not in assembly

@@ -1,172 +1,157 @@
-"""The contraction engine's inner loops, in portable LLVM vector IR. Each gives all 8 lanes of a row."""
+"""The contraction engine: packs a block of each operand while it is in cache, and runs tiles over the two."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from rngd_jit.chip import FLIT_BYTES, LANES
+from rngd_jit.dtypes import DType
+from rngd_jit.machine.engines import tiles
 from rngd_jit.machine.engines.intrinsics import (
-    I8,
-    I16,
-    I32,
-    I64,
     address_of,
     block_offsets,
+    call,
     intrinsic,
     read_contract,
+    read_entry,
+    read_space,
 )
-from rngd_jit.machine.records import OK
+from rngd_jit.machine.engines.microkernels import Form
+from rngd_jit.machine.engines.simd import Value, Writer
+from rngd_jit.machine.jit import compiled, helper
+from rngd_jit.machine.records import ENTRY_BYTES, KEPT, OK
 
-INTEGER_UNROLL = FLIT_BYTES
-"""An integer row's depth is a multiple of this."""
-PREFETCH_BYTES = 2048
+PREFETCH_BYTES = 4096
 
-_F32 = ir.FloatType()
-_SUMS, _FLOAT_SUMS = ir.VectorType(I32, LANES), ir.VectorType(_F32, LANES)
-
-
-def _load(builder: Any, base: Any, index: Any, vector: Any) -> Any:
-    """A vector, or a scalar, at an index that counts scalars."""
-    element = vector.element if isinstance(vector, ir.VectorType) else vector
-    at = builder.gep(builder.inttoptr(base, element.as_pointer()), [index])
-    return builder.load(builder.bitcast(at, vector.as_pointer()), align=1)
-
-
-def _store(builder: Any, value: Any, address: Any) -> None:
-    builder.store(value, builder.inttoptr(address, value.type.as_pointer()), align=1)
-
-
-def _shuffle(builder: Any, a: Any, b: Any, picks: list[int]) -> Any:
-    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(I32, len(picks)), picks))
-
-
-def _add_picks(builder: Any, a: Any, b: Any, left: list[int], distance: int) -> Any:
-    right = [pick + distance for pick in left]
-    return builder.add(_shuffle(builder, a, b, left), _shuffle(builder, a, b, right))
-
-
-def _prefetch(builder: Any, address: Any) -> None:
-    signature = ir.FunctionType(ir.VoidType(), [I8.as_pointer(), I32, I32, I32])
-    function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
-    builder.call(function, [builder.inttoptr(address, I8.as_pointer()), I32(0), I32(3), I32(1)])
-
-
-def _totals(builder: Any, sums: list[Any]) -> Any:
-    """Eight vectors as the vector of their totals. Until the last step no shuffle crosses 128 bits."""
-    while len(sums) > 2:
-        pairs = zip(sums[::2], sums[1::2], strict=True)
-        sums = [_add_picks(builder, a, b, [0, 2, 8, 10, 4, 6, 12, 14], 1) for a, b in pairs]
-    return _add_picks(builder, sums[0], sums[1], [0, 1, 2, 3, 8, 9, 10, 11], 4)
+_writers: dict[str, Callable[..., Value]] = {}
+"""By name, since a function in a closure would keep numba from finding it in the cache."""
 
 
 @intrinsic
-def _integer_row(
-    _: Any, out: Any, x: Any, w: Any, lane_stride: Any, depth: Any, ahead: Any, bits: Any, lanes: Any
-) -> Any:
-    """A row of i8 or i16 against i16 weights laid out as [lane][depth]. It prefetches from `ahead`."""
+def _written(_: Any, name: Any, arguments: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return _writers[name.literal_value](Writer(builder), *cgutils.unpack_tuple(builder, values[1]))
 
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        out, x, w, lane_stride, depth, ahead = values[:6]
-        wide, narrow = ir.VectorType(I32, 16), ir.VectorType(ir.IntType(bits.literal_value), 16)
-        sums = [cgutils.alloca_once_value(builder, _SUMS(None)) for _ in range(LANES)]
-        weights = [builder.add(w, builder.mul(lane_stride, I64(2 * n))) for n in range(lanes.literal_value)]
-        with cgutils.for_range_slice(builder, I64(0), depth, I64(INTEGER_UNROLL)) as (start, _):
-            _prefetch(builder, builder.add(ahead, builder.mul(start, I64(bits.literal_value // 8))))
-            for half in range(0, INTEGER_UNROLL, 16):
-                at = builder.add(start, I64(half))
-                xs = builder.sext(_load(builder, x, at, narrow), wide)
-                for total, lane in zip(sums, weights, strict=False):
-                    # Multiplying first and adding neighbours after is the form that becomes vpmaddwd.
-                    ws = builder.sext(_load(builder, lane, at, ir.VectorType(I16, 16)), wide)
-                    products = builder.mul(xs, ws)
-                    pairs = _add_picks(builder, products, products, list(range(0, 16, 2)), 1)
-                    builder.store(builder.add(builder.load(total), pairs), total)
-        _store(builder, _totals(builder, [builder.load(total) for total in sums]), out)
-
-    return types.void(*[types.int64] * 6, bits, lanes), emit
+    return types.int64(name, arguments), emit
 
 
-@intrinsic
-def _float_block(_: Any, outs: Any, rows: Any, weights: Any, depth: Any, tree: Any, sets: Any) -> Any:
-    """Two rows of f32 against one or two sets of weights laid out as [depth][8]: a pairwise tree in each
-    packet, then time order. Loads are the limit, so rows and sets share them. A fused multiply-add would
-    change the results."""
+@cache
+def packer(side: Callable[..., Value], form: Form, dtype: DType) -> int:
+    """The address of one of `packing`'s functions, compiled for a form and a type."""
+    name = f"{side.__name__}_{form.name}_{dtype}"
+    _writers[name] = partial(side, form, dtype)
 
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        outs, rows, weights = (cgutils.unpack_tuple(builder, value) for value in values[:3])
-        weights = weights[: sets.literal_value]
+    def pack(a: int, b: int, c: int, d: int, e: int, f: int, g: int, h: int) -> Any:
+        return _written(name, (a, b, c, d, e, f, g, h))
 
-        def add_up(start: Any, first: int, count: int) -> list[Any]:
-            if count > 1:
-                halves = add_up(start, first, count // 2), add_up(start, first + count // 2, count // 2)
-                return [builder.fadd(a, b) for a, b in zip(*halves, strict=True)]
-            at = builder.add(start, I64(first))
-            ws = [_load(builder, w, builder.mul(at, I64(LANES)), _FLOAT_SUMS) for w in weights]
-            xs = [
-                builder.insert_element(_FLOAT_SUMS(None), _load(builder, x, at, _F32), I32(0)) for x in rows
-            ]
-            return [builder.fmul(_shuffle(builder, x, x, [0] * LANES), w) for w in ws for x in xs]
-
-        sums = [cgutils.alloca_once_value(builder, _FLOAT_SUMS(None)) for _ in range(2 * len(weights))]
-        with cgutils.for_range_slice(builder, I64(0), values[3], I64(tree.literal_value)) as (start, _):
-            for total, packet in zip(sums, add_up(start, 0, tree.literal_value), strict=True):
-                builder.store(builder.fadd(builder.load(total), packet), total)
-        quiet = builder.bitcast(_SUMS([0x7FC00000] * LANES), _FLOAT_SUMS)
-        for total, out in zip(sums, outs, strict=False):
-            value = builder.load(total)
-            _store(builder, builder.select(builder.fcmp_unordered("uno", value, value), quiet, value), out)
-
-    return types.void(outs, rows, weights, types.int64, tree, sets), emit
+    return int(compiled(name, pack).address)
 
 
-def integer_contraction(bits: int, lanes: int) -> Any:
-    """Wrapping sums are exact in any order, so this one needs no tree."""
+@cache
+def multiplier(form: Form) -> int:
+    """The address of `tiles.multiply`, compiled for a form. With every shape, it serves any size."""
+    name = f"multiply_{form.name}"
+    _writers[name] = partial(tiles.multiply, form)
 
-    def contract(operands: int, frame: int, slice_: int) -> int:
-        op = read_contract(operands, 0)
-        source, weights = address_of(op.source, frame, slice_, 0), address_of(op.weights, frame, slice_, 0)
-        target = address_of(op.target, frame, slice_, 0)
-        depth, lane_stride, x_step, out_step = (
-            op.depth,
-            op.lane_stride,
-            op.nest.rows.source,
-            op.nest.rows.target,
-        )
-        distance = PREFETCH_BYTES
-        if op.loaded.nbytes:
-            # These rows were just loaded and are in cache, so fetch those that the next slice will load.
-            distance = address_of(op.loaded, frame, min(slice_ + 1, op.last_slice), 0) - source
-        for block in range(op.nest.blocks):
-            at, to, row_set = block_offsets(op.nest, block)
-            for row in range(op.nest.rows.trips):
-                x, out = source + (at + row * x_step) * (bits // 8), target + 4 * (to + row * out_step)
-                _integer_row(out, x, weights + 2 * row_set, lane_stride, depth, x + distance, bits, lanes)
-        return OK
+    def multiply(
+        a: int, b: int, c: int, d: int, e: int, f: int, g: int, h: int, i: int, j: int, k: int
+    ) -> Any:
+        return _written(name, (a, b, c, d, e, f, g, h, i, j, k))
 
-    return contract
+    return int(compiled(name, multiply).address)
 
 
-def float_contraction(tree: int, sets: int) -> Any:
-    """With two `sets`, the nest's `run` goes from the first set of weights to the second."""
+def contract(operands: int, frame: int, slice_: int) -> int:
+    op = read_contract(operands, 0)
+    target, ahead = address_of(op.target, frame, slice_, 0), PREFETCH_BYTES
+    rows, weights = _start(op, op.rows, 0, frame, slice_), _start(op, op.weights, 2, frame, slice_)
+    if op.loaded.nbytes:
+        # These rows were just loaded and are in cache, so fetch those that the next slice will load.
+        ahead = address_of(op.loaded, frame, min(slice_ + 1, op.last_slice), 0) - rows[0]
+    piece = 0
+    for batch in range(op.nest.blocks):
+        at, to, other = block_offsets(op.nest, batch)
+        for first in range(0, op.depth, op.block):
+            depth, w, wild_w = min(op.block, op.depth - first), 0, 0
+            places_at = op.places_at + 8 * (first >> op.unit_bits)
+            # A group of weights stays in the first-level cache while a panel of rows goes by.
+            for row in range(0, op.rows.number, op.panel):
+                panel = min(op.panel, op.rows.number - row)
+                x, wild_x = _packed(op.rows, rows, at, piece, row, panel, first, depth, ahead)
+                for set_ in range(0, op.weights.number, op.group):
+                    if row == 0 or op.weights.number > op.group:
+                        w, wild_w = _packed(
+                            op.weights, weights, other, piece, set_, op.group, first, depth, 0
+                        )
+                    outputs = target + to, op.rows.outputs_at + 8 * row, op.weights.outputs_at + 8 * set_
+                    variant = 2 * op.shape + (wild_x | wild_w)
+                    call(
+                        op.multiply, (variant, x, w, op.rows.pitch, depth, panel, *outputs, places_at, first)
+                    )
+            piece += 1
+    return OK
 
-    def contract(operands: int, frame: int, slice_: int) -> int:
-        op = read_contract(operands, 0)
-        source, weights = address_of(op.source, frame, slice_, 0), address_of(op.weights, frame, slice_, 0)
-        target = address_of(op.target, frame, slice_, 0)
-        depth, rows, x_step, out_step = op.depth, op.nest.rows.trips, op.nest.rows.source, op.nest.rows.target
-        other_out, other_weights = 4 * op.nest.run.target, 4 * op.nest.run.other
-        for block in range(op.nest.blocks):
-            at, to, row_set = block_offsets(op.nest, block)
-            ws = weights + 4 * row_set, weights + 4 * row_set + other_weights
-            for row in range(0, rows, 2):
-                second = min(row + 1, rows - 1)  # an odd last row is its own partner
-                xs = source + 4 * (at + row * x_step), source + 4 * (at + second * x_step)
-                out0, out1 = target + 4 * (to + row * out_step), target + 4 * (to + second * out_step)
-                _float_block((out0, out1, out0 + other_out, out1 + other_out), xs, ws, depth, tree, sets)
-        return OK
 
-    return contract
+@helper
+def _start(op: Any, side: Any, stride: int, frame: int, slice_: int) -> tuple[int, int, int]:
+    """Where an operand lies and where it is packed; and if that is done whole, now, whether it is wild."""
+    source, packed = address_of(side.port, frame, slice_, 0), address_of(side.packed, frame, slice_, 0)
+    if not side.whole_bytes:
+        return source, packed, 0
+    if side.key:
+        packed = _kept(frame, side.key, source, side.whole_bytes)
+    entry = read_entry(packed, 0)
+    if not side.key or entry.wild < 0:
+        wild, at = 0, packed + ENTRY_BYTES
+        for batch in range(op.nest.blocks):
+            start = source + block_offsets(op.nest, batch)[stride]
+            for first in range(0, op.depth, op.block):
+                wild |= _pack(side, at, start, 0, side.number, first, min(op.block, op.depth - first), 0)
+                at += side.number * side.pitch
+        entry.wild = wild
+    return source, packed + ENTRY_BYTES, entry.wild
+
+
+@helper
+def _kept(frame: int, key: int, source: int, nbytes: int) -> int:
+    """The address of an operand's entry in this thread's KEPT space. When that is full, it is emptied."""
+    space = read_space(frame, KEPT)
+    at: int = space.base
+    while read_entry(at, 0).key:
+        entry = read_entry(at, 0)
+        if entry.key == key and entry.source == source:
+            return at
+        at += entry.nbytes
+    if at + nbytes + ENTRY_BYTES > space.base + space.nbytes:
+        at = space.base
+    new = read_entry(at, 0)
+    new.key, new.source, new.nbytes, new.wild = key, source, nbytes, -1
+    read_entry(at + nbytes, 0).key = 0
+    return at
+
+
+@helper
+def _packed(
+    side: Any, start: Any, offset: int, piece: int, row: int, number: int, first: int, depth: int, ahead: int
+) -> tuple[int, int]:
+    """Where some rows or sets are packed, for a block of the depth, and whether they are wild."""
+    source, packed, wild = start
+    if side.whole_bytes:
+        return packed + (piece * side.number + row) * side.pitch, wild
+    return packed, _pack(side, packed, source + offset, row, number, first, depth, ahead)
+
+
+@helper
+def _pack(
+    side: Any, packed: int, source: int, row: int, number: int, first: int, depth: int, ahead: int
+) -> int:
+    offsets_at, steps_at = (
+        side.offsets_at + 8 * row * side.lanes,
+        side.steps_at + 8 * (first >> side.step_bits),
+    )
+    wild: int = call(side.pack, (packed, side.pitch, source, offsets_at, number, steps_at, depth, ahead))
+    return wild

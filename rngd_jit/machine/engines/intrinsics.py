@@ -52,6 +52,7 @@ read_chain = _reader(records.CHAIN)
 read_link = _reader(records.LINK)
 read_reduce = _reader(records.REDUCE)
 read_contract = _reader(records.CONTRACT)
+read_entry = _reader(records.ENTRY)
 
 
 @intrinsic
