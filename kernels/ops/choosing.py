@@ -199,11 +199,12 @@ class Chooser:
 
     def streamed(self) -> Plan:
         plans: list[Plan] = []
+        is_long = count(self.shape) > self.tile * self.topology.slices
         for least in self._granules():
             # Clusters that end at different cells must cut their blocks there, so one may do better alone.
             is_ragged = any(self.shape[axis].size % least[axis] for axis in least)
             for topology in (self.topology, first_cluster(self.topology))[: 1 + is_ragged]:
-                for is_even in (True, False)[: 1 + (is_ragged and topology == self.topology)]:
+                for is_even in (True, False)[: 1 + (is_ragged and is_long and topology == self.topology)]:
                     plan = self._tiled(Plan(least, {}, topology), is_even)
                     plans += [plan] * (plan not in plans and self._fits(self.layout(plan)))
         if not plans:
