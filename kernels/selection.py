@@ -1,6 +1,5 @@
 """The `k` largest of each row, and where they are."""
 
-from collections.abc import Callable
 from functools import lru_cache
 from math import inf
 from typing import Annotated
@@ -44,7 +43,7 @@ from ._topk_plan import MOST_COLUMNS, WORD, Plan, Problem, plans
 from ._topk_steps import LOWEST, Finder, Word, as_floats, as_keys, narrowed, packets, paired
 from ._vector import FLOATS, WAYS
 from .ops._counting import counted, renamed, tagged
-from .ops._cutting import CLUSTERS, Outlet, filled, ragged, shortened, window, word_aligned
+from .ops._cutting import CLUSTERS, Outlet, filled, ragged, window, word_aligned
 from .ops.moving import store, write
 
 _MOST_TIMED = 3
@@ -121,11 +120,9 @@ class Search:
         """The Cluster mapping and the outer part of Slice."""
         return pad(slots, SLICES // self._plan.room).split(SLICES_PER_CLUSTER // self._plan.room)
 
-    def _dealt(
-        self, count: int, named: Callable[[Axis, int], Mapping] = shortened
-    ) -> tuple[Mapping, Mapping, Mapping]:
+    def _dealt(self, count: int) -> tuple[Mapping, Mapping, Mapping]:
         """So many real rows over the clusters, over the groups of slices, and in each."""
-        slots, each = padded(named(self._R, count), self._plan.each).split(self._plan.each)
+        slots, each = padded(resize(self._R, count), self._plan.each).split(self._plan.each)
         return *self._spread(slots), each
 
     def _top_labels(self, top: Finder) -> DmTensor:
@@ -153,7 +150,7 @@ class Search:
         first = numbers.reshape(
             pad(1, CLUSTERS),
             pad(1, SLICES_PER_CLUSTER),
-            pad(m[shortened(self._R, batch), Half], numbers.element.size),
+            pad(m[resize(self._R, batch), Half], numbers.element.size),
         )
         dealt = first.to_dm(
             self._ctx.tdma, m[groups, pad(1, self._plan.room)], m[each, Half], cluster=cluster
@@ -186,7 +183,7 @@ class Search:
 
     def _batch(self, x: HbmTensor, C: Axis, count: int) -> tuple[DmTensor, DmTensor]:
         ctx, plan, Row = self._ctx, self._plan, self._Row
-        cluster, groups, each = self._dealt(count, resize)
+        cluster, groups, each = self._dealt(count)
         ring = plan.room if plan.fans else plan.steps[0].ring
         Ring, Own = axes(Ring=ring, Own=plan.own)
         idle, (Slices, Share) = pad(1, plan.room // ring), ragged(C, C.size, ring, plan.own)
@@ -233,11 +230,7 @@ class Search:
         Slices, Share = pad(Node, plan.room * own).split(own)
         named = nodes.reshape(cluster, m[groups, Slices], m[each, Share])
         Parent, Fan = axes(Parent=count * Node.size // fan, Fan=fan)
-        return (
-            store(self._ctx, named, m[shortened(self._R, count), Node]).reshape(m[Parent, Fan]),
-            Parent,
-            Fan,
-        )
+        return store(self._ctx, named, m[resize(self._R, count), Node]).reshape(m[Parent, Fan]), Parent, Fan
 
     def _children(
         self, level: tuple[HbmTensor, Axis, Axis], parents: DmTensor, count: int
@@ -260,7 +253,7 @@ class Search:
         scaled = tagged(ctx.main, parents, time, packet).vector_fxp(FxpBinaryOp.MulInt, nbytes)
         offsets = scaled.vector_fxp(FxpBinaryOp.AddFxp, start).vector_final().commit_trim(packet).commit()
         index = store(
-            ctx, offsets.reshape(cluster, firsts, m[each, self._Best]), m[shortened(self._R, count), K]
+            ctx, offsets.reshape(cluster, firsts, m[each, self._Best]), m[resize(self._R, count), K]
         )
         picked = table.gather(Parent).by_byte_offsets(index).to_dm(ctx.tdma, cluster, firsts, m[each, K, Fan])
 

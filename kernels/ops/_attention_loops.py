@@ -12,7 +12,7 @@ from .._loops import rolled
 from ._attention_passes import OWN, Layout, Masking, Softmax
 from ._attention_plan import OWN_ROWS, Plan
 from ._counting import counted
-from ._cutting import CLUSTERS, Outlet, axes_of, filled, ragged, shortened, window, word_aligned
+from ._cutting import CLUSTERS, Outlet, axes_of, filled, ragged, window, word_aligned
 from .moving import Tensor, place, store, write
 
 _MOST_UNROLLED = 24
@@ -66,18 +66,15 @@ class Attention:
                 mask = mask.reshape(pad(self._Shown, mask.element.size))
             given = given._replace(mask=mask)
         counters = self._counters() if plan.problem.is_causal else None
-        is_in_words = named.head.size % bf16.elements(DM_WORD) == 0
-        if sets * len(blocks) == 1 and is_in_words:
+        if sets * len(blocks) == 1:
             return self._block(given, counters, 0, *blocks[0])
         result = Outlet(bf16, whole, self._tokens, plan.step)
         for at in rolled(ctx, 1, 0, sets) if sets * plan.chunks > _MOST_UNROLLED else range(sets):
             for first, count, seen in blocks:
                 averages = self._block(given, counters, at * plan.heads, first, count, seen)
-                target = window(result.tile(first, count), named.heads, at * plan.heads, plan.heads)
-                if is_in_words:
-                    write(ctx, averages, target)
-                else:  # no pass can pack every such shape
-                    averages.to_hbm_view(ctx.tdma, target)
+                write(
+                    ctx, averages, window(result.tile(first, count), named.heads, at * plan.heads, plan.heads)
+                )
         return result.whole(ctx)
 
     def _loadable(self, x: Tensor, inner: Axis, is_cut: bool) -> Tensor:
@@ -115,7 +112,11 @@ class Attention:
         """What `count` tokens from `first` make of the first `seen` keys, in the set of heads from `head`."""
         ctx, plan, layout, named = self._ctx, self._plan, self._layout, self._axes
         given = given.with_heads(lambda x: window(x, named.heads, head, plan.heads))
-        cluster, rings, element = self._asking(resize(self._tokens, count))
+        Slices, Each = pad(resize(self._tokens, count), plan.block).split(plan.each)
+        Side, Tokens = Slices.split(plan.token_ring)
+        Rows, Row = pad(named.rows, plan.row_ring * plan.rows).split(plan.rows)
+        element = m[pad(Row, plan.queries // plan.each), Each, self._Head]
+        cluster, rings = Side if plan.across == "tokens" else self._cluster, m[self._heads, Rows, Tokens]
         q = window(given.q, self._tokens, first, count)
         queries = self._queries(q, m[CLUSTERS] if plan.across == "keys" else cluster, rings, element)
         softmax = Softmax(ctx, layout, queries, ceil_div(seen, plan.chunk))
@@ -133,20 +134,10 @@ class Attention:
         for at in rolled(ctx, unrolled, 0, alike - leading):
             self._chunk(softmax, given, (at + leading) * plan.chunk, plan.chunk, is_first=False)
 
-        cluster, rings, element = self._asking(shortened(self._tokens, count))
         if plan.across != "keys":
             return softmax.result().reshape(cluster, m[rings, pad(1, plan.parts)], element)
         Parts, Some = layout.shared_out(element / plan.width)
         return softmax.result().reshape(cluster, m[rings, Parts], m[Some, self._Head])
-
-    def _asking(self, tokens: Mapping) -> tuple[Mapping, Mapping, Mapping]:
-        """A block's queries over the clusters, over the rings, and in each slice."""
-        plan = self._plan
-        Slices, Each = pad(tokens, plan.block).split(plan.each)
-        Side, Tokens = Slices.split(plan.token_ring)
-        Rows, Row = pad(self._axes.rows, plan.row_ring * plan.rows).split(plan.rows)
-        element = m[pad(Row, plan.queries // plan.each), Each, self._Head]
-        return Side if plan.across == "tokens" else self._cluster, m[self._heads, Rows, Tokens], element
 
     def _queries(self, q: Tensor, cluster: Mapping, rings: Mapping, element: Mapping) -> DmTensor:
         """With a copy in each part."""

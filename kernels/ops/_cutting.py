@@ -53,11 +53,6 @@ def window(x: T, axis: Axis, first: int, count: int) -> T:
     return cast(T, (x if longer.size == x.element.size else x.pad(longer)).tile(first, axis, count))
 
 
-def shortened(axis: Axis, count: int) -> Axis:
-    """An axis for a tile. Slices over `resize`s of two lengths can compare equal, and be given one route."""
-    return Axis(axis.name, count)
-
-
 class Outlet:
     """A new tensor in HBM that is written in tiles of its outermost axis.
 
@@ -70,14 +65,7 @@ class Outlet:
         self.tensor = HbmTensor.new(dtype, _lengthened(element, axis, lcm(length, last)) if last else element)
 
     def tile(self, first: int, count: int) -> HbmTensor:
-        """Its axis is `shortened`."""
-        axis = self._axis
-        if count == axis.size:
-            return self.tensor
-        named = (
-            pad(shortened(axis, count), axis.size) if each == axis else each for each in axes_of(self.tensor)
-        )
-        return self.tensor.tile(first, axis, count).reshape(pad(m[*named], self.tensor.element.size))
+        return self.tensor if count == self._axis.size else self.tensor.tile(first, self._axis, count)
 
     def whole(self, ctx: Context) -> HbmTensor:
         if self.tensor.element.size == self._element.size:

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import product
 from math import gcd
 
-from rngd_jit import Context, DmTensor, DType, Mapping, SwitchConfig, axes, chip, m, pad
+from rngd_jit import Context, DmTensor, DType, Mapping, MappingError, SwitchConfig, axes, chip, m, pad
 from rngd_jit.mapping import digits
 from rngd_jit.mapping.terms import symbols, weighted
 
@@ -89,6 +89,10 @@ def by_pass(ctx: Context, x: Tensor, target: Layout) -> Tensor:
         )
     # The transpose engine makes a word of the target from several reads, each of which has up to 8 columns.
     words, rows = element.split(word(dtype))
+    if not is_aligned and len(element.terms) > 2 and any(term.is_padded for term in element.terms):
+        raise MappingError(
+            f"no loops follow words that run over both the rows and the padding of {element!r}"
+        )
     if not is_aligned:  # a word runs over a row's end, so no edge in the slices may cut the rows
         x = x.reshape(as_copies(x.cluster.terms, ()), as_copies(x.slice.terms, ()), x.element)
     outer, columns, end = list(live_terms(words)), m[1], innermost(x.element)

@@ -29,6 +29,19 @@ class Layout(NamedTuple):
     def terms(self) -> Terms:
         return self.space + self.element.terms
 
+    def _key(self) -> tuple[object, ...]:
+        """Equal mappings of slices may still end an axis at different places in the Element."""
+        return *self, tuple(term.limit for term in self.space if term.is_ragged)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Layout) and self._key() == other._key()
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self[:])
+
     def holding(self, element: Mapping) -> "Layout":
         return self._replace(element=element)
 

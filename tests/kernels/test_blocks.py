@@ -26,6 +26,7 @@ from rngd_jit import (
     i32,
     m,
     pad,
+    resize,
     tools,
 )
 from rngd_jit.source.program import walk
@@ -265,3 +266,31 @@ def test_the_mlps_cycles_beat_the_vendors_and_separate_launches(rngd_baseline):
     products = (einsum("mk,nk->mn", out=bf16, m=16, k=k, n=n) for k, n in [(2048, 8192)] * 2 + [(8192, 2048)])
     launches = rms_norm(16, 2048), swiglu(16, 8192), *products
     assert fused.cycles < min(MLP, 0.9 * sum(kernel.estimate("compiler").cycles for kernel in launches))
+
+
+def test_tiles_whose_slices_compare_equal_each_get_their_own_route():
+    T, D = axes(T=8191, D=8)
+
+    @device()
+    def halves(ctx: Context, x: Annotated[HbmTensor, bf16, m[T, D]]) -> HbmTensor:
+        y = HbmTensor.new(bf16, m[T, D])
+        for first, count in ((0, 4096), (4096, 4095)):
+            Slices, Rows = pad(resize(T, count), 4096).split(8)
+            part = x.tile(first, T, count).to_dm(ctx.tdma, *Slices.split(256), m[Rows, D])
+            ops.store(ctx, part, y.tile(first, T, count))
+        return y
+
+    x = np.arange(8191 * 8).reshape(8191, 8) % 251
+    assert (halves(x) == x).all()
+
+
+def test_short_odd_rows_are_stored_from_padded_slices():
+    G, R, D = axes(G=3, R=2, D=5)
+
+    @device()
+    def packed(ctx: Context, x: Annotated[HbmTensor, bf16, m[G, R, pad(D, 8)]]) -> HbmTensor:
+        held = x.to_dm(ctx.tdma, pad(1, 2), m[pad(G, 4), pad(1, 64)], m[pad(R, 4), pad(D, 32)])
+        return ops.store(ctx, held, m[G, R, D])
+
+    x = np.arange(30).reshape(3, 2, 5)
+    assert (packed(x) == x).all()
