@@ -15,8 +15,11 @@ from rngd_jit.errors import CapacityError, Location
 from rngd_jit.isa.instructions import Index
 from rngd_jit.isa.memory import SLICE_STRIDE
 from rngd_jit.machine import records
-from rngd_jit.machine.engines import sequencer
+from rngd_jit.machine.engines import moves, sequencer
 from rngd_jit.machine.jit import compiled
+from rngd_jit.machine.loops import ONCE as ONCE
+from rngd_jit.machine.loops import Row as Row
+from rngd_jit.machine.loops import tidied
 from rngd_jit.machine.places import Place, Stored, aligned, allocate
 from rngd_jit.mapping import Bound, Layout, Loop, Nest, walk
 from rngd_jit.mapping.nest import reach
@@ -26,9 +29,6 @@ MAX_SCRATCH_BYTES = 1 << 30
 """For one slice's share of one instruction. Only a stream that broadcasts DM a thousand times needs more."""
 
 Port = tuple[int, ...]
-Row = tuple[int, int, int, int]
-"""A LOOP record."""
-ONCE: Row = (1, 0, 0, 0)
 
 
 class Step(NamedTuple):
@@ -208,7 +208,12 @@ class Encoder:
     ) -> NDArray[Any]:
         source, target = (self.own_port(Stored(where, 8 * unit, (), 0, ())) for where in (value, place))
         nest = self.nest(loops[:-1], loops[-1] if loops else ONCE, (nbytes // unit, 0, 1, 0))
-        return np.array([(0, 0, 0, 0, 0, 0, 0, nest, source, target, target)], records.COPY)
+        return _plain_copy(8 * unit, nest, source, target)
+
+    def copy_along(self, bits: int, loops: Sequence[Row], source: Port, target: Port, slices: int) -> None:
+        *outer, rows, run = tidied(loops)
+        record = _plain_copy(bits, self.nest(outer, rows, run), source, target)
+        self.emit("copy", sequencer.copy, record, slices, prod(loop[0] for loop in loops))
 
     def move(
         self,
@@ -239,6 +244,8 @@ class Encoder:
             rows.append(
                 (loop.trips, far, loop.step, key) if into_driver else (loop.trips, loop.step, far, key)
             )
+        if not rooms and not index and driver.place != other.place:
+            rows = tidied(rows)
         weights_at = rooms_at = 0
         if rooms:
             weights_at = self.keep(np.array([bound.weights[::-1] for bound in local.bounds], np.int64))
@@ -257,8 +264,22 @@ class Encoder:
             self.loaded[driver.place] = source
         record = (len(rooms), weights_at, rooms_at, *picks, self.nest(rows[:-2], *rows[-2:]), source, target)
         self.emit(
-            "copy", sequencer.copy, np.array([(*record, ports[-1])], records.COPY), _mask(live), local.size
+            "copy",
+            sequencer.copy,
+            np.array([(mover(other.bits if into_driver else driver.bits), *record, ports[-1])], records.COPY),
+            _mask(live),
+            local.size,
         )
+
+
+def mover(bits: int) -> int:
+    """The address of the engine that moves rectangles of such cells."""
+    return int(compiled(f"move_{bits}", moves.mover(bits)).address)
+
+
+def _plain_copy(bits: int, nest: tuple[Any, ...], source: Port, target: Port) -> NDArray[Any]:
+    """With no bounds and no index."""
+    return np.array([(mover(bits), 0, 0, 0, 0, 0, 0, 0, nest, source, target, target)], records.COPY)
 
 
 def _innermost_pair(nest: Nest) -> Nest:

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from copy import copy
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -58,6 +59,10 @@ class Executable:
             self._born[first.get(buffer, -1)].append(buffer)
             if buffer not in self._results:
                 self._freed[last[buffer]].append(buffer)
+        self._cuts = sorted(
+            {0, len(self.phases), *self._born, *(number + 1 for number in self._freed)} - {-1}
+        )
+        """The threads come back to Python only where a buffer in HBM is made or freed."""
 
     def _bind(self, scalars: Mapping[str, int]) -> None:
         self._code = self._unbound.bound(known(scalars))
@@ -101,14 +106,14 @@ class Executable:
                 seen[: given.size] = given
             crew.attach(place.space, seen)
         self._allocate(crew, -1, poison)
-        for number, phase in enumerate(self.phases):
-            self._allocate(crew, number, poison)
+        for first, end in pairwise(range(len(self.phases) + 1) if on_phase else self._cuts):
+            self._allocate(crew, first, poison)
             start = time.perf_counter()
-            if fault := crew.run(phase):
-                raise _error(phase.owners[fault.step], fault)
+            if fault := crew.run(self.phases[first:end]):
+                raise _error(self.phases[first + fault.phase].owners[fault.step], fault)
             if on_phase:
-                on_phase(number, time.perf_counter() - start)
-            for buffer in self._freed.get(number, ()):
+                on_phase(first, time.perf_counter() - start)
+            for buffer in self._freed.get(end - 1, ()):
                 crew.detach(plan.places[buffer].space)
         spare.update({space: crew.memories[space] for space, nbytes in sizes.items() if nbytes})
         return Outcome(
@@ -166,5 +171,5 @@ def relayout(nest: Nest, bits: int, driver: Bytes, other: Bytes, into_driver: bo
     crew = Crew(records.FIRST_HBM + 2, records.HEADER_BYTES, 1, encoder)
     crew.attach(records.FIRST_HBM, driver)
     crew.attach(records.FIRST_HBM + 1, other)
-    if crew.run(phase_of(encoder, encoder.steps)):
+    if crew.run([phase_of(encoder, encoder.steps)]):
         raise out_of_bounds(None)

@@ -27,6 +27,9 @@ from rngd_jit.machine.tensor_unit import encode_pass
 from rngd_jit.mapping import Level, Nest, Padding, walk
 from rngd_jit.mapping.terms import has_padding
 
+STEP_WORK = 128
+"""What it costs to start a step in a slice, as so many elements."""
+
 
 @attrs.frozen(eq=False)
 class Phase:
@@ -35,8 +38,8 @@ class Phase:
     """The instruction that each step belongs to."""
     slices: NDArray[np.int64]
     work: int
-    ordered: bool
-    """Whether slices must run in order, as in a scatter, where two of them may pick the same row."""
+    record: bytes
+    """Its PHASE."""
 
     @property
     def instructions(self) -> tuple[Instruction, ...]:
@@ -55,13 +58,19 @@ def phase_of(encoder: Encoder, steps: list[Step], owners: tuple[Instruction, ...
     rows = [
         (step.engine, step.operands_at, encoder.keep(_flags(step.slices, encoder.slices))) for step in steps
     ]
-    return Phase(
-        np.array(rows, records.STEP),
-        owners,
-        np.flatnonzero(_flags(everywhere, encoder.slices)),
-        sum(step.work * step.slices.bit_count() for step in steps),
-        any(owner.kind == "scatter" for owner in owners[:1]),
+    table, slices = np.array(rows, records.STEP), np.flatnonzero(_flags(everywhere, encoder.slices))
+    work = sum((STEP_WORK + step.work) * step.slices.bit_count() for step in steps)
+    # In a scatter two slices may pick the same row, so they run in order.
+    ordered = any(owner.kind == "scatter" for owner in owners[:1])
+    record = (
+        table.ctypes.data,
+        len(table),
+        slices.ctypes.data,
+        len(slices),
+        work // max(1, len(slices)),
+        ordered,
     )
+    return Phase(table, owners, slices, work, np.array(record, records.PHASE).tobytes())
 
 
 def _watchers(probes: Sequence[Probe], work: Sequence[Instruction]) -> dict[Instruction, list[Probe]]:

@@ -46,6 +46,8 @@ class Place(NamedTuple):
     """From `offset` to the end of the last slice's part."""
     pitch: int = 0
     """The bytes between two slices, or two chips of HBM. 0 in a thread's own memory."""
+    is_cold: bool = False
+    """Whether what is written here has left the host's caches by the time that it is read."""
 
 
 class Stored(NamedTuple):

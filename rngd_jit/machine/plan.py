@@ -21,6 +21,8 @@ from rngd_jit.mapping.terms import Padding, has_padding
 
 MAX_TILES = 16
 """Tiles of one HBM tensor that a stretch compares with each other before it gives up and ends."""
+COLD_BYTES = 16 << 20
+"""A buffer this large is taken not to stay in the host's caches from one stretch to the next."""
 
 _SPACES = {Memory.DM: records.DM, Memory.TRF: records.TRF, Memory.VRF: records.VRF, Memory.SPM: records.SPM}
 _WIDTHS = dict.fromkeys(Memory, 1) | {Memory.TRF: 2}  # the TRF has room for i5 and i9
@@ -151,6 +153,14 @@ class Plan:
                 shared.update(b for b in instruction.buffers if born.get(b, phase) != phase)
         return shared
 
+    def _read_at_once(self) -> set[Buffer]:
+        """The buffers that some stretch both writes and reads."""
+        found: set[Buffer] = set()
+        for stretch in self.stretches:
+            written = {view.buffer for each in stretch for view in each.writes}
+            found |= written & {view.buffer for each in stretch for view in each.reads}
+        return found
+
     def reads_fresh_remotely(self, instruction: Instruction) -> bool:
         """Whether it reads other slices' part of a buffer that nothing has written, but that is poisoned."""
         return not set(remote_reads(instruction)).isdisjoint(self.fresh[instruction])
@@ -169,7 +179,7 @@ class Plan:
         for number, buffer in enumerate(self.apart):
             units = topology.chips if buffer.memory is Memory.HBM else topology.slices
             self.places[buffer] = Place(records.FIRST_HBM + number, 0, units * buffer.nbytes, buffer.nbytes)
-        shared = self._shared()
+        shared, read_at_once = self._shared(), self._read_at_once()
         for memory, space in _SPACES.items():
             width = _WIDTHS[memory]
             buffers = [
@@ -185,7 +195,9 @@ class Plan:
                 nbytes = buffer.nbytes * width
                 if buffer in shared:
                     nbytes += pitch * (self.units[buffer].bit_length() - 1)
-                    self.places[buffer] = Place(space, starts[buffer], nbytes, pitch)
+                    is_large = buffer.nbytes * self.units[buffer].bit_count() >= COLD_BYTES
+                    is_cold = is_large and buffer not in read_at_once
+                    self.places[buffer] = Place(space, starts[buffer], nbytes, pitch, is_cold)
                     self.shared_bytes[space] = max(self.shared_bytes[space], starts[buffer] + nbytes)
                 else:
                     self.places[buffer] = Place(records.OWN, self.own_bytes + starts[buffer], nbytes)

@@ -33,7 +33,7 @@ NOISE = 256
 HEADER_BYTES = 512
 """The start of OWN: the offending value of a fault, and then the copy engine's bounds."""
 
-OK, OUT_OF_BOUNDS, BAD_INDEX = range(3)
+OK, OUT_OF_BOUNDS, BAD_INDEX, PAUSED, WAITING = range(5)
 
 PORT = _record("space", "offset", "nbytes", "bits", "origins_at", "start", "advance")
 """Where an operand is: in `nbytes` from byte `offset` of a space, from element `origins[slice] + start`.
@@ -46,8 +46,13 @@ NEST = _record("blocks", "depth", "loops_at", rows=LOOP, run=LOOP)
 
 STEP = _record("engine", "operands_at", "live_at")
 
+PHASE = _record("steps_at", "steps", "slices_at", "slices", "slice_work", "ordered")
+
+WORKER = _record("number", "shares", "frame", "budget", "phase", "place", "step")
+"""One of a run's threads, of which there are `shares`: the phase that it has reached, and its last fault."""
+
 COPY = _record(
-    "bounds", "weights_at", "rooms_at", "index_rows", "index_scale", "index_source", "index_target",
+    "mover", "bounds", "weights_at", "rooms_at", "index_rows", "index_scale", "index_source", "index_target",
     nest=NEST, source=PORT, target=PORT, index=PORT,
 )  # fmt: skip
 """A bound has `depth + 2` weights (run, rows, outer loops), and a room for each slice. A row that the index

@@ -10,7 +10,7 @@ from rngd_jit.isa.vector import InterSliceReduce, IntraSliceReduce
 from rngd_jit.machine import records
 from rngd_jit.machine.encoder import BARRIER
 from rngd_jit.machine.engines import vector
-from rngd_jit.machine.engines.alu import I32_MAX, I32_MIN, SCALARS
+from rngd_jit.machine.engines.alu import I32_MAX, I32_MIN
 from rngd_jit.machine.flow import Flow
 from rngd_jit.machine.places import Place, Stored, aligned
 from rngd_jit.mapping import Level, live_mask
@@ -79,5 +79,5 @@ def _emit(flow: Flow, name: str, shape: tuple[int, ...], source: Stored, target:
     record = np.array(
         [(*shape, flow.encoder.own_port(source), flow.encoder.own_port(target))], records.REDUCE
     )
-    engine = vector.reduction(SCALARS[name].function, SCALARS[name].given)
+    engine = vector.reduction(name)
     flow.encoder.emit(f"reduce_{name}", engine, record, target.slices, shape[0] * shape[1] * shape[3])

@@ -1,14 +1,16 @@
-"""Runs a phase's slices on threads. Engines hold no GIL, and results never depend on who ran which slice."""
+"""Runs phases' slices on threads. Engines hold no GIL, and results never depend on who ran which slice."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
 from concurrent import futures
 from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rngd_jit.forking import at_fork
 from rngd_jit.machine import records
@@ -22,9 +24,12 @@ WORK_PER_THREAD = 1 << 19
 WORK_PER_BATCH = 1 << 24
 """At most, unless one slice has more. Python sees Ctrl-C between two batches."""
 MAX_THREADS = 256
+NAP_SECONDS = 5e-5
+"""For a thread that has waited long for another, which may need its core."""
 
 
 class Fault(NamedTuple):
+    phase: int
     place: int
     step: int
     status: int
@@ -73,39 +78,39 @@ class Crew:
         self._frame[space] = 0, 0
         del self.memories[space]
 
-    def run(self, phase: Phase) -> Fault | None:
-        """The fault in the lowest slice, if there is one."""
-        count = (
-            1
-            if phase.ordered
-            else max(1, min(self._threads, len(phase.slices), phase.work // WORK_PER_THREAD))
-        )
+    def run(self, phases: Sequence[Phase]) -> Fault | None:
+        """One after another. Gives the fault in the lowest slice, if there is one."""
+        work, widest = sum([phase.work for phase in phases]), max([len(phase.slices) for phase in phases])
+        count = max(1, min(self._threads, widest, work // WORK_PER_THREAD))
         while len(self._own) < count:
             self._own.append(allocate(self._own_bytes))
-        slices, counter = len(phase.slices), np.zeros(1, np.int64)
-        batch = max(1, min(slices // (32 * count), slices * WORK_PER_BATCH // max(1, phase.work)))
-        others: list[futures.Future[Fault | None]] = []
+        table = np.frombuffer(b"".join([phase.record for phase in phases]), records.PHASE)
+        counters = np.zeros((1 + count, 1 + len(phases)), np.int64)
+        counters[0, 0] = len(phases)
+        others: list[futures.Future[list[Fault]]] = []
         try:
             with suppress(RuntimeError):  # once the main thread has ended, Python starts no work on others
-                for own in self._own[1:count]:
-                    others.append(_pool().submit(self._work, phase, own, counter, batch, False))
-            faults = [self._work(phase, self._own[0], counter, batch, phase.work > WORK_PER_BATCH)]
+                for number in range(1, count):
+                    others.append(_pool().submit(self._work, table, counters, number))
+            faults = self._work(table, counters, 0)
+        except BaseException:
+            counters[0, 0] = 0
+            raise
         finally:
-            counter[0] = slices
             futures.wait(others)
-        return min(filter(None, faults + [other.result() for other in others]), default=None)
+        return min(faults + [fault for other in others for fault in other.result()], default=None)
 
-    def _work(
-        self, phase: Phase, own: Bytes, counter: np.ndarray[Any, Any], batch: int, pauses: bool
-    ) -> Fault | None:
-        frame = self._frame.copy()
+    def _work(self, phases: NDArray[Any], counters: NDArray[np.int64], number: int) -> list[Fault]:
+        frame, own = self._frame.copy(), self._own[number]
         frame[records.OWN] = own.ctypes.data, own.nbytes
-        work = phase.steps.ctypes.data, len(phase.steps), phase.slices.ctypes.data, len(phase.slices)
-        arguments = *work, counter.ctypes.data, batch, frame.ctypes.data, pauses
-        engine, outcome = compiled("drive", drive).ctypes, records.OK
-        while outcome == records.OK and counter[0] < len(phase.slices):
-            outcome = engine(*arguments)
-        if outcome == records.OK:
-            return None
-        place, step = divmod(outcome // 4, len(phase.steps))
-        return Fault(place, step, outcome % 4, int(own[:8].view(np.int64)[0]))
+        start = number, len(counters) - 1, frame.ctypes.data, WORK_PER_BATCH, 0, 0, 0
+        worker = np.array(start, records.WORKER)
+        arguments = phases.ctypes.data, len(phases), counters.ctypes.data, worker.ctypes.data
+        engine, faults = compiled("drive", drive).ctypes, []
+        while (status := engine(*arguments)) != records.OK:
+            if status == records.WAITING:
+                time.sleep(NAP_SECONDS)
+            elif status != records.PAUSED:
+                where = (int(worker[name]) for name in ("phase", "place", "step"))
+                faults.append(Fault._make((*where, status, int(own[:8].view(np.int64)[0]))))
+        return faults

@@ -1,6 +1,7 @@
 """What each operation of the vector engine does to one element, under the names that `isa.vector` gives.
 
-numba widens int32 arithmetic to 64 bits, so a result wraps when it is stored and saturates only if told to.
+The cheapest are in `fused`. numba widens int32 arithmetic to 64 bits, so a result wraps when it is stored
+and saturates only if told to.
 """
 
 from __future__ import annotations
@@ -32,7 +33,7 @@ SCALARS: dict[str, Scalar] = {}
 
 def scalar(given: type, result: type | None = None) -> Callable[[F], F]:
     def register(function: F) -> F:
-        SCALARS[function.__name__.rstrip("_")] = Scalar(helper(function), given, result or given)
+        SCALARS[function.__name__] = Scalar(helper(function), given, result or given)
         return function
 
     return register
@@ -70,38 +71,8 @@ def _narrow(x: Any) -> Any:
 
 
 @integer
-def and_(a: Any, b: Any) -> Any:
-    return a & b
-
-
-@integer
-def or_(a: Any, b: Any) -> Any:
-    return a | b
-
-
-@integer
-def xor(a: Any, b: Any) -> Any:
-    return a ^ b
-
-
-@integer
-def shift_left(a: Any, b: Any) -> Any:
-    return a << (b & 31)
-
-
-@integer
 def shift_left_saturating(a: Any, b: Any) -> Any:
     return _saturate(np.int64(a) << (b & 31))
-
-
-@integer
-def shift_right(a: Any, b: Any) -> Any:
-    return a >> (b & 31)
-
-
-@unsigned
-def shift_right_logical(a: Any, b: Any) -> Any:
-    return a >> (b & np.uint32(31))
 
 
 @integer
@@ -112,44 +83,9 @@ def shift_right_rounding(a: Any, b: Any) -> Any:
 
 
 @integer
-def add(a: Any, b: Any) -> Any:
-    return np.int32(a + b)
-
-
-@integer
-def add_saturating(a: Any, b: Any) -> Any:
-    return _saturate(a + b)
-
-
-@integer
-def subtract(a: Any, b: Any) -> Any:
-    return a - b
-
-
-@integer
-def subtract_saturating(a: Any, b: Any) -> Any:
-    return _saturate(a - b)
-
-
-@integer
-def multiply(a: Any, b: Any) -> Any:
-    return a * b
-
-
-@integer
 def multiply_fixed(a: Any, b: Any) -> Any:
     """Both have 31 fraction bits. Ties round up, and only -1 times -1 overflows."""
     return _saturate((np.int64(a) * b + (1 << 30)) >> 31)
-
-
-@integer
-def minimum(a: Any, b: Any) -> Any:
-    return min(a, b)
-
-
-@integer
-def maximum(a: Any, b: Any) -> Any:
-    return max(a, b)
 
 
 @integer
@@ -163,38 +99,8 @@ def abs_maximum(a: Any, b: Any) -> Any:
 
 
 @real
-def float_add(a: Any, b: Any) -> Any:
-    return _quiet(a + b)
-
-
-@real
-def float_subtract(a: Any, b: Any) -> Any:
-    return _quiet(a - b)
-
-
-@real
-def float_multiply(a: Any, b: Any) -> Any:
-    return _quiet(a * b)
-
-
-@real
-def float_divide(a: Any, b: Any) -> Any:
-    return _quiet(a / b)
-
-
-@real
 def float_fma(a: Any, b: Any, c: Any) -> Any:
     return _quiet(fma(a, b, c))
-
-
-@real
-def float_minimum(a: Any, b: Any) -> Any:
-    return a if (a < b) | (b != b) else b
-
-
-@real
-def float_maximum(a: Any, b: Any) -> Any:
-    return _quiet(a if (a > b) | (a != a) else b)
 
 
 @real
@@ -310,12 +216,6 @@ def float_greater(a: Any, b: Any) -> Any:
 @integer
 def append_bit(tag: Any, bit: Any) -> Any:
     return 2 * tag + bit
-
-
-@integer
-def last_tag(a: Any, b: Any) -> Any:
-    """Padding has the tag -1."""
-    return a if b < 0 else b
 
 
 @integer

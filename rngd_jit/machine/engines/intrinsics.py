@@ -45,6 +45,8 @@ def _reader(dtype: np.dtype[Any]) -> Callable[..., Any]:
 
 read_space = _reader(records.SPACE)
 read_step = _reader(records.STEP)
+read_phase = _reader(records.PHASE)
+read_worker = _reader(records.WORKER)
 read_loop = _reader(records.LOOP)
 read_nest = _reader(records.NEST)
 read_copy = _reader(records.COPY)
@@ -71,11 +73,19 @@ def fetch_add(_: Any, address: Any, amount: Any) -> Any:
     """Adds to a counter that threads share, and gives its old value."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.atomic_rmw(
-            "add", builder.inttoptr(values[0], I64.as_pointer()), values[1], "monotonic"
-        )
+        return builder.atomic_rmw("add", builder.inttoptr(values[0], I64.as_pointer()), values[1], "seq_cst")
 
     return types.int64(types.int64, types.int64), emit
+
+
+@intrinsic
+def shared(_: Any, address: Any) -> Any:
+    """Reads such a counter. What a thread wrote before it added is then seen."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.load_atomic(builder.inttoptr(values[0], I64.as_pointer()), "acquire", 8)
+
+    return types.int64(types.int64), emit
 
 
 @intrinsic
@@ -106,6 +116,21 @@ IEEE_MODE = 0x1F80 if _IS_X86 else 0
 def _llvm(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     kind = ir.FunctionType(result, [each.type for each in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), arguments)
+
+
+SPINS = 1 << 12 if _IS_X86 else 1 << 18
+"""Of `relax`, which take about as long as it takes to wake a thread a few times."""
+
+
+@intrinsic
+def relax(_: Any) -> Any:
+    """Leaves the core to its other hardware thread for a moment."""
+
+    def emit(context: Any, builder: Any, *_: Any) -> None:
+        if _IS_X86:
+            _llvm(builder, "x86.sse2.pause", ir.VoidType())
+
+    return types.void(), emit
 
 
 @intrinsic
@@ -157,7 +182,7 @@ def block_offsets(nest: Any, block: int) -> tuple[int, int, int]:
     source = target = other = 0
     for level in range(nest.depth):
         loop = read_loop(nest.loops_at, level)
-        block, counter = divmod(block, loop.trips)
+        block, counter = (0, block) if block < loop.trips else divmod(block, loop.trips)
         source += counter * loop.source
         target += counter * loop.target
         other += counter * loop.other

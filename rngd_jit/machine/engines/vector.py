@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rngd_jit.machine.engines.fused import combine
 from rngd_jit.machine.engines.intrinsics import address_of, call, pointer, read_chain, read_link, read_reduce
 from rngd_jit.machine.records import CHUNK, OK
 
@@ -54,7 +55,7 @@ def lookup(result: type) -> Any:
     return link
 
 
-def reduction(scalar: Callable[..., Any], given: type) -> Any:
+def reduction(name: str) -> Any:
     """Folds [outer, steps, inner] over its steps in order. With `tree`, each element is first made from 4."""
 
     def reduce(operands: int, frame: int, slice_: int) -> int:
@@ -62,16 +63,17 @@ def reduction(scalar: Callable[..., Any], given: type) -> Any:
         source, target = address_of(op.source, frame, slice_, 0), address_of(op.target, frame, slice_, 0)
         inner, steps, stride, tree = op.inner, op.steps, op.step_stride, op.tree
         for outer in range(op.outer):
-            sums = pointer(target + 4 * outer * inner, given)
+            sums = pointer(target + 4 * outer * inner, np.int32)
             for step in range(steps):
-                xs = pointer(source + 4 * (outer * steps + step) * stride, given)
+                xs = pointer(source + 4 * (outer * steps + step) * stride, np.int32)
                 if tree:
                     for n in range(inner):
-                        low, high = scalar(xs[4 * n], xs[4 * n + 1]), scalar(xs[4 * n + 2], xs[4 * n + 3])
-                        sums[n] = scalar(sums[n], scalar(low, high)) if step else scalar(low, high)
+                        low = combine(name, xs[4 * n], xs[4 * n + 1])
+                        four = combine(name, low, combine(name, xs[4 * n + 2], xs[4 * n + 3]))
+                        sums[n] = combine(name, sums[n], four) if step else four
                 else:
                     for n in range(inner):
-                        sums[n] = scalar(sums[n], xs[n]) if step else xs[n]
+                        sums[n] = combine(name, sums[n], xs[n]) if step else xs[n]
         return OK
 
     return reduce
