@@ -33,8 +33,7 @@ PANEL_BYTES = 128 << 10
 """Of packed rows, which stay in the second-level cache."""
 STREAMED_BYTES = 2 << 10
 """The same for rows that are used only once. So few let the next ones arrive during the arithmetic."""
-MAX_KEPT_BYTES = 1 << 20
-"""Of packed operands that a thread keeps from slice to slice: about a second-level cache."""
+PREFETCH_BYTES = 8 << 10
 
 
 class _Side(NamedTuple):
@@ -129,7 +128,9 @@ def _emit(
         weights = weights._replace(operand=weights.operand._replace(steps=weights.operand.steps[order]))
         order = None
     shape = _shape(form, len(rows.starts), len(weights.starts))
-    block = _evenly(depth, GROUP_BYTES * 8 // (form.lanes * shape.sets * form.bits), packing.MAX_STEP)
+    # Rows that are used once come from memory, which is fastest read from end to end.
+    group_bytes = GROUP_BYTES * (1 if len(weights.starts) > shape.sets else 4)
+    block = _evenly(depth, group_bytes * 8 // (form.lanes * shape.sets * form.bits), packing.MAX_STEP)
     pitch = block * form.bits // 8 + ALIGNMENT  # an odd number of cache lines, with room for the first sums
     batches = [
         (loop.trips, _bytes(rows, loop.strides[0]), 4 * loop.strides[2], _bytes(weights, loop.strides[1]))
@@ -153,8 +154,14 @@ def _emit(
         record["unit_bits"] = form.unit.bit_length() - 1
         record["places_at"] = _table(encoder, _places(form, order, depth, block, count * pitch))
     record["target"] = encoder.proved_port(sums, nest, 2, sums, sums.levels[0].weight)
-    if loaded := encoder.loaded.get(rows.operand.stored.place):
-        record["loaded"], record["last_slice"] = loaded, encoder.slices - 1
+    tiles_run = pieces // -(-depth // block) * -(-count // shape.rows) * sets // shape.sets
+    record["ahead"], record["slices_ahead"], nbytes = max(
+        (_ahead(encoder, side) for side, kept in ((rows, left), (weights, right)) if not kept["key"]),
+        key=lambda ahead: ahead[-1],
+        default=(rows.port, 0, 0),
+    )
+    record["pace"] = min(-(-nbytes // (tiles_run * tiles.prefetches(form, shape, depth))), ALIGNMENT)
+    record["last_slice"] = encoder.slices - 1
     work = nest.within(1).size * sums.levels[0].weight // LANES * depth
     encoder.emit("contract", engine.contract, record, sums.slices, work)
 
@@ -179,16 +186,33 @@ def _operand(
     record["outputs_at"] = _table(encoder, _padded(side.outputs, tiles.MAX_SIDE) * 4)
     record["steps_at"] = _table(encoder, _padded(side.operand.steps, 2) * bits // 8)
     nbytes = records.ENTRY_BYTES + pieces * number * pitch
-    is_kept = records.KEPT in encoder.sizes and 0 < side.copies * nbytes <= MAX_KEPT_BYTES
+    is_kept = 0 < side.copies * nbytes < records.KEPT_BYTES
     if is_kept:
         record["key"] = encoder.keep(record)
-        wanted = encoder.sizes[records.KEPT] + side.copies * nbytes
-        encoder.sizes[records.KEPT] = min(wanted, MAX_KEPT_BYTES + records.ENTRY_BYTES)
+        if records.KEPT not in encoder.sizes:  # it takes its bytes from OWN, above all scratch so far
+            encoder.sizes[records.KEPT] = 0
+            encoder.sizes[records.OWN] += records.KEPT_BYTES
     record["whole_bytes"] = nbytes if is_kept or whole else 0
     record["packed"] = encoder.fixed_port(
         encoder.scratch(0 if is_kept else nbytes if whole else part * pitch)
     )
     return record
+
+
+def _ahead(encoder: Encoder, side: _Side) -> tuple[Port, int, int]:
+    """What is worth prefetching for an operand: where, how many slices on, and how many bytes."""
+    stored = side.operand.stored
+    nbytes = (int(side.starts.max()) + side.operand.extent) * stored.bits // 8
+    if loaded := encoder.loaded.get(
+        stored.place
+    ):  # it has just come into the cache, as the next slice's must
+        return loaded, 1, nbytes
+    if stored.place.space == records.OWN:
+        return side.port, 0, 0
+    if nbytes <= GROUP_BYTES:
+        return side.port, 1, nbytes
+    space, offset, *rest = side.port
+    return (space, offset + PREFETCH_BYTES, *rest), 0, nbytes
 
 
 def _places(form: Form, order: Offsets | None, depth: int, block: int, block_bytes: int) -> Offsets:

@@ -20,12 +20,16 @@ SPACE = _record("base", "nbytes")
 CONSTANTS, OWN, POISONS, DM, TRF, VRF, SPM, RING_IN, RING_OUT, KEPT, FIRST_HBM = range(11)
 """The frame's entries. CONSTANTS starts at address 0. OWN is the thread's scratch and its own slice's worth
 of DM, TRF and VRF. POISONS has each buffer's poison. The RING spaces carry an inter-slice reduce.
-KEPT is the thread's too, and holds packed operands that the next slices will want again."""
+KEPT holds packed operands that the thread's next slices will want again. It is the end of OWN, and has no
+base until the thread first needs it."""
+
+KEPT_BYTES = 1 << 20
+"""About a second-level cache."""
 
 ENTRY = _record("key", "source", "nbytes", "wild")
 ENTRY_BYTES = 64
 """The room for that record, before an operand that is packed whole. In KEPT, entries lie end to end up to
-one whose key is 0, as the first's is when a run starts. `wild` is what the packer gave, or -1 before that."""
+one whose key is 0. `wild` is what the packer gave, or -1 before that."""
 
 NOISE = 256
 """The least poison that is a seed, and not a byte."""
@@ -74,9 +78,9 @@ tables count bytes: for each one, `lanes` offsets in the port and one in the tar
 offset for every `2**step_bits` elements. With `whole_bytes` it is packed at once, and with a `key` kept."""
 
 CONTRACT = _record(
-    "depth", "block", "panel", "group", "multiply", "shape", "unit_bits", "places_at", "last_slice",
-    nest=NEST, rows=OPERAND, weights=OPERAND, target=PORT, loaded=PORT,
+    "depth", "block", "panel", "group", "multiply", "shape", "unit_bits", "places_at",
+    "slices_ahead", "last_slice", "pace", nest=NEST, rows=OPERAND, weights=OPERAND, target=PORT, ahead=PORT,
 )  # fmt: skip
 """At each trip of the nest's outer loops, which count bytes and whose `other` is the weights' stride, every
 row meets every set: a `panel` of rows and a `group` of sets at a time, for a `block` of the depth.
-`loaded` is where in HBM the rows came from, or has no bytes."""
+Meanwhile it prefetches from `ahead`, as that lies for a later slice, `pace` bytes at a time."""

@@ -183,3 +183,12 @@ def test_arm_packs_and_fuses_floats():
     build = partial(assembly, ARM, "neoverse-n1")
     assert "fmla" in build(partial(tiles.multiply, form), len(tiles.Arguments._fields))
     assert "trn1" in build(partial(packing.pack_lanes, form, bf16), len(packing.Arguments._fields))
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("dtype", [i8, bf16], ids=str)
+def test_a_ring_packs_its_rows_once_and_no_other_ring_or_launch_sees_them(dtype, threads):
+    """Together the rings' rows overflow what a thread keeps."""
+    for seed in (0, 2):
+        x, w = drawn(dtype, 16, 128, 512, seed=seed), drawn(dtype, 32, 1, 512, seed=1)
+        check_by_columns(dtype, x, w, ring=2, threads=threads)

@@ -23,9 +23,7 @@ from rngd_jit.machine.engines.intrinsics import (
 from rngd_jit.machine.engines.microkernels import Form
 from rngd_jit.machine.engines.simd import Value, Writer
 from rngd_jit.machine.jit import compiled, helper
-from rngd_jit.machine.records import ENTRY_BYTES, KEPT, OK
-
-PREFETCH_BYTES = 4096
+from rngd_jit.machine.records import ENTRY_BYTES, KEPT, KEPT_BYTES, OK, OWN
 
 _writers: dict[str, Callable[..., Value]] = {}
 """By name, since a function in a closure would keep numba from finding it in the cache."""
@@ -45,8 +43,8 @@ def packer(side: Callable[..., Value], form: Form, dtype: DType) -> int:
     name = f"{side.__name__}_{form.name}_{dtype}"
     _writers[name] = partial(side, form, dtype)
 
-    def pack(a: int, b: int, c: int, d: int, e: int, f: int, g: int, h: int) -> Any:
-        return _written(name, (a, b, c, d, e, f, g, h))
+    def pack(a: int, b: int, c: int, d: int, e: int, f: int, g: int) -> Any:
+        return _written(name, (a, b, c, d, e, f, g))
 
     return int(compiled(name, pack).address)
 
@@ -57,22 +55,17 @@ def multiplier(form: Form) -> int:
     name = f"multiply_{form.name}"
     _writers[name] = partial(tiles.multiply, form)
 
-    def multiply(
-        a: int, b: int, c: int, d: int, e: int, f: int, g: int, h: int, i: int, j: int, k: int
-    ) -> Any:
-        return _written(name, (a, b, c, d, e, f, g, h, i, j, k))
+    def multiply(a, b, c, d, e, f, g, h, i, j, k, m, n):  # type: ignore[no-untyped-def]
+        return _written(name, (a, b, c, d, e, f, g, h, i, j, k, m, n))
 
     return int(compiled(name, multiply).address)
 
 
 def contract(operands: int, frame: int, slice_: int) -> int:
     op = read_contract(operands, 0)
-    target, ahead = address_of(op.target, frame, slice_, 0), PREFETCH_BYTES
+    target, piece = address_of(op.target, frame, slice_, 0), 0
     rows, weights = _start(op, op.rows, 0, frame, slice_), _start(op, op.weights, 2, frame, slice_)
-    if op.loaded.nbytes:
-        # These rows were just loaded and are in cache, so fetch those that the next slice will load.
-        ahead = address_of(op.loaded, frame, min(slice_ + 1, op.last_slice), 0) - rows[0]
-    piece = 0
+    ahead = address_of(op.ahead, frame, min(slice_ + op.slices_ahead, op.last_slice), 0)
     for batch in range(op.nest.blocks):
         at, to, other = block_offsets(op.nest, batch)
         for first in range(0, op.depth, op.block):
@@ -81,17 +74,13 @@ def contract(operands: int, frame: int, slice_: int) -> int:
             # A group of weights stays in the first-level cache while a panel of rows goes by.
             for row in range(0, op.rows.number, op.panel):
                 panel = min(op.panel, op.rows.number - row)
-                x, wild_x = _packed(op.rows, rows, at, piece, row, panel, first, depth, ahead)
+                x, wild_x = _packed(op.rows, rows, at, piece, row, panel, first, depth)
                 for set_ in range(0, op.weights.number, op.group):
                     if row == 0 or op.weights.number > op.group:
-                        w, wild_w = _packed(
-                            op.weights, weights, other, piece, set_, op.group, first, depth, 0
-                        )
+                        w, wild_w = _packed(op.weights, weights, other, piece, set_, op.group, first, depth)
+                    inputs = 2 * op.shape + (wild_x | wild_w), x, w, op.rows.pitch, depth, panel
                     outputs = target + to, op.rows.outputs_at + 8 * row, op.weights.outputs_at + 8 * set_
-                    variant = 2 * op.shape + (wild_x | wild_w)
-                    call(
-                        op.multiply, (variant, x, w, op.rows.pitch, depth, panel, *outputs, places_at, first)
-                    )
+                    ahead = call(op.multiply, (*inputs, *outputs, places_at, first, ahead, op.pace))
             piece += 1
     return OK
 
@@ -110,7 +99,7 @@ def _start(op: Any, side: Any, stride: int, frame: int, slice_: int) -> tuple[in
         for batch in range(op.nest.blocks):
             start = source + block_offsets(op.nest, batch)[stride]
             for first in range(0, op.depth, op.block):
-                wild |= _pack(side, at, start, 0, side.number, first, min(op.block, op.depth - first), 0)
+                wild |= _pack(side, at, start, 0, side.number, first, min(op.block, op.depth - first))
                 at += side.number * side.pitch
         entry.wild = wild
     return source, packed + ENTRY_BYTES, entry.wild
@@ -119,7 +108,10 @@ def _start(op: Any, side: Any, stride: int, frame: int, slice_: int) -> tuple[in
 @helper
 def _kept(frame: int, key: int, source: int, nbytes: int) -> int:
     """The address of an operand's entry in this thread's KEPT space. When that is full, it is emptied."""
-    space = read_space(frame, KEPT)
+    space, own = read_space(frame, KEPT), read_space(frame, OWN)
+    if not space.base:
+        space.base, space.nbytes = own.base + own.nbytes - KEPT_BYTES, KEPT_BYTES
+        read_entry(space.base, 0).key = 0
     at: int = space.base
     while read_entry(at, 0).key:
         entry = read_entry(at, 0)
@@ -136,22 +128,18 @@ def _kept(frame: int, key: int, source: int, nbytes: int) -> int:
 
 @helper
 def _packed(
-    side: Any, start: Any, offset: int, piece: int, row: int, number: int, first: int, depth: int, ahead: int
+    side: Any, start: Any, offset: int, piece: int, row: int, number: int, first: int, depth: int
 ) -> tuple[int, int]:
     """Where some rows or sets are packed, for a block of the depth, and whether they are wild."""
     source, packed, wild = start
     if side.whole_bytes:
         return packed + (piece * side.number + row) * side.pitch, wild
-    return packed, _pack(side, packed, source + offset, row, number, first, depth, ahead)
+    return packed, _pack(side, packed, source + offset, row, number, first, depth)
 
 
 @helper
-def _pack(
-    side: Any, packed: int, source: int, row: int, number: int, first: int, depth: int, ahead: int
-) -> int:
-    offsets_at, steps_at = (
-        side.offsets_at + 8 * row * side.lanes,
-        side.steps_at + 8 * (first >> side.step_bits),
-    )
-    wild: int = call(side.pack, (packed, side.pitch, source, offsets_at, number, steps_at, depth, ahead))
+def _pack(side: Any, packed: int, source: int, row: int, number: int, first: int, depth: int) -> int:
+    offsets_at = side.offsets_at + 8 * row * side.lanes
+    steps_at = side.steps_at + 8 * (first >> side.step_bits)
+    wild: int = call(side.pack, (packed, side.pitch, source, offsets_at, number, steps_at, depth))
     return wild

@@ -42,8 +42,6 @@ class Arguments(NamedTuple):
     steps_at: Value
     """The offset of each flit along the depth; for `pack_columns`, of each element."""
     depth: Value
-    ahead: Value
-    """How far on to prefetch."""
 
 
 class _Decoder:
@@ -140,9 +138,8 @@ def pack_rows(form: Form, dtype: DType, w: Writer, *values: Value) -> Value:
         row = w.at(given.source, *w.entries(given.offsets_at, number, 1))
         packed = w.at(given.packed, number, given.pitch)
         with w.loop(given.depth, flits.step) as first:
-            offsets = flits.offsets(first)
-            w.prefetch(w.at(w.at(row, given.ahead), offsets[0]))
-            vectors = [cells for vector in flits.read(row, offsets) for cells in flits.cells(vector)]
+            read = flits.read(row, flits.offsets(first))
+            vectors = [cells for vector in read for cells in flits.cells(vector)]
             for n, vector in enumerate(vectors):
                 cells = w.b.xor(vector, splat(vector, _BIASES)) if form.is_biased else vector
                 w.store(cells, w.at(w.at(packed, first, form.bits // 8), n, form.vector_bytes))

@@ -50,9 +50,8 @@ class Writer:
         return self.b.call(cgutils.get_or_insert_function(self.b.module, kind, f"llvm.{name}"), arguments)
 
     def prefetch(self, address: Value) -> None:
-        """Into the second-level cache."""
         self.call(
-            "prefetch.p0", ir.VoidType(), self.b.inttoptr(address, I8.as_pointer()), *map(I32, (0, 2, 1))
+            "prefetch.p0", ir.VoidType(), self.b.inttoptr(address, I8.as_pointer()), *map(I32, (0, 3, 1))
         )
 
     @contextmanager

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple
 
 from llvmlite import ir
@@ -45,15 +46,42 @@ class Arguments(NamedTuple):
     """With `across`, the offset in a row of each unit of the depth."""
     carries: Value
     """Whether the target holds the sums of an earlier part of the depth."""
+    ahead: Value
+    pace: Value
+    """What to prefetch, and by how many bytes to go on for each of `prefetches`."""
 
 
 Operands = Callable[[Value], list[tuple[Value, Value]]]
 """For a unit of the depth, the two vectors that each of a tile's sums multiplies."""
 
 
+Trips = Callable[[], AbstractContextManager[Value]]
+"""The loop over the depth, which gives the first unit of each packet."""
+
+
+def _trip(form: Form) -> int:
+    """In elements."""
+    return max(form.unit, form.tree)
+
+
+def _prefetches_a_trip(form: Form, shape: Shape) -> int:
+    """Enough cache lines for rows that are used once."""
+    return -(-shape.rows * _trip(form) * (2 if form.is_float else 1) // 64)
+
+
+def prefetches(form: Form, shape: Shape, depth: int) -> int:
+    """Of one tile. Spread among the arithmetic they cost nothing, whereas in a burst they stall it."""
+    return depth // _trip(form) * _prefetches_a_trip(form, shape)
+
+
 def multiply(form: Form, w: Writer, *values: Value) -> Value:
-    """Where every product of floats is exact, a fused multiply-add gives the same bits as the two apart."""
+    """Where every product of floats is exact, a fused multiply-add gives the same bits as the two apart.
+
+    It gives the address that prefetching has reached.
+    """
     given, b, fuses = Arguments(*values), w.b, form.is_float and form.kernel.fuses
+    (ahead,) = w.variables([given.ahead])
+    given = given._replace(ahead=ahead)
     for number, shape in enumerate(shapes(form)):
         with b.if_then(b.icmp_signed("==", b.lshr(given.variant, I64(1)), I64(number))):
             if not fuses:
@@ -63,13 +91,22 @@ def multiply(form: Form, w: Writer, *values: Value) -> Value:
                 for branch, fused in zip(branches, (False, True), strict=True):
                     with branch:
                         _tiles(w, form, given, shape, fused)
-    return I64(0)
+    return b.load(ahead)
 
 
 def _tiles(w: Writer, form: Form, given: Arguments, shape: Shape, fused: bool) -> None:
     b = w.b
     sets = [w.at(given.weights, form.lanes * n, given.pitch) for n in range(shape.sets)]
     set_outputs = [w.at(given.target, at) for at in w.entries(given.set_outputs_at, 0, shape.sets)]
+
+    @contextmanager
+    def trips() -> Iterator[Value]:
+        with w.loop(b.udiv(given.depth, I64(form.unit)), _trip(form) // form.unit) as unit:
+            for _ in range(_prefetches_a_trip(form, shape)):
+                w.prefetch(b.load(given.ahead))
+                b.store(w.at(b.load(given.ahead), given.pace), given.ahead)
+            yield unit
+
     with w.loop(given.number, shape.rows) as first:
         numbers = (w.lesser(w.at(first, n), w.at(given.number, -1)) for n in range(shape.rows))
         rows = [w.at(given.rows, number, given.pitch) for number in numbers]
@@ -87,12 +124,11 @@ def _tiles(w: Writer, form: Form, given: Arguments, shape: Shape, fused: bool) -
             offsets = w.entries(given.row_outputs_at, first, shape.rows)
             return [w.at(start, offset) for offset in offsets for start in set_outputs]
 
-        units = b.udiv(given.depth, I64(form.unit))
         if form.is_float:
-            totals = _float_sums(w, form, operands, units, _carried(w, form, outputs(), given.carries), fused)
+            totals = _float_sums(w, form, operands, trips, _carried(w, form, outputs(), given.carries), fused)
         else:
             starts = [w.load(form.vector, each) for each in sets] * shape.rows
-            sums = _integer_sums(w, form, operands, units, starts)
+            sums = _integer_sums(w, form, operands, trips, starts)
             totals = list(map(b.add, sums, _carried(w, form, outputs(), given.carries)))
         for lanes, at in zip(
             (part for each in totals for part in w.parts(each, form.lanes)), outputs(), strict=True
@@ -116,17 +152,17 @@ def _folded(w: Writer, form: Form, sums: list[Value]) -> list[Value]:
 
 
 def _integer_sums(
-    w: Writer, form: Form, operands: Operands, units: Value, starts: list[Value]
+    w: Writer, form: Form, operands: Operands, trips: Trips, starts: list[Value]
 ) -> list[Value]:
     sums = w.variables(starts)
-    with w.loop(units) as unit:
+    with trips() as unit:
         for total, pair in zip(sums, operands(unit), strict=True):
             w.b.store(form.dot(w, w.b.load(total), *pair), total)
     return _folded(w, form, [w.b.load(total) for total in sums])
 
 
 def _float_sums(
-    w: Writer, form: Form, operands: Operands, units: Value, starts: list[Value], fused: bool
+    w: Writer, form: Form, operands: Operands, trips: Trips, starts: list[Value], fused: bool
 ) -> list[Value]:
     """In the hardware's order: a pairwise tree in each packet, then time."""
     b, leaves = w.b, form.tree // form.width
@@ -143,7 +179,7 @@ def _float_sums(
         return [w.call(name, form.vector, *pair, each) for pair, each in zip(pairs, earlier, strict=True)]
 
     sums = w.variables(starts)
-    with w.loop(units, leaves) as first:
+    with trips() as first:
         totals = [b.load(total) for total in sums]
         if form.width == 1:
             totals = added(totals, first, leaves)
