@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import attrs
 
-from rngd_jit import CapacityError, ConstraintError
+from rngd_jit import CapacityError, ConstraintError, MappingError
 from rngd_jit.compiler import sketch
 from rngd_jit.timing import rooflines
 
@@ -33,10 +33,11 @@ ATTEMPTS = 4
 """For each plan that is wanted, since some are refused."""
 HOPE = 1.03
 """A plan whose rough cycles are this many times the best traced ones is not traced."""
-TIE = 1.002
+TIE = 1.0002
+"""Plans so close are ranked by their bands. A wider margin would let fewer rows cost more cycles."""
 UNEVEN = 1.25
 """What a plan with a short last tile must gain, since a release before 0.10 may refuse it."""
-FEWER_ROWS = 1.004
+FEWER_ROWS = TIE
 """The same, if that tile only has fewer rows of whole blocks. More would let fewer rows cost more cycles."""
 DOUBTED = 4
 """The same, in a kernel that is held to such a release."""
@@ -210,7 +211,7 @@ def _traced(candidates: Iterable[tuple[float, Plan]], count: int, *, thorough: b
         rough, plan = queues[roles].popleft()
         if any(str(each.plan) == str(plan) for each in found):  # it differs only in its idle slices
             continue
-        with suppress(CapacityError, ConstraintError):  # it outgrows a memory, or a sequencer's loops
+        with suppress(CapacityError, ConstraintError, MappingError):  # as by a memory or a sequencer
             found.append(Found(plan, sketch.predict(partial(program.sketch, plan), MODEL)))
             best, errors[roles] = (
                 min(best, _score(found[-1])),

@@ -34,6 +34,8 @@ class Choice(NamedTuple):
 
     reuse: int = 1
     """A slice's columns are padded to a multiple of so many rows of the TRF, for each packet to meet."""
+    pads: bool = False
+    """Whether a ring shares out rows or columns even if that pads them more than sharing a sum would waste."""
 
     def with_tiles(self, role: int, count: int) -> "Choice":
         return self._replace(tiles=(*self.tiles[:role], count, *self.tiles[role + 1 :]))
@@ -119,6 +121,7 @@ def neighbours(roles: Roles, choice: Choice) -> Iterator[Choice]:
             yield choice._replace(ring=ring)
     yield choice._replace(in_blocks=not choice.in_blocks)
     yield from (choice._replace(reuse=each) for each in (1, 2, 3, 4))
+    yield choice._replace(ring=min(LANES, choice.slots[across]), pads=not choice.pads)
     yield choice._replace(fills=not choice.fills)
     for role in (BATCH, ROWS, COLUMNS):
         yield choice.with_tiles(role, 2 * choice.tiles[role])._replace(fills=True)
@@ -151,14 +154,14 @@ def planned(roles: Roles, choice: Choice) -> Plan:
         cut[roles.columns[-1]] = own._replace(length=length)
     ring, shared = choice.ring, None
     if ring > 1:
-        shared, unit = _share(roles, cut, ring)
+        shared, unit = _share(roles, cut, ring, choice.pads)
         if shared in roles.down:
             whole = lcm(ring * unit, roles.units[shared])
             cut[shared] = cut[shared]._replace(length=round_up(cut[shared].length, whole))
     return Plan(roles, tuple([cut[dim] for dim in roles.dims]), ring, shared, choice.buffers)
 
 
-def _share(roles: Roles, cut: dict[Dim, Cut], ring: int) -> tuple[Dim, int]:
+def _share(roles: Roles, cut: dict[Dim, Cut], ring: int, pads: bool) -> tuple[Dim, int]:
     """What a ring's slices divide among them, and in what units: the outermost of those that waste least."""
     best: list[tuple[float, int, Dim, int]] = []
     order, _ = roles.held[roles.circles]
@@ -169,7 +172,12 @@ def _share(roles: Roles, cut: dict[Dim, Cut], ring: int) -> tuple[Dim, int]:
         units, odd = divmod(own.length, unit := share_unit(roles, dim, own.length))
         if dim in roles.down:
             waste = round_up(own.length, ring * unit) / own.length
-        elif dim in roles.problem.operands[roles.circles].dims and dim != roles.problem.scaled and not odd:
+        elif (
+            not pads
+            and dim in roles.problem.operands[roles.circles].dims
+            and dim != roles.problem.scaled
+            and not odd
+        ):
             waste = ring / equal_shares(units, ring)
         else:
             continue

@@ -14,6 +14,7 @@ from .._tiling import pieces
 from .layout import padded_to
 from .plan import CLUSTERS, word
 from .problem import Dim, Dims, Operand, Window, axis_named, row_major, tile_of, wants_even_tiles
+from .search import UNEVEN
 from .sizing import MODEL
 from .space import divisors
 
@@ -134,10 +135,10 @@ def _cheapest(rows: Dim, columns: Dim, pitch: int, dtype: DType, in_even_tiles: 
     if rows.size <= chip.SEQUENCER_STEPS or not ways:
         ways.append(_copied)
 
-    def cycles(way: Way) -> int:
+    def cycles(way: Way) -> float:
         def steps(ctx: Context) -> HbmTensor:
             return way(ctx, HbmTensor.new(dtype, row_major((rows, columns))), rows, columns, pitch)
 
-        return sum(cost.cycles for cost in sketch.costs(steps, MODEL))
+        return sum(cost.cycles for cost in sketch.costs(steps, MODEL)) * (UNEVEN if way is _in_strips else 1)
 
     return min(ways, key=cycles)
