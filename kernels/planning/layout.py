@@ -157,6 +157,9 @@ class Layout:
     def result(self) -> Placement:
         """Where a tile's results are stored from."""
         own = {dim: self.digits(dim) for dim in self.roles.result}
+        if self.plan.compacts:
+            last = self.roles.result[-1]
+            own[last] = digits(self.plan.cut[last], self.plan.stored[-1].axis, self.length(last))
         return Placement(*self.spread(own, reduced=True), joined(*(each.local for each in own.values())))
 
     def gathered(self, cuts: dict[Dim, Cut]) -> Placement:

@@ -176,6 +176,8 @@ class Plan:
     """The tiles of each operand that DM has room for. With two, the next loads while one is in use."""
     gathers: int = 0
     """In so many clusters, if any, DMA first brings the results together in whole blocks of HBM."""
+    compacts: bool = False
+    """Whether the result's rows are stored with their padding, which a second trip takes out."""
 
     @cached_property
     def cut(self) -> dict[Dim, Cut]:
@@ -212,6 +214,15 @@ class Plan:
             room = SLICES_PER_CLUSTER // prod([cut.slots for each, cut in cuts.items() if each != dim])
             cuts[dim] = _in_rows_of(rows, dim, cuts[dim], room)
         return cuts if prod([cut.slots for cut in cuts.values()]) <= SLICES_PER_CLUSTER else None
+
+    @property
+    def stored(self) -> Dims:
+        """The result's dimensions, as its tiles are stored."""
+        result = self.roles.problem.result
+        if not self.compacts:
+            return result
+        length = self.cut[result[-1]].length
+        return *result[:-1], Dim.of(f"{result[-1].name}_padded", round_up(result[-1].size, length))
 
     def slots(self, dims: Dims) -> int:
         return prod([self.cut[dim].slots for dim in dims])
@@ -307,6 +318,7 @@ class Plan:
             f"packets of {roles.packet.name}": roles.packet.size > 1,
             f"{'ab'[roles.circles]} round a ring of {self.ring}": self.ring > 1,
             "gathered" + " in one cluster" * (self.gathers == 1): self.gathers > 0,
+            "compacted": self.compacts,
             "one buffer": self.buffers == 1,
         }
         return "; ".join(filter(None, map(", ".join, (filter(features.get, features), parts))))

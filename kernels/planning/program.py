@@ -19,6 +19,7 @@ from rngd_jit.compiler.sketch import Rounds
 
 from .._common import LANES
 from .._loops import nest
+from .compacting import compaction
 from .layout import Layout, joined
 from .passes import added, converted, narrowed, turned
 from .plan import Plan
@@ -31,9 +32,9 @@ Ready = dict[int, Any]
 def stored(ctx: Context, plan: Plan, data: Sequence[Any], sampled: Rounds | None = None) -> HbmTensor:
     """The contraction as a new row-major tensor. `data` has what each operand loads from."""
     problem = plan.roles.problem
-    result = HbmTensor.new(problem.out, row_major(problem.result))
+    result = HbmTensor.new(problem.out, row_major(plan.stored))
     _Program(ctx, plan, data, sampled).write(result)
-    return result
+    return compaction(plan).run(ctx, result).reshape(row_major(problem.result)) if plan.compacts else result
 
 
 def staying(ctx: Context, plan: Plan, data: Sequence[Any]) -> DmTensor:
@@ -46,9 +47,9 @@ def staying(ctx: Context, plan: Plan, data: Sequence[Any]) -> DmTensor:
     return result.reshape(*layout.whole_result())
 
 
-def sketch(plan: Plan, ctx: Context, rounds: Rounds) -> None:
+def sketch(plan: Plan, ctx: Context, rounds: Rounds) -> HbmTensor:
     """A result that stays is stored all the same: whatever takes it next has to move it much as far."""
-    stored(ctx, plan, [operand.blank(ctx) for operand in plan.roles.problem.operands], rounds)
+    return stored(ctx, plan, [operand.blank(ctx) for operand in plan.roles.problem.operands], rounds)
 
 
 class _Program:

@@ -8,8 +8,6 @@ from math import ceil, inf, prod, sqrt
 from operator import itemgetter
 from typing import NamedTuple
 
-import attrs
-
 from rngd_jit import CapacityError, ConstraintError, MappingError
 from rngd_jit.compiler import sketch
 from rngd_jit.timing import rooflines
@@ -20,7 +18,7 @@ from .plan import PACKET, Plan, Roles
 from .problem import Problem
 from .sizing import MODEL, Room, Sizes
 from .space import BATCH, COLUMNS, ROWS, SUMMED, Choice, all_roles, neighbours, planned, spreads
-from .transfers import gatherings
+from .transfers import other_stores
 
 SIZED = 400
 """The spreads that are looked at, at most."""
@@ -88,14 +86,14 @@ class _Sizer:
             choice = smaller
 
     def _sized(self, plan: Plan) -> float | Room:
-        """Its cycles, with its results gathered if that is sooner; or else the room that it lacks."""
+        """Its cycles, by the best way to store its results; or else the room that it lacks."""
         room = (sizes := Sizes(plan)).room(plan)
         if room.staying > 1 or (plan.roles.problem.stays and not _fills_its_slices(plan)):
             return inf
         if max(room) > 1:
             return room
-        ways = [plan, *(attrs.evolve(plan, gathers=clusters) for clusters in gatherings(plan))]
-        ways = [way for way in ways if way is plan or (way.gathered and max(sizes.room(way)) <= 1)]
+        others = (way for way in other_stores(plan) if way.compacts or way.gathered)
+        ways = [plan, *(way for way in others if max(sizes.room(way)) <= 1)]
         found = {way: _judged(sizes, sizes.cycles(way)) for way in ways}
         self.rough |= found
         return min(found.values())

@@ -15,6 +15,7 @@ from .._common import (
     LANES,
     round_up,
 )
+from .compacting import compaction
 from .plan import Plan
 from .transfers import Transfers
 
@@ -93,19 +94,24 @@ class Sizes:
         )
 
     def cycles(self, plan: Plan) -> float:
-        """Roughly, for the whole kernel. `plan` is this one, or the same with its results gathered."""
-        steps = self._work + [(step, self.results) for step in self._transfers.stores(plan.gathered)]
+        """Roughly, for the whole kernel. `plan` is this one, or the same with another way to store."""
+        steps = self._work + [(step, self.results) for step in self._transfers.stores(plan)]
         if plan.buffers == 1:
             steps = [(step._replace(cycles=step.cycles * times), 1) for step, times in steps]
-        return rooflines.pipeline(steps, model=MODEL)
+        return rooflines.pipeline(steps, model=MODEL) + (
+            compaction(plan).cycles(MODEL) if plan.compacts else 0
+        )
 
     def wasted_cycles(self) -> float:
-        """Those of its loads, less what it takes to read each operand once."""
+        """Those of its loads, less what it takes to read each operand once; and of the passes that prepare
+        what earlier work makes, since other loads will have run ahead of that."""
+        late = [at for at, operand in enumerate(self.problem.operands) if operand.is_on_chip]
+        waits = sum([step.cycles for at in late for step in self._preparing(at)])
         nbytes = sum(
             [each.dtype.nbytes(prod([dim.size for dim in each.dims])) for each in self.problem.operands]
         )
         loads = sum([times * load.cycles for times, load in zip(self.times, self._loads, strict=True)])
-        return loads - nbytes / MODEL.hbm_bytes_per_cycle
+        return waits + loads - nbytes / MODEL.hbm_bytes_per_cycle
 
     @cached_property
     def _transfers(self) -> Transfers:

@@ -35,7 +35,7 @@ class Choice(NamedTuple):
     reuse: int = 1
     """A slice's columns are padded to a multiple of so many rows of the TRF, for each packet to meet."""
     pads: bool = False
-    """Whether a ring shares out rows or columns even if that pads them more than sharing a sum would waste."""
+    """Whether a ring shares out rows or columns even where sharing a sum would waste less."""
 
     def with_tiles(self, role: int, count: int) -> "Choice":
         return self._replace(tiles=(*self.tiles[:role], count, *self.tiles[role + 1 :]))

@@ -5,11 +5,14 @@ from functools import lru_cache
 from math import gcd, prod
 from typing import NamedTuple
 
+import attrs
+
 from rngd_jit import DType, chip
 from rngd_jit.timing import rooflines
 from rngd_jit.timing.models import Model
 
-from .._common import HBM_BLOCK, SLICES_PER_CLUSTER, ceil_div
+from .._common import DM_WORD, HBM_BLOCK, SLICES_PER_CLUSTER, ceil_div
+from .compacting import compaction
 from .plan import CLUSTERS, Cut, Plan
 from .problem import Dim, Dims
 
@@ -113,10 +116,14 @@ class Transfers:
         )
         return rooflines.Floor(kind, cycles * prod([cuts[dim].length for dim in operand.stacked]))
 
-    def stores(self, gathered: Cuts | None) -> list[rooflines.Floor]:
+    def stores(self, way: Plan) -> list[rooflines.Floor]:
         """Of a tile of the result, after the copy that gathers it if there is one."""
         plan, problem = self.plan, self.plan.roles.problem
-        if not gathered:
+        if way.compacts:
+            run = problem.out.nbytes(plan.cut[problem.result[-1]].length)
+            runs = problem.out.nbytes(self._cells(problem.result[:-1]) * way.stored[-1].size) // run
+            return [rooflines.transfer("store", runs, run, min(runs, self.owning), self.model)]
+        if not (gathered := way.gathered):
             return [self._store(plan.cut, self.owning)]
         levels = tuple([(cut.slots, cut.live(cut.step)) for cut in gathered.values()])
         engines, last = _engines(gathered.values(), levels, self.model), plan.cut[problem.result[-1]]
@@ -154,11 +161,23 @@ class Transfers:
         return whole._replace(cycles=whole.cycles + more)
 
 
-def gatherings(plan: Plan) -> list[int]:
-    """The numbers of clusters in which it may pay to gather the results, since their store breaks blocks."""
-    result, out = plan.roles.problem.result, plan.roles.problem.out
+def other_stores(plan: Plan) -> list[Plan]:
+    """The same plan with other ways to store its results, if storing them as they lie breaks blocks."""
+    problem = plan.roles.problem
+    result, out = problem.result, problem.out
     run, spacing, last = _runs(result, plan.cut, out)
-    if gcd(run, spacing, last) == HBM_BLOCK:
+    if gcd(run, spacing, last) == HBM_BLOCK or not result:
         return []
-    is_halved = any(cut.clusters > 1 for cut in plan.cuts)
-    return [CLUSTERS, 1] if is_halved and result and out.nbytes(result[-1].size) % HBM_BLOCK else [CLUSTERS]
+    row, cut = out.nbytes(result[-1].size), plan.cut[result[-1]]
+    if row % HBM_BLOCK == 0:
+        # What stays on the chip is not gathered, so its own runs are what the next block finds.
+        return [] if problem.stays else [attrs.evolve(plan, gathers=CLUSTERS)]
+    is_halved = any(each.clusters > 1 for each in plan.cuts)
+    ways = [
+        attrs.evolve(plan, gathers=clusters) for clusters in ((CLUSTERS, 1) if is_halved else (CLUSTERS,))
+    ]
+    has_whole_blocks = cut.step == result[-1].size and out.nbytes(cut.length) % HBM_BLOCK == 0
+    if len(result) > 1 and row % DM_WORD == 0 and has_whole_blocks:
+        compacted = attrs.evolve(plan, compacts=True)
+        ways += [compacted] * compaction(compacted).fits
+    return ways
