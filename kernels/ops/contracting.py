@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from math import prod
-from typing import Any, ClassVar
+from typing import Any
 
 import attrs
 
@@ -68,7 +68,6 @@ class _Strided(Operand):
 @attrs.frozen
 class _OnChip(Operand):
     where: Placement
-    is_on_chip: ClassVar[bool] = True
 
     @property
     def is_late(self) -> bool:

@@ -6,7 +6,7 @@ It is all plain values, so a problem can key a cache, and a sketch can make tens
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
 from math import prod
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -84,8 +84,6 @@ class Operand:
     dtype: DType
     pitch: int = attrs.field(default=0, kw_only=True)
     """The elements from one row to the next, if rows are padded."""
-
-    is_on_chip: ClassVar[bool] = False
 
     @property
     def unspread(self) -> Dims:

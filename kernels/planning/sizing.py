@@ -104,8 +104,8 @@ class Sizes:
 
     def wasted_cycles(self) -> float:
         """Those of its loads, less what it takes to read each operand once; and of the passes that prepare
-        what earlier work makes, since other loads will have run ahead of that."""
-        late = [at for at, operand in enumerate(self.problem.operands) if operand.is_on_chip]
+        what comes whole from earlier work, since other loads will have run ahead of that."""
+        late = [at for at, operand in enumerate(self.problem.operands) if operand.untiled == operand.dims]
         waits = sum([step.cycles for at in late for step in self._preparing(at)])
         nbytes = sum(
             [each.dtype.nbytes(prod([dim.size for dim in each.dims])) for each in self.problem.operands]

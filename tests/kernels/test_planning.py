@@ -62,7 +62,7 @@ def test_any_plan_gives_the_product(seed):
 def test_the_targets_against_the_vendors_compiler(rngd_baseline):
     ratios = []
     for case in vendor.suite():
-        if case.parameters["set"] == "tuned_on":
+        if case.parameters["set"] == "target":
             timing = case.kernel().estimate("compiler")
             rngd_baseline.check(case.name, timing)
             ratios.append(timing.cycles / case.vendor_cycles)

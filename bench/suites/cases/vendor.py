@@ -10,7 +10,10 @@ from .case import Case
 from .mlp import mlp_case
 from .products import conv_case, einsum_case
 
-TUNED_ON = {
+Figures = dict[tuple[str, tuple[int, ...]], int]
+"""By spec and sizes, which are in the order of B, M, K and N."""
+
+TARGETS: Figures = {
     ("mk,kn->mn", (1, 4096, 4096)): 35_578,
     ("mk,kn->mn", (16, 2048, 8192)): 41_262,
     ("mk,kn->mn", (128, 4096, 4096)): 69_092,
@@ -19,24 +22,43 @@ TUNED_ON = {
     ("mk,kn->mn", (100, 200, 72)): 11_916,
     ("bmk,bkn->bmn", (32, 128, 128, 128)): 6_979,
 }
-"""The planner was written with these in view. Sizes are in the order of B, M, K and N."""
-CONVOLUTION = 50_640
-MLP = 94_880
-HELD_OUT: dict[tuple[str, tuple[int, ...]], int] = {}
+CONVOLUTION, MLP = 50_640, 94_880
+"""The planner was written with these and the targets in view."""
+SEEN: Figures = {
+    ("mk,kn->mn", (7, 13, 29)): 12_210,
+    ("mk,kn->mn", (33, 77, 55)): 16_781,
+    ("mk,kn->mn", (64, 64, 64)): 5_098,
+    ("mk,kn->mn", (1, 512, 512)): 5_535,
+    ("mk,kn->mn", (1024, 1024, 1)): 6_174,
+    ("mk,kn->mn", (1, 2048, 5632)): 31_440,
+    ("mk,kn->mn", (256, 512, 256)): 9_439,
+    ("mk,kn->mn", (33, 768, 3072)): 17_233,
+    ("mk,kn->mn", (50, 300, 130)): 13_600,
+    ("mk,kn->mn", (2048, 256, 512)): 13_505,
+    ("mk,nk->mn", (64, 8192, 512)): 24_477,
+    ("mk,nk->mn", (8, 4096, 1024)): 13_682,
+    ("mk,nk->mn", (512, 1024, 2048)): 31_733,
+    ("bmk,bkn->bmn", (4, 256, 256, 256)): 8_025,
+    ("bmk,bkn->bmn", (64, 32, 32, 32)): 4_132,
+    ("bmk,bkn->bmn", (32, 1, 128, 1024)): 11_167,
+    ("bmk,bkn->bmn", (3, 100, 200, 72)): 14_379,
+    ("bmk,bkn->bmn", (8, 64, 256, 64)): 5_570,
+    ("bmk,bnk->bmn", (16, 128, 64, 128)): 5_033,
+    ("bmk,bnk->bmn", (12, 196, 64, 196)): 52_696,
+}
+"""The planner was changed after these were read, so they are no test of it."""
+HELD_OUT: Figures = {}
 """These were first read when it was finished."""
 
 
-def _beside(case: Case, cycles: int, held_out: bool) -> Case:
-    parameters = {"set": "held_out" if held_out else "tuned_on", **case.parameters}
-    return attrs.evolve(case, parameters=parameters, vendor_cycles=cycles)
+def _beside(case: Case, cycles: int, kind: str) -> Case:
+    return attrs.evolve(case, parameters={"set": kind, **case.parameters}, vendor_cycles=cycles)
 
 
-def _einsums(figures: dict[tuple[str, tuple[int, ...]], int]) -> list[Case]:
+def _einsums(figures: Figures, kind: str) -> list[Case]:
     return [
         _beside(
-            einsum_case("vendor", spec, **dict(zip("bmkn"[-len(sizes) :], sizes, strict=True))),
-            cycles,
-            figures is HELD_OUT,
+            einsum_case("vendor", spec, **dict(zip("bmkn"[-len(sizes) :], sizes, strict=True))), cycles, kind
         )
         for (spec, sizes), cycles in figures.items()
     ]
@@ -44,8 +66,9 @@ def _einsums(figures: dict[tuple[str, tuple[int, ...]], int]) -> list[Case]:
 
 def suite() -> list[Case]:
     return [
-        *_einsums(TUNED_ON),
-        _beside(conv_case("vendor", 1, 56, 64, 64, 3), CONVOLUTION, False),
-        _beside(mlp_case("vendor", 16, 2048, 8192), MLP, False),
-        *_einsums(HELD_OUT),
+        *_einsums(TARGETS, "target"),
+        _beside(conv_case("vendor", 1, 56, 64, 64, 3), CONVOLUTION, "target"),
+        _beside(mlp_case("vendor", 16, 2048, 8192), MLP, "target"),
+        *_einsums(SEEN, "seen"),
+        *_einsums(HELD_OUT, "held_out"),
     ]
