@@ -39,7 +39,7 @@ def einsum_case(suite: str, spec: str, **sizes: int) -> Case:
 def conv_case(
     suite: str, batch: int, side: int, channels: int, filters: int, size: int, stride: int = 1
 ) -> Case:
-    """Padded so that a stride of 1 keeps the image's size."""
+    """Of square images, padded so that a stride of 1 keeps their size."""
     padding = size // 2
 
     def expected(x: Array, w: Array) -> Array:
@@ -51,7 +51,7 @@ def conv_case(
 
     return _whole(
         suite=suite,
-        parameters={"work": f"conv{size}s{stride}", "sizes": f"{batch}x{side}x{side}x{channels}x{filters}"},
+        parameters={"work": f"conv{size}s{stride}", "sizes": f"{batch}x{side}x{channels}x{filters}"},
         kernel=partial(
             conv2d, batch, side, side, channels, filters, size, stride=stride, padding=padding, out=bf16
         ),
@@ -75,7 +75,7 @@ def scaled_case(m: int, n: int, k: int, weights: DType, block: int) -> Case:
     """Small whole scales keep the sums exact."""
     return _Narrowed(
         suite="products",
-        parameters={"work": f"scaled_{weights}/{block}", "sizes": f"{m}x{k}x{n}"},
+        parameters={"work": f"{weights}/{block}", "sizes": f"{m}x{k}x{n}"},
         kernel=partial(scaled_linear, m, n, k, weights=weights, block=block),
         inputs=[(bf16, (m, k)), (weights, (n, k)), (f32, (n, k // block))],
         expected=lambda x, w, scale: _wide(x) @ (_wide(w) * np.repeat(scale, block, axis=1)).T,
@@ -105,12 +105,12 @@ def suite() -> list[Case]:
     return [
         einsum_case("products", "mk,kn->mn", m=384, k=384, n=384),
         einsum_case("products", "km,kn->mn", m=512, k=2048, n=512),
-        einsum_case("products", "qhd,khd->hqk", h=16, q=512, d=128, k=512),
-        einsum_case("products", "mjk,jkn->mn", m=256, j=12, k=64, n=768),
+        einsum_case("products", "qhd,khd->hqk", h=8, q=256, d=64, k=256),
+        einsum_case("products", "mjk,jkn->mn", m=256, j=8, k=64, n=768),
         conv_case("products", 8, 28, 128, 128, 3),
         conv_case("products", 1, 56, 128, 256, 3, stride=2),
         *(scaled_case(1, 4096, 4096, *each) for each in ((i4, 128), (f4e2m1, 32), (i8, 128), (f8e4m3, 128))),
-        scaled_case(128, 4096, 4096, i4, 128),
+        scaled_case(64, 4096, 4096, i4, 128),
         expert_case(2, 8, 1408, 2048),
         expert_case(64, 8, 1408, 2048),
     ]
