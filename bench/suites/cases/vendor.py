@@ -47,7 +47,7 @@ SEEN: Figures = {
     ("bmk,bnk->bmn", (12, 196, 64, 196)): 52_696,
 }
 """The planner was changed after these were read, so they are no test of it."""
-HELD_OUT: Figures = {}
+HELD_OUT: Figures = {("mk,nk->mn", (4, 3072, 768)): 10_183, ("bmk,bnk->bmn", (6, 80, 128, 80)): 7_266}
 """These were first read when it was finished."""
 
 
