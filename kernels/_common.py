@@ -1,4 +1,4 @@
-"""What the kernels share: short names for the chip's sizes, checks of a factory's arguments, and padding."""
+"""What the kernels share: checks of a factory's arguments, and padding."""
 
 import functools
 import inspect
@@ -10,23 +10,11 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from rngd_jit import ArgumentError, DType, Mapping, chip, dtypes, m, pad
+from rngd_jit import ArgumentError, DType, Mapping, dtypes, m, pad
 from rngd_jit.errors import Location
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-LANES = chip.LANES
-DM_WORD = chip.DM_WORD_BYTES
-FLIT = chip.FLIT_BYTES
-SLICES_PER_PE = chip.SLICES_PER_PE
-SLICES_PER_CLUSTER = chip.Topology().slices_per_cluster
-SLICES = chip.Topology().slices
-DM_BYTES = chip.DM_BYTES
-TRF_BYTES = chip.TRF_BYTES
-VRF_BYTES = chip.VRF_BYTES
-HBM_BLOCK = chip.HBM_BLOCK_BYTES
-"""A write of less than this many bytes makes HBM read the rest of the block first."""
 
 
 def factory(function: Callable[P, T]) -> Callable[P, T]:

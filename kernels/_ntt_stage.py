@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 import rngd_jit as rj
 from rngd_jit import Context, DmTensor, FxpBinaryOp, VrfTensor, axes, i8, m, pad
+from rngd_jit.chip import LANES
 
 from . import _residues as residues
-from ._common import LANES
 from ._residues import OPERAND, chain, commit, relabel, remainder
 from .ntt_plan import LIMBS, Stage
 

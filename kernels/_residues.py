@@ -15,9 +15,10 @@ from numpy.typing import NDArray
 
 import rngd_jit as rj
 from rngd_jit import BitReq, Branched, Cmp, Context, DmTensor, FxpBinaryOp, HbmTensor, VrfTensor, i32, m
+from rngd_jit.chip import SLICES_PER_CHIP, SLICES_PER_CLUSTER, VRF_BYTES
 
 from . import _loops
-from ._common import SLICES, SLICES_PER_CLUSTER, VRF_BYTES, ceil_div
+from ._common import ceil_div
 
 OPERAND = VRF_BYTES // 4
 """The residues in an operand that fills the VRF's 8 KiB."""
@@ -50,7 +51,7 @@ class Blocks:
     """Deals `count` blocks of `length` residues to the slices: one each, in as many rounds as it takes."""
 
     def __init__(self, count: int, length: int) -> None:
-        rounds = ceil_div(count, SLICES)
+        rounds = ceil_div(count, SLICES_PER_CHIP)
         sizes = {"Round": rounds, "Cluster": 2, "S": ceil_div(count, 2 * rounds), "E": length}
         self._round, cluster, slices, self._element = rj.axes(**sizes)
         self.cluster, self.slice = m[cluster], m[rj.pad(slices, SLICES_PER_CLUSTER)]

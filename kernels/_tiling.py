@@ -6,10 +6,10 @@ from functools import partial
 import attrs
 
 from rngd_jit import Axis, Context, DmTensor, HbmTensor, Mapping, m, pad, resize
-from rngd_jit.chip import Topology
+from rngd_jit.chip import SLICES_PER_CHIP, Topology
 from rngd_jit.compiler.sketch import Rounds
 
-from ._common import SLICES, ceil_div
+from ._common import ceil_div
 from ._loops import rounds
 
 _CHIP = Topology()
@@ -46,7 +46,7 @@ class Tile:
 
     @property
     def whole(self) -> Mapping:
-        return pad(resize(self.axis, self.count), SLICES // self.group.size * self.each)
+        return pad(resize(self.axis, self.count), SLICES_PER_CHIP // self.group.size * self.each)
 
     @property
     def cluster(self) -> Mapping:
@@ -88,7 +88,7 @@ def tiles(
 
     Very many are taken in a rolled loop of `ctx`, if there is one.
     """
-    groups = SLICES // group.size
+    groups = SLICES_PER_CHIP // group.size
     step = groups * max(least, power_of_two(most + 1) // 2)
     for first, count in pieces(partial(rounds, ctx) if ctx else range, axis.size, step):
         yield Tile(axis, first, count, max(least, power_of_two(ceil_div(count, groups))), group)

@@ -9,26 +9,25 @@ from math import inf, lcm, prod
 from typing import NamedTuple
 
 from rngd_jit import DType, bf16, i32
-from rngd_jit.timing import rooflines
-from rngd_jit.timing.models import SILICON
-
-from ._common import (
+from rngd_jit.chip import (
     DM_BYTES,
-    DM_WORD,
-    FLIT,
-    SLICES,
+    DM_WORD_BYTES,
+    FLIT_BYTES,
+    SLICES_PER_CHIP,
     SLICES_PER_CLUSTER,
     SLICES_PER_PE,
     VRF_BYTES,
-    ceil_div,
-    round_up,
 )
+from rngd_jit.timing import rooflines
+from rngd_jit.timing.models import SILICON
+
+from ._common import ceil_div, round_up
 from ._tiling import power_of_two
 from ._vector import WAYS
 from .ops._cutting import evened
 
 NARROW = WAYS // 2
-WORD = i32.elements(DM_WORD)
+WORD = i32.elements(DM_WORD_BYTES)
 OPERAND = i32.elements(VRF_BYTES // 2)
 """The cells of a pass's one long operand."""
 MOST_COLUMNS = 1 << 24
@@ -38,7 +37,7 @@ LOW_HALF = (1 << bf16.bits) - 1
 """The bits of an f32 that a bf16 lacks."""
 
 _SHORT_OPERAND = OPERAND // 4
-_MOST_ROWS = VRF_BYTES // 8 // FLIT  # a row's number is a flit of the VRF
+_MOST_ROWS = VRF_BYTES // 8 // FLIT_BYTES  # a row's number is a flit of the VRF
 _MOST_BYTES = DM_BYTES // 4
 _FANS = (32, 16, 8, 4, 2)
 _MOST_LEVELS = 4
@@ -80,7 +79,7 @@ class Plan(NamedTuple):
 
     @property
     def batch(self) -> int:
-        return evened(self.problem.rows, SLICES // self.room * self.each)
+        return evened(self.problem.rows, SLICES_PER_CHIP // self.room * self.each)
 
     @property
     def loaders(self) -> int:
@@ -147,7 +146,7 @@ def _trees(problem: Problem) -> Iterator[tuple[int, ...]]:
     yield ()
     for levels in range(1, _MOST_LEVELS + 1):
         for fans in combinations_with_replacement(_FANS, levels):
-            if problem.cols >= problem.k * prod(fans) and problem.dtype.nbytes(fans[0]) >= DM_WORD:
+            if problem.cols >= problem.k * prod(fans) and problem.dtype.nbytes(fans[0]) >= DM_WORD_BYTES:
                 yield fans
 
 
@@ -168,7 +167,7 @@ def _planned(problem: Problem, room: int, each: int, fans: tuple[int, ...]) -> t
     ):
         return None
     engines = (
-        min(SLICES, ceil_div(plan.batch, each) * room)
+        min(SLICES_PER_CHIP, ceil_div(plan.batch, each) * room)
         / max(room, SLICES_PER_PE)
         * ceil_div(plan.loaders, SLICES_PER_PE)
     )
@@ -196,7 +195,7 @@ def plans(problem: Problem) -> list[tuple[float, Plan]]:
     """All that fit, each with its floor, the most promising first."""
     found = []
     for room in _powers(SLICES_PER_CLUSTER):
-        most = min(_MOST_ROWS, ceil_div(problem.rows, SLICES // room))
+        most = min(_MOST_ROWS, ceil_div(problem.rows, SLICES_PER_CHIP // room))
         for each in {most, *_powers(most)}:
             found += [plan for fans in _trees(problem) if (plan := _planned(problem, room, each, fans))]
     return sorted(found, key=lambda pair: (pair[0], pair[1][1:]))

@@ -44,10 +44,10 @@ from rngd_jit import (
     m,
     pad,
 )
+from rngd_jit.chip import SLICES_PER_CLUSTER
 from rngd_jit.language.context import TuContext
 from rngd_jit.language.vector.chain import FromNarrow
 
-from ._common import SLICES_PER_CLUSTER
 from ._loops import rolled
 from ._topk_plan import LOW_HALF, WORD, Step
 from ._vector import WAYS

@@ -24,10 +24,11 @@ from rngd_jit import (
     m,
     pad,
 )
+from rngd_jit.chip import SLICES_PER_CHIP, SLICES_PER_CLUSTER
 from rngd_jit.origin import block
 
 from . import ops
-from ._common import SLICES, SLICES_PER_CLUSTER, ceil_div, check_sizes, factory, padded, round_up
+from ._common import ceil_div, check_sizes, factory, padded, round_up
 from ._tiling import dealt
 from .ops._attention_loops import Operands
 from .ops._attention_plan import FLIT_CELLS, Problem
@@ -85,7 +86,7 @@ class CachedAttention:
 
     def _spread(self) -> tuple[Mapping, Mapping, Mapping]:
         """Key heads over the clusters, over the slices, and in each slice."""
-        Slices, Some = padded(self.G, SLICES).split(ceil_div(self.G.size, SLICES))
+        Slices, Some = padded(self.G, SLICES_PER_CHIP).split(ceil_div(self.G.size, SLICES_PER_CHIP))
         return *dealt(Slices), Some
 
     def _step(

@@ -16,8 +16,9 @@ from rngd_jit import (
     i32,
     m,
 )
+from rngd_jit.chip import FLIT_BYTES, LANES, SLICES_PER_CLUSTER, SLICES_PER_PE
 
-from ._common import FLIT, LANES, SLICES_PER_CLUSTER, SLICES_PER_PE, check_sizes, factory, padded
+from ._common import check_sizes, factory, padded
 
 PACKETS = (32, 64)
 
@@ -48,7 +49,7 @@ def int8_contraction(
         vector: Whether the results go through an empty vector pass.
     """
     check_sizes(rows=rows, k=k, reuse=reuse, sweeps=sweeps, passes=passes, pe=pe)
-    width = packet if packet is not None else 64 if -k % 64 < FLIT else 32
+    width = packet if packet is not None else 64 if -k % 64 < FLIT_BYTES else 32
     if width not in PACKETS:
         raise ArgumentError(f"a contraction's packet is 32 or 64 bytes, not {packet!r}")
     on_device = device(chip=1, pe=pe)
@@ -67,13 +68,18 @@ def int8_contraction(
         # The weights go first, so that Sub fills the TRF while the rows load.
         w_dm = w.to_dm(ctx.tdma, Cluster, Slice, m[T, N, Row])
         x_dm = x.to_dm(ctx.tdma, Cluster, Slice, m[M, Row])
-        w_trf = ctx.sub.begin(w_dm).fetch(m[N, T, Row / FLIT], Row % FLIT).collect().to_trf(N, m[T, Row])
+        w_trf = (
+            ctx.sub.begin(w_dm)
+            .fetch(m[N, T, Row / FLIT_BYTES], Row % FLIT_BYTES)
+            .collect()
+            .to_trf(N, m[T, Row])
+        )
         # Every pass writes the same tensor, so the store waits for them all.
         y = DmTensor.new(i32, Cluster, Slice, m[M, T, N])
         for _ in range(passes):
             sums = (
                 ctx.main.begin(x_dm)
-                .fetch(m[Sweep, M, Row / FLIT], Row % FLIT)
+                .fetch(m[Sweep, M, Row / FLIT_BYTES], Row % FLIT_BYTES)
                 .collect()
                 .contract_outer(w_trf, m[Sweep, M, Row / width, Reuse], Row % width)
                 .contract_packet(m[1])

@@ -10,8 +10,9 @@ from typing import Annotated, Any
 import attrs
 
 from rngd_jit import ArgumentError, Context, DmTensor, DType, HbmTensor, Kernel, Mapping, bf16, device, m
+from rngd_jit.chip import HBM_BLOCK_BYTES, SLICES_PER_CHIP
 
-from ._common import HBM_BLOCK, SLICES, ceil_div, check_sizes, factory, round_up
+from ._common import ceil_div, check_sizes, factory, round_up
 from ._loops import rounds
 from .planning.dense import check_fits, dense_problem, dims, multiply, plans
 from .planning.layout import padded_to
@@ -90,11 +91,11 @@ def _side(needed: int, size: int, results: int, stride: int, unit: int) -> int:
 
 def _zeros(ctx: Context, dtype: DType, size: int) -> HbmTensor:
     """So many, which are whole blocks."""
-    Blocks, Block = dims(Blocks=dtype.nbytes(size) // HBM_BLOCK, Cell=dtype.elements(HBM_BLOCK))
-    step = max(each for each in divisors(Blocks.size) if each <= SLICES * _MOST_ZERO_BLOCKS)
-    each = ceil_div(step, SLICES)
-    slices, own = padded_to(Blocks.first(step), SLICES * each).split(each)
-    where = slices.split(SLICES // CLUSTERS)
+    Blocks, Block = dims(Blocks=dtype.nbytes(size) // HBM_BLOCK_BYTES, Cell=dtype.elements(HBM_BLOCK_BYTES))
+    step = max(each for each in divisors(Blocks.size) if each <= SLICES_PER_CHIP * _MOST_ZERO_BLOCKS)
+    each = ceil_div(step, SLICES_PER_CHIP)
+    slices, own = padded_to(Blocks.first(step), SLICES_PER_CHIP * each).split(each)
+    where = slices.split(SLICES_PER_CHIP // CLUSTERS)
     source = DmTensor.new(dtype, *where, m[own, Block.axis])
     source.memset(0, ctx.sub)
     zeros = HbmTensor.new(dtype, row_major((Blocks, Block)))
@@ -162,7 +163,7 @@ def conv2d(
         pixel = image.pitch or C.size
         # The image's rows start on blocks of the frame, so that they are written as whole ones.
         unit = (
-            HBM_BLOCK // gcd(HBM_BLOCK, dtype.nbytes(pixel))
+            HBM_BLOCK_BYTES // gcd(HBM_BLOCK_BYTES, dtype.nbytes(pixel))
             if padding or H.size % stride or W.size % stride
             else 1
         )

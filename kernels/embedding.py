@@ -20,14 +20,15 @@ from rngd_jit import (
     pad,
     resize,
 )
+from rngd_jit.chip import DM_BYTES, SLICES_PER_CHIP
 
-from ._common import DM_BYTES, SLICES, check_choice, check_sizes, factory, padded
+from ._common import check_choice, check_sizes, factory, padded
 from ._loops import rounds
 from ._tiling import pieces
 
 _PER_SLICE = 2
 """Two ids fill a word of DM."""
-_BATCH = SLICES * _PER_SLICE
+_BATCH = SLICES_PER_CHIP * _PER_SLICE
 _PER_TURN = 2 * _PER_SLICE
 _FEW = 64
 """So many ids take less time in one cluster than a second gather would."""

@@ -26,19 +26,9 @@ from rngd_jit import (
     m,
     pad,
 )
+from rngd_jit.chip import DM_BYTES, HBM_BLOCK_BYTES, LANES, SLICES_PER_CLUSTER, SLICES_PER_PE
 
-from ._common import (
-    DM_BYTES,
-    HBM_BLOCK,
-    LANES,
-    SLICES_PER_CLUSTER,
-    SLICES_PER_PE,
-    ceil_div,
-    check_sizes,
-    factory,
-    padded,
-    round_up,
-)
+from ._common import ceil_div, check_sizes, factory, padded, round_up
 from ._tiling import pieces, power_of_two
 from .ops._counting import counted, renamed
 from .planning.dense import check_fits, dense_problem, dims, multiply, no_plan
@@ -144,7 +134,9 @@ def _picked(ctx: Context, results: HbmTensor, choice: HbmTensor, tokens: Dim, wi
         down = min(SLICES_PER_CLUSTER, power_of_two(count))
         across = SLICES_PER_CLUSTER // down
         length = (
-            round_up(ceil_div(width.size, across), dtype.elements(HBM_BLOCK)) if across > 1 else width.size
+            round_up(ceil_div(width.size, across), dtype.elements(HBM_BLOCK_BYTES))
+            if across > 1
+            else width.size
         )
         Down, Own = padded_to(Tile, round_up(count, down)).split(ceil_div(count, down))
         Across, Run = padded_to(width.axis, across * length).split(length)

@@ -3,8 +3,9 @@
 from typing import Annotated
 
 from rngd_jit import Cmp, Context, DmTensor, FxpBinaryOp, HbmTensor, Kernel, Stash, axes, device, i32, m, pad
+from rngd_jit.chip import HBM_BLOCK_BYTES, SLICES_PER_CHIP
 
-from ._common import HBM_BLOCK, SLICES, ceil_div, check_sizes, factory, round_up
+from ._common import ceil_div, check_sizes, factory, round_up
 from ._residues import (
     ONE,
     OPERAND,
@@ -28,7 +29,7 @@ def modmul(size: int = 1 << 22, modulus: int = PRIME) -> Kernel:
     check_sizes(size=size)
     modulus = check_modulus(modulus)
     (N,) = axes(N=size)
-    length = min(OPERAND, round_up(ceil_div(N.size, SLICES), HBM_BLOCK // 4))
+    length = min(OPERAND, round_up(ceil_div(N.size, SLICES_PER_CHIP), HBM_BLOCK_BYTES // 4))
     blocks = Blocks(ceil_div(N.size, length), length)
     Residues = m[pad(N, blocks.size)]
 

@@ -10,9 +10,10 @@ from typing import Annotated
 
 import rngd_jit as rj
 from rngd_jit import CollectTensor, Context, DmTensor, HbmTensor, Mapping, axes, i8, i32, m, pad
+from rngd_jit.chip import FLIT_BYTES, SLICES_PER_CHIP, SLICES_PER_CLUSTER
 
 from . import _loops
-from ._common import FLIT, SLICES, SLICES_PER_CLUSTER, ceil_div, check_sizes, factory
+from ._common import ceil_div, check_sizes, factory
 from ._ntt_stage import Cell, Twiddles, run_stage
 from ._residues import OPERAND, PRIME, Blocks, canonical, relabel
 from .ntt_plan import Plan, Stage
@@ -63,7 +64,7 @@ class _Short:
 
     def __init__(self, plan: Plan, batch: int) -> None:
         operands = ceil_div(batch * plan.width, OPERAND)
-        depth = _depth(operands, SLICES, _SHORT_DEPTH)
+        depth = _depth(operands, SLICES_PER_CHIP, _SHORT_DEPTH)
         self._plan, self._blocks = plan, Blocks(ceil_div(operands, depth), depth * OPERAND)
         self.cluster, self.slice = self._blocks.cluster, self._blocks.slice
         self.rows = self._blocks.size // plan.width
@@ -84,7 +85,7 @@ class _Long:
 
     def __init__(self, plan: Plan, batch: int) -> None:
         parts = plan.n // OPERAND
-        seats = SLICES // parts
+        seats = SLICES_PER_CHIP // parts
         depth = _depth(batch, seats, _LONG_DEPTH)
         rounds = ceil_div(batch, seats * depth)
         self._plan = plan
@@ -142,7 +143,7 @@ def _twiddles(
 
 def _broadcast(ctx: Context, piece: DmTensor, cells: Mapping, ring: int, slices: Mapping) -> CollectTensor:
     """Gives every slice of a ring the pieces of them all, which costs far less than copies made by DMA."""
-    time, packet = cells.split(piece.dtype.elements(FLIT))
+    time, packet = cells.split(piece.dtype.elements(FLIT_BYTES))
     config = rj.SwitchConfig.Broadcast01(slice1=ring, slice0=1, time0=time.size)
     stream = ctx.main.begin(piece).fetch(time, packet)
     return stream.switch(config, slices, m[piece.slice.split(ring)[1], time]).collect()

@@ -14,13 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rngd_jit import ArgumentError
+from rngd_jit.chip import LANES, SLICES_PER_CHIP, VRF_BYTES
 
-from ._common import LANES, SLICES, VRF_BYTES, ceil_div, check_choice, check_sizes, factory
+from ._common import ceil_div, check_choice, check_sizes, factory
 from ._residues import OPERAND, check_modulus, shoup
 
 LIMBS = 4
 """The signed bytes of a residue."""
-_LONGEST = SLICES * OPERAND  # an operand's worth in every slice
+_LONGEST = SLICES_PER_CHIP * OPERAND  # an operand's worth in every slice
 _RADIX_BITS = 5  # with more than 32 terms, a sum's two halves could overflow i32 as they are joined
 
 

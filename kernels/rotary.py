@@ -16,18 +16,9 @@ from rngd_jit import (
     m,
     pad,
 )
+from rngd_jit.chip import HBM_BLOCK_BYTES, SLICES_PER_CHIP, SLICES_PER_CLUSTER, VRF_BYTES
 
-from ._common import (
-    HBM_BLOCK,
-    SLICES,
-    SLICES_PER_CLUSTER,
-    VRF_BYTES,
-    ceil_div,
-    check_choice,
-    check_sizes,
-    factory,
-    padded,
-)
+from ._common import ceil_div, check_choice, check_sizes, factory, padded
 from ._tiling import TILE_BYTES, power_of_two, tiles
 from ._vector import FLOATS, WAYS, committed, like, operand
 
@@ -54,7 +45,9 @@ def rope(tokens: int = 1024, heads: int = 32, dim: int = 128, *, dtype: DType = 
     Pairs = m[T, H, Half, Angles]
     head_bytes = dtype.nbytes(2 * Angles.size)
     # A token's heads part ways only to fit or to fill the chip, since each part loads the angles again.
-    spare = min(SLICES // power_of_two(T.size), power_of_two(ceil_div(H.size * head_bytes, HBM_BLOCK)))
+    spare = min(
+        SLICES_PER_CHIP // power_of_two(T.size), power_of_two(ceil_div(H.size * head_bytes, HBM_BLOCK_BYTES))
+    )
     needed = power_of_two(ceil_div(H.size * head_bytes, TILE_BYTES))
     parts = min(max(spare, needed), power_of_two(H.size), SLICES_PER_CLUSTER)
     Parts, Own = padded(H, parts).split(ceil_div(H.size, parts))

@@ -24,19 +24,10 @@ from rngd_jit import (
     pad,
     resize,
 )
+from rngd_jit.chip import DM_WORD_BYTES, SLICES_PER_CHIP, SLICES_PER_CLUSTER
 from rngd_jit.compiler import sketch
 
-from ._common import (
-    DM_WORD,
-    SLICES,
-    SLICES_PER_CLUSTER,
-    ceil_div,
-    check_choice,
-    check_sizes,
-    factory,
-    padded,
-    round_up,
-)
+from ._common import ceil_div, check_choice, check_sizes, factory, padded, round_up
 from ._loops import rolled
 from ._tiling import power_of_two
 from ._topk_plan import MOST_COLUMNS, WORD, Plan, Problem, plans
@@ -101,7 +92,7 @@ class Search:
         self._R, self._K, self._Row, Slot = axes(
             R=rows, K=k, Row=plan.each, Slot=ceil_div(plan.batch, plan.each)
         )
-        self._Best = padded(self._K, max(dtype.elements(DM_WORD), min(WAYS, power_of_two(k))))
+        self._Best = padded(self._K, max(dtype.elements(DM_WORD_BYTES), min(WAYS, power_of_two(k))))
         self._cluster, self._groups = self._spread(Slot)
         self._firsts = m[self._groups, pad(1, plan.room)]
         self._finders = [
@@ -118,7 +109,7 @@ class Search:
 
     def _spread(self, slots: Mapping) -> tuple[Mapping, Mapping]:
         """The Cluster mapping and the outer part of Slice."""
-        return pad(slots, SLICES // self._plan.room).split(SLICES_PER_CLUSTER // self._plan.room)
+        return pad(slots, SLICES_PER_CHIP // self._plan.room).split(SLICES_PER_CLUSTER // self._plan.room)
 
     def _dealt(self, count: int) -> tuple[Mapping, Mapping, Mapping]:
         """So many real rows over the clusters, over the groups of slices, and in each."""
@@ -160,8 +151,8 @@ class Search:
     def run(self, x: HbmTensor) -> tuple[HbmTensor, HbmTensor]:
         ctx, R, batch, (rows, cols, _, dtype) = self._ctx, self._R, self._plan.batch, self._plan.problem
         (C,) = axes(C=cols)
-        if cols % dtype.elements(DM_WORD):
-            x, (C,) = word_aligned(ctx, x, C, -inf), axes(C=round_up(cols, dtype.elements(DM_WORD)))
+        if cols % dtype.elements(DM_WORD_BYTES):
+            x, (C,) = word_aligned(ctx, x, C, -inf), axes(C=round_up(cols, dtype.elements(DM_WORD_BYTES)))
             x = x.reshape(m[R, pad(C, x.element.size // rows)])
         outlets = [Outlet(kind, m[R, self._K], R, batch) for kind in (dtype, i32)]
 

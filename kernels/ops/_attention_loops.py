@@ -6,8 +6,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from rngd_jit import Axis, Context, DmTensor, HbmTensor, Mapping, axes, bf16, i32, m, pad, resize
+from rngd_jit.chip import DM_WORD_BYTES
 
-from .._common import DM_WORD, ceil_div, round_up
+from .._common import ceil_div, round_up
 from .._loops import rolled
 from ._attention_passes import OWN, Layout, Masking, Softmax
 from ._attention_plan import OWN_ROWS, Plan
@@ -53,7 +54,7 @@ class Attention:
         self._Head = pad(named.head, plan.width)
         self._tokens = named.keys if plan.problem.is_causal else axes(Token=1)[0]
         keys = named.keys
-        self._Shown = Axis(keys.name, round_up(keys.size, i32.elements(DM_WORD)))
+        self._Shown = Axis(keys.name, round_up(keys.size, i32.elements(DM_WORD_BYTES)))
 
     def run(self, given: Operands) -> Tensor:
         ctx, plan, named = self._ctx, self._plan, self._axes
@@ -79,7 +80,7 @@ class Attention:
 
     def _loadable(self, x: Tensor, inner: Axis, is_cut: bool) -> Tensor:
         """`x`, or a copy in HBM, which alone can be cut anywhere."""
-        if inner.size % x.dtype.elements(DM_WORD):
+        if inner.size % x.dtype.elements(DM_WORD_BYTES):
             return word_aligned(self._ctx, x, inner, 0)
         if is_cut and isinstance(x, DmTensor):
             return store(self._ctx, x, m[*(axis for axis in axes_of(x) if axis != inner), inner])
@@ -88,7 +89,7 @@ class Attention:
     def _counters(self) -> tuple[DmTensor, DmTensor]:
         """The numbers from 0 in every slice, and each query's place in its block."""
         plan, layout = self._plan, self._layout
-        each = max(plan.each, i32.elements(DM_WORD))
+        each = max(plan.each, i32.elements(DM_WORD_BYTES))
         (Place,) = axes(Place=plan.block // plan.each * each)
         longest = plan.ring * plan.share_of(min(plan.chunk, plan.problem.keys))
         numbers = counted(self._ctx, max(Place.size, longest), layout.cluster, layout.slice)
@@ -215,7 +216,7 @@ class Attention:
     def _mask(self, mask: Tensor, start: int, count: int, rows: int) -> DmTensor:
         """For all the keys that pass a slice, in whole words. Each loader has so many `rows`."""
         ctx, plan, layout = self._ctx, self._plan, self._layout
-        share, shown = plan.share_of(count), round_up(count, i32.elements(DM_WORD))
+        share, shown = plan.share_of(count), round_up(count, i32.elements(DM_WORD_BYTES))
         cluster, Ring, Parts, Share = self._dealt(self._Shown, shown, share)
         where = cluster, m[self._heads, plan.ring, Parts], m[Ring, pad(Share, rows)]
         loaded = self._loaded(

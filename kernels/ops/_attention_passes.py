@@ -44,10 +44,11 @@ from rngd_jit import (
     m,
     pad,
 )
+from rngd_jit.chip import DM_WORD_BYTES, LANES, SLICES_PER_CLUSTER
 from rngd_jit.language.vector.chain import FromClip
 from rngd_jit.timing.models import SILICON
 
-from .._common import DM_WORD, LANES, SLICES_PER_CLUSTER, ceil_div, padded
+from .._common import ceil_div, padded
 from .._tiling import power_of_two
 from .._vector import WAYS, floats
 from ._attention_plan import FLIT_CELLS, OWN_ROWS, Plan
@@ -60,8 +61,8 @@ OWN = i32.range[0]
 _HIDDEN = -1e30
 """Added to a hidden score. It is finite, so that a chunk with nothing to show has a peak."""
 _MUL = FpBinaryOp.MulF(FpMulAlu.Mul0)
-_WORD = pad(1, f32.elements(DM_WORD))
-_WORD_CELLS = bf16.elements(DM_WORD)
+_WORD = pad(1, f32.elements(DM_WORD_BYTES))
+_WORD_CELLS = bf16.elements(DM_WORD_BYTES)
 _FEW_WEIGHTS = _WORD_CELLS * (SILICON.pass_cycles + SILICON.contraction_cycles)
 """Sub adds up so many before a contraction has started."""
 

@@ -7,24 +7,15 @@ from itertools import product
 from typing import Literal, NamedTuple
 
 from rngd_jit import bf16, chip, f32
+from rngd_jit.chip import DM_BYTES, FLIT_BYTES, LANES, SLICES_PER_CLUSTER, SLICES_PER_PE, TRF_BYTES, VRF_BYTES
 from rngd_jit.timing import rooflines
 from rngd_jit.timing.models import SILICON
 
-from .._common import (
-    DM_BYTES,
-    FLIT,
-    LANES,
-    SLICES_PER_CLUSTER,
-    SLICES_PER_PE,
-    TRF_BYTES,
-    VRF_BYTES,
-    ceil_div,
-    round_up,
-)
+from .._common import ceil_div, round_up
 from .._tiling import power_of_two
 from ._cutting import CLUSTERS, evened
 
-FLIT_CELLS = bf16.elements(FLIT)
+FLIT_CELLS = bf16.elements(FLIT_BYTES)
 OWN_ROWS = 2
 """The copies of a token's own key that follow each slice's share of the cache. Their masks fill a word."""
 LARGEST_HEAD = 512

@@ -18,8 +18,9 @@ from rngd_jit import (
     pad,
     resize,
 )
+from rngd_jit.chip import DM_BYTES, DM_WORD_BYTES, HBM_BLOCK_BYTES, SLICES_PER_CHIP, SLICES_PER_CLUSTER
 
-from .._common import DM_BYTES, DM_WORD, HBM_BLOCK, SLICES, SLICES_PER_CLUSTER, ceil_div, padded, round_up
+from .._common import ceil_div, padded, round_up
 from .moving import Tensor, copy_into
 
 T = TypeVar("T", bound=Tensor)
@@ -77,8 +78,8 @@ class Outlet:
 
 def word_aligned(ctx: Context, x: Tensor, inner: Axis, fill: float) -> HbmTensor:
     """A copy whose rows along `inner` go on with `fill` to whole words, which DMA can bring to DM."""
-    outer, block = m[*(axis for axis in axes_of(x) if axis != inner)], x.dtype.elements(HBM_BLOCK)
-    body, row = inner.size // block * block, padded(inner, x.dtype.elements(DM_WORD))
+    outer, block = m[*(axis for axis in axes_of(x) if axis != inner)], x.dtype.elements(HBM_BLOCK_BYTES)
+    body, row = inner.size // block * block, padded(inner, x.dtype.elements(DM_WORD_BYTES))
     if not isinstance(x, HbmTensor) or x.element != m[outer, inner]:
         x.to_hbm_view(ctx.tdma, copy := _blank(ctx, x.dtype, m[outer, row], fill))
         return copy
@@ -111,11 +112,11 @@ def _copy_rows(ctx: Context, x: HbmTensor, target: HbmTensor, Row: Axis) -> None
 
 def _blank(ctx: Context, dtype: DType, element: Mapping, fill: float) -> HbmTensor:
     (Cell,) = axes(Cell=element.size)
-    Cells = padded(Cell, SLICES * dtype.elements(HBM_BLOCK))
-    Slices, Own = Cells.split(Cells.size // SLICES)
+    Cells = padded(Cell, SLICES_PER_CHIP * dtype.elements(HBM_BLOCK_BYTES))
+    Slices, Own = Cells.split(Cells.size // SLICES_PER_CHIP)
     if dtype.nbytes(Own.size) > DM_BYTES:
         raise ArgumentError(
-            f"rows of {dtype} that are not whole words of {DM_WORD} B are padded on the chip, and "
+            f"rows of {dtype} that are not whole words of {DM_WORD_BYTES} B are padded on the chip, and "
             f"{Cell.size:,} cells do not fit it; pad the rows, or take fewer at a time"
         )
     blank = DmTensor.new(dtype, *Slices.split(SLICES_PER_CLUSTER), Own)

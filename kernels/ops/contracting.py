@@ -24,11 +24,11 @@ from rngd_jit import (
     m,
     resize,
 )
+from rngd_jit.chip import DM_BYTES, LANES
 from rngd_jit.mapping import digits
 from rngd_jit.mapping.terms import Symbol, has_padding, rekind, symbols, weighted
 from rngd_jit.origin import block
 
-from .._common import DM_BYTES, LANES
 from ..planning import program
 from ..planning.dense import no_plan
 from ..planning.passes import converted

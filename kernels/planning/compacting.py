@@ -8,10 +8,11 @@ from math import gcd, prod
 from typing import NamedTuple
 
 from rngd_jit import Context, DType, HbmTensor, m
+from rngd_jit.chip import DM_BYTES, HBM_BLOCK_BYTES, SLICES_PER_CLUSTER, SLICES_PER_PE
 from rngd_jit.timing import rooflines
 from rngd_jit.timing.models import Model
 
-from .._common import DM_BYTES, HBM_BLOCK, SLICES_PER_CLUSTER, SLICES_PER_PE, ceil_div, round_up
+from .._common import ceil_div, round_up
 from .._loops import rounds
 from .._tiling import pieces
 from .layout import padded_to
@@ -31,7 +32,7 @@ class Compaction(NamedTuple):
     @property
     def group(self) -> int:
         """So many rows are whole blocks."""
-        return HBM_BLOCK // gcd(HBM_BLOCK, self.dtype.nbytes(self.columns))
+        return HBM_BLOCK_BYTES // gcd(HBM_BLOCK_BYTES, self.dtype.nbytes(self.columns))
 
     @property
     def fits(self) -> bool:

@@ -8,8 +8,9 @@ from math import prod
 from typing import NamedTuple
 
 from rngd_jit import Mapping, chip, m, pad
+from rngd_jit.chip import SLICES_PER_CLUSTER
 
-from .._common import SLICES_PER_CLUSTER, ceil_div
+from .._common import ceil_div
 from .plan import CLUSTERS, Cut, Plan
 from .problem import Dim, Dims, Placement, Windows, axis_named
 

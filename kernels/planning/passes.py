@@ -19,8 +19,8 @@ from rngd_jit import (
     m,
     pad,
 )
+from rngd_jit.chip import FLIT_BYTES, LANES
 
-from .._common import FLIT, LANES
 from .layout import joined
 from .plan import TURNED_COLUMNS, word
 from .problem import axis_named
@@ -63,7 +63,7 @@ def turned(ctx: Context, tensor: DmTensor, sides: Sequence[Mapping], last: int) 
         ctx.main.begin(tensor)
         .fetch(m[others, Strips, Words, Word, Pair], Columns)
         .collect()
-        .transpose(m[others, Strips, Words, Strip], pad(Word, tensor.dtype.elements(FLIT)))
+        .transpose(m[others, Strips, Words, Strip], pad(Word, tensor.dtype.elements(FLIT_BYTES)))
         .commit_trim(Word)
     )
 

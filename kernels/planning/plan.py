@@ -13,18 +13,26 @@ from typing import NamedTuple
 import attrs
 
 from rngd_jit import DType, chip
+from rngd_jit.chip import (
+    DM_WORD_BYTES,
+    FLIT_BYTES,
+    HBM_BLOCK_BYTES,
+    LANES,
+    SLICES_PER_CHIP,
+    SLICES_PER_CLUSTER,
+)
 
-from .._common import DM_WORD, FLIT, HBM_BLOCK, LANES, SLICES, SLICES_PER_CLUSTER, ceil_div, round_up
+from .._common import ceil_div, round_up
 from .problem import Dim, Dims, Operand, Problem
 
-CLUSTERS = SLICES // SLICES_PER_CLUSTER
-PACKET = 2 * FLIT
+CLUSTERS = SLICES_PER_CHIP // SLICES_PER_CLUSTER
+PACKET = 2 * FLIT_BYTES
 TURNED_COLUMNS = chip.VECTOR_WIDTH
 """What the transpose engine reads of each flit, in every release."""
 
 
 def word(dtype: DType) -> int:
-    return dtype.elements(DM_WORD)
+    return dtype.elements(DM_WORD_BYTES)
 
 
 class Cut(NamedTuple):
@@ -121,7 +129,7 @@ class Roles:
         found, dtype = [], self.problem.dtype
         for at, (operand, (order, needed)) in enumerate(zip(self.problem.operands, self.held, strict=True)):
             used = dtype if at < 2 else operand.dtype
-            grains = {needed: word(used) if at == self.streams else used.elements(FLIT)}
+            grains = {needed: word(used) if at == self.streams else used.elements(FLIT_BYTES)}
             if order[-1] != needed or operand.dtype != used:
                 grains[order[-1]] = max(grains.get(order[-1], 1), TURNED_COLUMNS, word(operand.dtype))
             found.append(grains)
@@ -135,7 +143,7 @@ class Roles:
             if operand.dims:
                 steps[operand.dims[-1]] = max(steps[operand.dims[-1]], word(operand.dtype))
         if self.sums_packets:
-            steps[self.packet] = max(steps[self.packet], self.problem.dtype.elements(FLIT))
+            steps[self.packet] = max(steps[self.packet], self.problem.dtype.elements(FLIT_BYTES))
         return steps
 
     @cached_property
@@ -146,7 +154,7 @@ class Roles:
             for dim, grain in grains.items():
                 if dim in units and dim not in self.summed:
                     units[dim] = max(units[dim], grain)
-        least = LANES if self.sums_packets else self.problem.dtype.elements(FLIT)
+        least = LANES if self.sums_packets else self.problem.dtype.elements(FLIT_BYTES)
         units[self.leaving] = max(units[self.leaving], least)
         units[self.result[-1]] = max(units[self.result[-1]], word(self.problem.out))
         return units
@@ -195,8 +203,8 @@ class Plan:
                 dim: cut._replace(clusters=1, slots=cut.clusters * cut.slots) for dim, cut in cuts.items()
             }
         last, row = cuts[result[-1]], out.nbytes(result[-1].size)
-        if row % HBM_BLOCK == 0 or len(result) == 1:
-            together = min(last.slots, HBM_BLOCK // gcd(HBM_BLOCK, out.nbytes(last.length)))
+        if row % HBM_BLOCK_BYTES == 0 or len(result) == 1:
+            together = min(last.slots, HBM_BLOCK_BYTES // gcd(HBM_BLOCK_BYTES, out.nbytes(last.length)))
             cuts[result[-1]], rows = (
                 last._replace(slots=last.slots // together, length=last.length * together),
                 1,
@@ -204,7 +212,7 @@ class Plan:
         elif last.clusters == 1 and last.step == result[-1].size:
             cuts[result[-1]], rows = (
                 last._replace(slots=1, length=last.step),
-                HBM_BLOCK // gcd(HBM_BLOCK, row),
+                HBM_BLOCK_BYTES // gcd(HBM_BLOCK_BYTES, row),
             )
         else:
             return None
@@ -361,4 +369,4 @@ def packet_width(roles: Roles, length: int) -> int:
     dtype = roles.problem.dtype
     wide = dtype.elements(PACKET)
     fits = length % wide == 0 and (roles.sums_packets or wide <= chip.ACCUMULATOR_COLUMNS)
-    return wide if fits else dtype.elements(FLIT)
+    return wide if fits else dtype.elements(FLIT_BYTES)

@@ -15,9 +15,9 @@ from rngd_jit import (
     TrfTensor,
     m,
 )
+from rngd_jit.chip import LANES
 from rngd_jit.compiler.sketch import Rounds
 
-from .._common import LANES
 from .._loops import nest
 from .compacting import compaction
 from .layout import Layout, joined

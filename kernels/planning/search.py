@@ -9,10 +9,10 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from rngd_jit import CapacityError, ConstraintError, MappingError
+from rngd_jit.chip import DM_WORD_BYTES, FLIT_BYTES, HBM_BLOCK_BYTES, LANES
 from rngd_jit.compiler import sketch
 from rngd_jit.timing import rooflines
 
-from .._common import DM_WORD, FLIT, HBM_BLOCK, LANES
 from . import program
 from .plan import PACKET, Plan, Roles
 from .problem import Problem
@@ -58,7 +58,7 @@ def _judged(sizes: Sizes, cycles: float) -> float:
     if plan.is_even or problem.wants_even_tiles:
         return cycles * (1 if plan.is_even else DOUBTED)
     *rows, last = problem.result or plan.roles.result
-    in_rows = all(dim in rows for dim in plan.uneven) and problem.out.nbytes(last.size) % HBM_BLOCK == 0
+    in_rows = all(dim in rows for dim in plan.uneven) and problem.out.nbytes(last.size) % HBM_BLOCK_BYTES == 0
     return cycles * (FEWER_ROWS if in_rows else UNEVEN)
 
 
@@ -140,11 +140,11 @@ def _floors(roles: Roles) -> Iterator[tuple[float, Roles, Choice]]:
     sizes = [
         (prod(dim.size for dim in dims), prod(roles.units[dim] for dim in dims[-1:])) for dims in by_role
     ]
-    turning = [FLIT // DM_WORD * (order[-1] != needed) for order, needed in roles.held]
+    turning = [FLIT_BYTES // DM_WORD_BYTES * (order[-1] != needed) for order, needed in roles.held]
     stationary, streamed = (each.dtype.bits / 8 for each in (roles.stationary, roles.streamed))
     rows_circle = roles.circles == roles.streams
     start = rooflines.pipeline(
-        [(rooflines.transfer(kind, 1, HBM_BLOCK, 1, MODEL), 1) for kind in ("load", "load", "store")],
+        [(rooflines.transfer(kind, 1, HBM_BLOCK_BYTES, 1, MODEL), 1) for kind in ("load", "load", "store")],
         model=MODEL,
     )
     for choice in spreads(roles):
@@ -158,9 +158,11 @@ def _floors(roles: Roles) -> Iterator[tuple[float, Roles, Choice]]:
         flits = (
             (held * ring + loaded[0] * turning[1 - roles.streams] + loaded[1] * turning[roles.streams])
             * item
-            / FLIT
+            / FLIT_BYTES
         )
-        flits += max(passing * item * max(columns / LANES / PACKET, 1 / FLIT), batch * rows * columns / LANES)
+        flits += max(
+            passing * item * max(columns / LANES / PACKET, 1 / FLIT_BYTES), batch * rows * columns / LANES
+        )
         nbytes = prod(slots) * (loaded[0] * stationary + loaded[1] * streamed)
         both = flits, nbytes / MODEL.hbm_bytes_per_cycle
         yield start + max(both) + min(both) / 4, roles, choice

@@ -5,16 +5,11 @@ from math import inf, prod
 from typing import NamedTuple
 
 from rngd_jit import chip
+from rngd_jit.chip import DM_BYTES, DM_WORD_BYTES, FLIT_BYTES, LANES
 from rngd_jit.timing import rooflines
 from rngd_jit.timing.models import COMPILER, Model
 
-from .._common import (
-    DM_BYTES,
-    DM_WORD,
-    FLIT,
-    LANES,
-    round_up,
-)
+from .._common import round_up
 from .compacting import compaction
 from .plan import Plan
 from .transfers import Transfers
@@ -142,7 +137,9 @@ class Sizes:
         if self.rounds > self.results:
             steps.append((rooflines.stream(2 * self.sums // LANES, model), self.rounds - self.results))
         if roles.turns_result:
-            steps.append((rooflines.stream(problem.out.nbytes(self.sums) // DM_WORD, model), self.results))
+            steps.append(
+                (rooflines.stream(problem.out.nbytes(self.sums) // DM_WORD_BYTES, model), self.results)
+            )
         return steps
 
     def _preparing(self, at: int) -> list[rooflines.Floor]:
@@ -156,18 +153,20 @@ class Sizes:
             self.cells[at],
         )
         flits = [cells // chip.VECTOR_WIDTH] * (self.problem.operands[at].dtype != dtype)
-        flits += [dtype.nbytes(cells) // DM_WORD] * (order[-1] != needed)
+        flits += [dtype.nbytes(cells) // DM_WORD_BYTES] * (order[-1] != needed)
         passes = [rooflines.stream(each, MODEL) for each in flits]
         if at == self.roles.streams:
             return passes
         ring = plan.ring * plan.slots(self.roles.summed) if plan.ring > 1 and not self.circles else 1
-        passes.append(rooflines.stream(dtype.nbytes(cells) // FLIT, MODEL, ring=ring))
-        return passes + [rooflines.stream(dtype.nbytes(self.waiting) // FLIT, MODEL)] * plan.parks_shares
+        passes.append(rooflines.stream(dtype.nbytes(cells) // FLIT_BYTES, MODEL, ring=ring))
+        return (
+            passes + [rooflines.stream(dtype.nbytes(self.waiting) // FLIT_BYTES, MODEL)] * plan.parks_shares
+        )
 
     def _contraction(self, model: Model) -> rooflines.Floor:
         plan, roles, length = self.plan, self.roles, self.length
         products, parts = prod(length.values()) // plan.lanes, plan.slots(roles.summed)
-        flits = self.problem.dtype.nbytes(products // plan.reuse) // FLIT
+        flits = self.problem.dtype.nbytes(products // plan.reuse) // FLIT_BYTES
         ring, flits = (plan.ring, flits * plan.ring // self.shares) if self.circles else (1, flits)
         results = self.sums // LANES
         if self.problem.finish or self.problem.scaled:

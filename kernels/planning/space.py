@@ -6,7 +6,9 @@ from itertools import permutations, product
 from math import gcd, isqrt, lcm, prod
 from typing import NamedTuple
 
-from .._common import FLIT, HBM_BLOCK, LANES, SLICES_PER_CLUSTER, ceil_div, round_up
+from rngd_jit.chip import FLIT_BYTES, HBM_BLOCK_BYTES, LANES, SLICES_PER_CLUSTER
+
+from .._common import ceil_div, round_up
 from .plan import Cut, Plan, Roles, equal_shares, packet_width, share_unit
 from .problem import Dim, Dims, Problem
 
@@ -53,7 +55,7 @@ def all_roles(problem: Problem) -> Iterator[Roles]:
         wanted = streamed[-1:] + stationary[-1:] if sums_packets else stationary[-1:]
         if sums_packets:
             # Padding would be summed too, so packets run along a dimension that fills them.
-            flit = problem.dtype.elements(FLIT)
+            flit = problem.dtype.elements(FLIT_BYTES)
             filling = [dim for dim in summed if dim.size % flit == 0 and dim != problem.scaled]
             if not filling:
                 continue
@@ -227,10 +229,10 @@ def divisors(size: int) -> list[int]:
 def _block(roles: Roles, dim: Dim) -> int:
     """So many make whole blocks of the tensors whose rows run along `dim`, or of the result's rows."""
     problem = roles.problem
-    ends = [(each.dims[-1:], each.dtype.elements(HBM_BLOCK)) for each in (problem.a, problem.b)]
+    ends = [(each.dims[-1:], each.dtype.elements(HBM_BLOCK_BYTES)) for each in (problem.a, problem.b)]
     if result := problem.result:
-        rows = HBM_BLOCK // gcd(HBM_BLOCK, problem.out.nbytes(result[-1].size))
-        ends += [(result[-1:], problem.out.elements(HBM_BLOCK)), (result[-2:-1], rows)]
+        rows = HBM_BLOCK_BYTES // gcd(HBM_BLOCK_BYTES, problem.out.nbytes(result[-1].size))
+        ends += [(result[-1:], problem.out.elements(HBM_BLOCK_BYTES)), (result[-2:-1], rows)]
     return max([count for last, count in ends if last == (dim,)], default=1)
 
 

@@ -6,9 +6,10 @@ from itertools import product
 from math import prod
 
 from rngd_jit import Context, DType, HbmTensor, chip, m, pad, resize
+from rngd_jit.chip import DM_BYTES, FLIT_BYTES, HBM_BLOCK_BYTES, SLICES_PER_CHIP
 from rngd_jit.compiler import sketch
 
-from .._common import DM_BYTES, FLIT, HBM_BLOCK, SLICES, ceil_div, round_up
+from .._common import ceil_div, round_up
 from .._loops import rounds
 from .._tiling import pieces
 from .layout import padded_to
@@ -28,7 +29,7 @@ def aligned(dims: Dims, dtype: DType) -> Operand:
     """How a dense tensor is loaded: as it is, or from a copy whose rows are padded."""
     if len(dims) < 2 or dims[-1].size % word(dtype) == 0:
         return Operand(dims, dtype)
-    size, block = dims[-1].size, dtype.elements(HBM_BLOCK)
+    size, block = dims[-1].size, dtype.elements(HBM_BLOCK_BYTES)
     return Operand(
         dims, dtype, pitch=round_up(size, min(block, max(word(dtype), 1 << (size - 1).bit_length())))
     )
@@ -52,26 +53,26 @@ def _copied(ctx: Context, tensor: HbmTensor, rows: Dim, columns: Dim, pitch: int
 
 def _group(pitch: int, dtype: DType) -> int:
     """So many rows are whole words before they are padded, and whole blocks afterwards."""
-    return max(word(dtype), dtype.elements(HBM_BLOCK) // pitch)
+    return max(word(dtype), dtype.elements(HBM_BLOCK_BYTES) // pitch)
 
 
 def _spaced(ctx: Context, tensor: HbmTensor, rows: Dim, columns: Dim, pitch: int) -> HbmTensor:
     """Each slice loads some rows as one run, and a fetch, which can start at any byte, reads them apart."""
     dtype, result = tensor.dtype, HbmTensor.new(tensor.dtype, row_major((rows, columns), pitch))
     group, Row = _group(pitch, dtype), pad(columns.axis, pitch)
-    most = SLICES * (MOST_BYTES // dtype.nbytes(group * pitch)) * group
+    most = SLICES_PER_CHIP * (MOST_BYTES // dtype.nbytes(group * pitch)) * group
     even = (each for each in divisors(rows.size) if most < 4 * each <= 4 * most and each % word(dtype) == 0)
     step = rows.size if rows.size <= most else max(even, default=most)
 
     def space(start: int, count: int) -> None:
-        each, windows = round_up(ceil_div(count, SLICES), group), {rows: Window(start, count)}
-        slices, Own = padded_to(rows.first(count), SLICES * each).split(each)
-        where = slices.split(SLICES // CLUSTERS)
+        each, windows = round_up(ceil_div(count, SLICES_PER_CHIP), group), {rows: Window(start, count)}
+        slices, Own = padded_to(rows.first(count), SLICES_PER_CHIP * each).split(each)
+        where = slices.split(SLICES_PER_CHIP // CLUSTERS)
         dense = tile_of(tensor, [rows], windows).to_dm(ctx.tdma, *where, m[Own, columns.axis])
         busy = ceil_div(count, each)
-        plain = padded_to(axis_named("Busy", busy), SLICES).split(SLICES // CLUSTERS)
+        plain = padded_to(axis_named("Busy", busy), SLICES_PER_CHIP).split(SLICES_PER_CHIP // CLUSTERS)
         Local = axis_named("Row_in", each)
-        Flits, Flit = Row.split(min(pitch, dtype.elements(FLIT)))
+        Flits, Flit = Row.split(min(pitch, dtype.elements(FLIT_BYTES)))
         fetched = ctx.main.begin(dense.reshape(*plain, m[Local, columns.axis])).fetch(m[Local, Flits], Flit)
         apart = fetched.collect().commit_trim(Flit).commit(m[Local, Row])
         apart.reshape(*where, m[Own, Row]).to_hbm_view(ctx.tdma, tile_of(result, [rows], windows))
@@ -90,11 +91,13 @@ def _in_strips(ctx: Context, tensor: HbmTensor, rows: Dim, columns: Dim, pitch: 
     Groups = axis_named("Group", rows.size // phases)
     Dense, Apart = axis_named("Dense", phases * columns.size), axis_named("Apart", phases * pitch)
     source, target = tensor.reshape(m[Groups, Dense]), HbmTensor.new(dtype, m[Groups, Apart])
-    each, flit = ceil_div(Groups.size, SLICES), dtype.elements(FLIT)
-    block = dtype.elements(HBM_BLOCK)
-    slices, Own = padded_to(Groups, SLICES * each).split(each)
-    where = slices.split(SLICES // CLUSTERS)
-    plain = padded_to(axis_named("Busy", ceil_div(Groups.size, each)), SLICES).split(SLICES // CLUSTERS)
+    each, flit = ceil_div(Groups.size, SLICES_PER_CHIP), dtype.elements(FLIT_BYTES)
+    block = dtype.elements(HBM_BLOCK_BYTES)
+    slices, Own = padded_to(Groups, SLICES_PER_CHIP * each).split(each)
+    where = slices.split(SLICES_PER_CHIP // CLUSTERS)
+    plain = padded_to(axis_named("Busy", ceil_div(Groups.size, each)), SLICES_PER_CHIP).split(
+        SLICES_PER_CHIP // CLUSTERS
+    )
     width, Local = (
         round_up(dtype.elements(MOST_BYTES) // each, block),
         axis_named("Row_in", each),
@@ -125,8 +128,10 @@ Way = Callable[[Context, HbmTensor, Dim, Dim, int], HbmTensor]
 @lru_cache
 def _cheapest(rows: Dim, columns: Dim, pitch: int, dtype: DType, in_even_tiles: bool) -> Way:
     is_short = dtype.nbytes(_group(pitch, dtype) * pitch) <= MOST_BYTES
-    has_strips = rows.size % word(dtype) == 0 and HBM_BLOCK < dtype.nbytes(pitch) <= _MOST_STRIPS * MOST_BYTES
-    has_strips &= dtype.nbytes(rows.size * pitch) <= _MOST_STRIPS * MOST_BYTES * SLICES * word(dtype)
+    has_strips = (
+        rows.size % word(dtype) == 0 and HBM_BLOCK_BYTES < dtype.nbytes(pitch) <= _MOST_STRIPS * MOST_BYTES
+    )
+    has_strips &= dtype.nbytes(rows.size * pitch) <= _MOST_STRIPS * MOST_BYTES * SLICES_PER_CHIP * word(dtype)
     possible: dict[Way, bool] = {
         _spaced: is_short,
         _in_strips: has_strips and not (is_short and in_even_tiles),

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import attrs
 
 from rngd_jit import DType, chip
+from rngd_jit.chip import DM_WORD_BYTES, HBM_BLOCK_BYTES, SLICES_PER_CLUSTER
 from rngd_jit.timing import rooflines
 from rngd_jit.timing.models import Model
 
-from .._common import DM_WORD, HBM_BLOCK, SLICES_PER_CLUSTER, ceil_div
+from .._common import ceil_div
 from .compacting import compaction
 from .plan import CLUSTERS, Cut, Plan
 from .problem import Dim, Dims
@@ -39,8 +40,10 @@ def _runs(dims: Dims, cuts: Cuts, dtype: DType, pitch: int = 0) -> _Runs:
             starts = [stride] * (at + 1 < len(dims)) + [run] * (cut.length < dim.size)
             starts += [inside * cut.step] * (cut.step < dim.size)
             last = inside * (cut.step % cut.length) if cut.length < cut.step else 0
-            return _Runs(dtype.nbytes(run), gcd(HBM_BLOCK, *map(dtype.nbytes, starts)), dtype.nbytes(last))
-    return _Runs(dtype.nbytes(run), HBM_BLOCK, 0)
+            return _Runs(
+                dtype.nbytes(run), gcd(HBM_BLOCK_BYTES, *map(dtype.nbytes, starts)), dtype.nbytes(last)
+            )
+    return _Runs(dtype.nbytes(run), HBM_BLOCK_BYTES, 0)
 
 
 @lru_cache(maxsize=4096)
@@ -101,7 +104,9 @@ class Transfers:
         nbytes = operand.dtype.nbytes(self._cells(dims))
         runs = copies * ceil_div(nbytes, run)
         # Neighbouring slices ask at the same time for the parts of a sum, which may lie in one block.
-        neighbours = min(HBM_BLOCK // run, cuts[dims[-1]].slots) if dims and dims[-1] in roles.summed else 1
+        neighbours = (
+            min(HBM_BLOCK_BYTES // run, cuts[dims[-1]].slots) if dims and dims[-1] in roles.summed else 1
+        )
         engines = min(runs, self.working if has_parts else self.owning)
         kind, cycles = rooflines.transfer(
             "load",
@@ -166,18 +171,18 @@ def other_stores(plan: Plan) -> list[Plan]:
     problem = plan.roles.problem
     result, out = problem.result, problem.out
     run, spacing, last = _runs(result, plan.cut, out)
-    if gcd(run, spacing, last) == HBM_BLOCK or not result:
+    if gcd(run, spacing, last) == HBM_BLOCK_BYTES or not result:
         return []
     row, cut = out.nbytes(result[-1].size), plan.cut[result[-1]]
-    if row % HBM_BLOCK == 0:
+    if row % HBM_BLOCK_BYTES == 0:
         # What stays on the chip is not gathered, so its own runs are what the next block finds.
         return [] if problem.stays else [attrs.evolve(plan, gathers=CLUSTERS)]
     is_halved = any(each.clusters > 1 for each in plan.cuts)
     ways = [
         attrs.evolve(plan, gathers=clusters) for clusters in ((CLUSTERS, 1) if is_halved else (CLUSTERS,))
     ]
-    has_whole_blocks = cut.step == result[-1].size and out.nbytes(cut.length) % HBM_BLOCK == 0
-    if len(result) > 1 and row % DM_WORD == 0 and has_whole_blocks:
+    has_whole_blocks = cut.step == result[-1].size and out.nbytes(cut.length) % HBM_BLOCK_BYTES == 0
+    if len(result) > 1 and row % DM_WORD_BYTES == 0 and has_whole_blocks:
         compacted = attrs.evolve(plan, compacts=True)
         ways += [compacted] * compaction(compacted).fits
     return ways

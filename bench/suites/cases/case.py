@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rngd_jit import DType, Kernel, f32, i8, i32
-from rngd_kernels._common import LANES
+from rngd_jit.chip import LANES
 from rngd_kernels.contraction import PACKETS
 
 Array = NDArray[Any]

@@ -21,7 +21,7 @@ from rngd_jit import (
     i8,
     m,
 )
-from rngd_kernels._common import FLIT, LANES, SLICES, SLICES_PER_CLUSTER
+from rngd_jit.chip import FLIT_BYTES, LANES, SLICES_PER_CHIP, SLICES_PER_CLUSTER
 
 from .case import Array, Case, peak_mac_per_ns
 
@@ -37,10 +37,10 @@ class Shape:
 
 
 def _kernel(shape: Shape) -> Kernel:
-    S, M, T, N, K = axes(S=SLICES, M=shape.rows, T=shape.reuse, N=shape.lanes, K=shape.k)
+    S, M, T, N, K = axes(S=SLICES_PER_CHIP, M=shape.rows, T=shape.reuse, N=shape.lanes, K=shape.k)
     Cluster, Slice = S.split(SLICES_PER_CLUSTER)
     dtype = shape.dtype
-    flit, packet = dtype.elements(FLIT), dtype.elements(shape.packet)
+    flit, packet = dtype.elements(FLIT_BYTES), dtype.elements(shape.packet)
 
     @device(chip=1)
     def contract(
@@ -60,7 +60,7 @@ def _kernel(shape: Shape) -> Kernel:
 
 def _expected(x: Array, w: Array) -> Array:
     # Up to K = 1,024, sums of int8 products are exact in float32.
-    flat = w.reshape(SLICES, -1, w.shape[-1]).astype(np.float32)
+    flat = w.reshape(SLICES_PER_CHIP, -1, w.shape[-1]).astype(np.float32)
     sums = [rows.astype(np.float32) @ weights.T for rows, weights in zip(x, flat, strict=True)]
     return np.reshape(sums, (*x.shape[:2], *w.shape[1:3]))
 
@@ -78,7 +78,7 @@ def contraction_case(shape: Shape) -> Case:
             "reuse": reuse,
         },
         kernel=partial(_kernel, shape),
-        inputs=[(dtype, (SLICES, rows, k)), (dtype, (SLICES, reuse, lanes, k))],
+        inputs=[(dtype, (SLICES_PER_CHIP, rows, k)), (dtype, (SLICES_PER_CHIP, reuse, lanes, k))],
         expected=_expected,
         peak_mac_per_ns=peak_mac_per_ns(dtype),
     )

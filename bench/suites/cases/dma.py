@@ -4,7 +4,7 @@ from functools import partial
 from typing import Annotated
 
 from rngd_jit import Context, HbmTensor, Kernel, axes, device, i8, m
-from rngd_kernels._common import SLICES, SLICES_PER_CLUSTER
+from rngd_jit.chip import SLICES_PER_CHIP, SLICES_PER_CLUSTER
 
 from .case import SLICE_BYTES, Array, Case
 
@@ -12,7 +12,7 @@ _RUNS = (32, 256, 4096, SLICE_BYTES)
 
 
 def _kernel(move: str, run: int) -> Kernel:
-    S, R, W = axes(S=SLICES, R=SLICE_BYTES // run, W=run)
+    S, R, W = axes(S=SLICES_PER_CHIP, R=SLICE_BYTES // run, W=run)
     Cluster, Slice = S.split(SLICES_PER_CLUSTER)
     Whole, Interleaved = m[S, R, W], m[R, S, W]
     Source = Interleaved if move == "load" else Whole
@@ -37,10 +37,10 @@ def _case(move: str, run: int) -> Case:
         suite="dma",
         parameters={"move": move, "run": run},
         kernel=partial(_kernel, move, run),
-        inputs=[(i8, (runs, SLICES, run) if move == "load" else (SLICES, runs, run))],
+        inputs=[(i8, (runs, SLICES_PER_CHIP, run) if move == "load" else (SLICES_PER_CHIP, runs, run))],
         expected=partial(_expected, move),
         focus=move,
-        nbytes=SLICES * SLICE_BYTES,
+        nbytes=SLICES_PER_CHIP * SLICE_BYTES,
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rngd_jit import Kernel, i8
-from rngd_kernels._common import LANES, SLICES
+from rngd_jit.chip import LANES, SLICES_PER_CHIP
 from rngd_kernels.contraction import PACKETS, int8_contraction
 
 from .case import peak_mac_per_ns
@@ -27,7 +27,7 @@ _EXACT_IN_FLOAT32 = 1024  # so many products of two int8 add up to at most 2 ** 
 @cache
 def _noise() -> NDArray[np.int8]:
     """Random bytes for the largest case. Drawing them takes longer than a launch, so all cases share them."""
-    words = np.random.default_rng(0).bit_generator.random_raw(SLICES * _ROW_BYTES // 8)
+    words = np.random.default_rng(0).bit_generator.random_raw(SLICES_PER_CHIP * _ROW_BYTES // 8)
     return np.asarray(words).view(np.int8)
 
 
@@ -73,15 +73,15 @@ class ContractionCase:
 
     def arrays(self) -> tuple[NDArray[np.int8], NDArray[np.int8]]:
         """`x` and `w`."""
-        shape = (SLICES, self.rows, self.k)
-        weights = (SLICES, self.sweeps * self.reuse, LANES, self.k)
+        shape = (SLICES_PER_CHIP, self.rows, self.k)
+        weights = (SLICES_PER_CHIP, self.sweeps * self.reuse, LANES, self.k)
         w = np.random.default_rng(1).integers(-128, 128, weights, dtype=np.int8)
         return _noise()[: prod(shape)].reshape(shape), w
 
     def is_correct(self, y: NDArray[np.int32]) -> bool:
         """Whether every value is NumPy's."""
         x, w = self.arrays()
-        if y.shape != (SLICES, self.rows, *w.shape[1:3]):
+        if y.shape != (SLICES_PER_CHIP, self.rows, *w.shape[1:3]):
             return False
         # NumPy multiplies floats many times faster than integers, and a slice at a time stays in cache.
         exact = np.float32 if self.k <= _EXACT_IN_FLOAT32 else np.float64

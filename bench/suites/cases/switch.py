@@ -10,7 +10,7 @@ from typing import Annotated
 import numpy as np
 
 from rngd_jit import Context, HbmTensor, Kernel, Mapping, SwitchConfig, axes, device, i8, m
-from rngd_kernels._common import FLIT, SLICES, SLICES_PER_CLUSTER
+from rngd_jit.chip import FLIT_BYTES, SLICES_PER_CHIP, SLICES_PER_CLUSTER
 
 from .case import SLICE_BYTES, Array, Case
 
@@ -21,9 +21,9 @@ _ORDERS = {"broadcast": ("AXC", "PQB"), "transpose": ("ACB", "PQ"), "intertransp
 
 def _sizes(route: str, ring: int) -> dict[str, int]:
     b = ring // 2
-    steps = SLICE_BYTES // FLIT // b
-    slices = {"G": SLICES // SLICES_PER_CLUSTER, "A": SLICES_PER_CLUSTER // ring, "B": b, "C": 2}
-    return slices | {"P": steps, "Q": 1 if route == "broadcast" else b, "V": FLIT, "X": b}
+    steps = SLICE_BYTES // FLIT_BYTES // b
+    slices = {"G": SLICES_PER_CHIP // SLICES_PER_CLUSTER, "A": SLICES_PER_CLUSTER // ring, "B": b, "C": 2}
+    return slices | {"P": steps, "Q": 1 if route == "broadcast" else b, "V": FLIT_BYTES, "X": b}
 
 
 def _config(route: str, slice1: int, slice0: int) -> SwitchConfig:
@@ -67,7 +67,7 @@ def _case(route: str, ring: int) -> Case:
         kernel=partial(_kernel, route, sizes),
         inputs=[(i8, [sizes[name] for name in _SOURCE])],
         expected=partial(_expected, route, sizes),
-        nbytes=SLICES * SLICE_BYTES,
+        nbytes=SLICES_PER_CHIP * SLICE_BYTES,
     )
 
 

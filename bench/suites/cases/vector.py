@@ -26,13 +26,13 @@ from rngd_jit import (
     i32,
     m,
 )
-from rngd_kernels._common import SLICES, SLICES_PER_CLUSTER
+from rngd_jit.chip import SLICES_PER_CHIP, SLICES_PER_CLUSTER
 
 from .case import SLICE_BYTES, Array, Case
 
 _ROW = 256
 _WAYS = 8
-S, M, W = axes(S=SLICES, M=i32.elements(SLICE_BYTES) // _ROW, W=_ROW)
+S, M, W = axes(S=SLICES_PER_CHIP, M=i32.elements(SLICE_BYTES) // _ROW, W=_ROW)
 
 
 def _integer_chain(stream: Any) -> Any:
@@ -132,7 +132,7 @@ def suite() -> list[Case]:
             kernel=partial(_kernel, chain),
             inputs=[(chain.dtype, (S.size, M.size, W.size))],
             expected=chain.numpy,
-            nbytes=SLICES * SLICE_BYTES,
+            nbytes=SLICES_PER_CHIP * SLICE_BYTES,
             tolerance=chain.tolerance,
         )
         for chain in _CHAINS
