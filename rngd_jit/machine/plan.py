@@ -15,6 +15,7 @@ from rngd_jit.isa.program import Program
 from rngd_jit.isa.stages import Switch
 from rngd_jit.isa.vector import InterSliceReduce
 from rngd_jit.machine import records
+from rngd_jit.machine.deferring import deferred
 from rngd_jit.machine.places import Place, Stored, aligned, stored_bits, zero_box
 from rngd_jit.mapping import Level, live_count, live_mask
 from rngd_jit.mapping.terms import Padding, has_padding
@@ -108,7 +109,11 @@ class Plan:
             parameter.view.buffer: parameter.view.units for parameter in program.trace.parameters
         }
         self.units.update(self.arguments)
-        self.work = [each for each in program if isinstance(each, Transfer | Pass | Memset)]
+        work: list[Instruction] = [each for each in program if isinstance(each, Transfer | Pass | Memset)]
+        self._groups, self._relayed = (
+            deferred(work, self.arguments, remote_reads) if fuse else ([[each] for each in work], set())
+        )
+        self.work = [each for group in self._groups for each in group]
         """Setup and syncs change no value."""
         for instruction in self.work:
             self.fresh[instruction] = []
@@ -133,10 +138,15 @@ class Plan:
     def _cut(self, fuse: bool) -> list[list[Instruction]]:
         written = {view.buffer for instruction in self.program for view in instruction.writes}
         stretches = [_Stretch(self.program, written)]
-        for instruction in self.work:
-            if not (fuse and stretches[-1].admits(instruction)):
+        for group in self._groups:
+            # What was put off must not be cut from its reader, if that can be helped.
+            if len(group) > 1 and not stretches[-1].admits(group[-1]):
                 stretches.append(_Stretch(self.program, written))
-            stretches[-1].add(instruction, self.fresh[instruction])
+            for instruction in group:
+                is_relay = any(view.buffer in self._relayed for view in instruction.reads)
+                if not (is_relay or (fuse and stretches[-1].admits(instruction))):
+                    stretches.append(_Stretch(self.program, written))
+                stretches[-1].add(instruction, self.fresh[instruction])
         return [stretch.instructions for stretch in stretches if stretch.instructions]
 
     def _shared(self) -> set[Buffer]:
@@ -149,9 +159,21 @@ class Plan:
             for instruction in stretch:
                 shared.update(remote_reads(instruction))
                 born.update(dict.fromkeys(self.fresh[instruction], phase))
+                early, before = self._read_before_the_ring(instruction), phase
                 phase += self._has_barrier(instruction)
-                shared.update(b for b in instruction.buffers if born.get(b, phase) != phase)
+                shared.update(
+                    b
+                    for b in instruction.buffers
+                    if b in born and born[b] != (before if b in early else phase)
+                )
         return shared
+
+    def _read_before_the_ring(self, instruction: Instruction) -> set[Buffer]:
+        """What a pass has finished with when its slices first wait for each other."""
+        if not isinstance(instruction, Pass) or self.reads_fresh_remotely(instruction):
+            return set()
+        read = {view.buffer for view in instruction.reads if view.buffer.memory is not Memory.VRF}
+        return read - {instruction.target.buffer}
 
     def _read_at_once(self) -> set[Buffer]:
         """The buffers that some stretch both writes and reads."""
@@ -179,6 +201,8 @@ class Plan:
         for number, buffer in enumerate(self.apart):
             units = topology.chips if buffer.memory is Memory.HBM else topology.slices
             self.places[buffer] = Place(records.FIRST_HBM + number, 0, units * buffer.nbytes, buffer.nbytes)
+        self.places |= {buffer: Place(records.OWN, self.own_bytes, buffer.nbytes) for buffer in self._relayed}
+        self.own_bytes += aligned(max((buffer.nbytes for buffer in self._relayed), default=0))
         shared, read_at_once = self._shared(), self._read_at_once()
         for memory, space in _SPACES.items():
             width = _WIDTHS[memory]

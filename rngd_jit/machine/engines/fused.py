@@ -147,7 +147,7 @@ def _block(_: Any, width: Any, *arguments: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
         w, kind = Writer(builder), ir.VectorType(I32, width.literal_value)
         out, stream, steps_at, steps, third, bypass = (builder.extract_value(values[1], n) for n in range(6))
-        lines = range(AHEAD_BYTES, AHEAD_BYTES + 4 * kind.count // LINE * LINE, LINE)
+        lines = range(AHEAD_BYTES, AHEAD_BYTES + 4 * BLOCK, LINE) if kind.count == BLOCK else ()
         for ahead in lines:
             w.prefetch(w.at(stream, ahead))
         result = _interpret(w, w.load(kind, stream), steps_at, steps, third)
@@ -170,14 +170,17 @@ def link(out: int, stream: int, list_at: int, third: int, _: int, count: int) ->
     """Other threads see what bypasses the caches after the driver's next atomic addition."""
     header = pointer(list_at, np.int64)
     steps, bypass = header[0], header[1] if out % LINE == 0 else 0
-    at, end = 0, 4 * count
+    at, end, steps_at = 0, 4 * count, list_at + 16
     while at + 4 * BLOCK <= end:
-        _block(BLOCK, out + at, stream + at, list_at + 16, steps, third + at, bypass)
+        _block(BLOCK, out + at, stream + at, steps_at, steps, third + at, bypass)
         at += 4 * BLOCK
-    while at + 4 * 8 <= end:
-        _block(8, out + at, stream + at, list_at + 16, steps, third + at, 0)
-        at += 4 * 8
+    while at + 4 * 16 <= end:
+        _block(16, out + at, stream + at, steps_at, steps, third + at, 0)
+        at += 4 * 16
+    while at + 4 * 4 <= end:
+        _block(4, out + at, stream + at, steps_at, steps, third + at, 0)
+        at += 4 * 4
     while at < end:
-        _block(1, out + at, stream + at, list_at + 16, steps, third + at, 0)
+        _block(1, out + at, stream + at, steps_at, steps, third + at, 0)
         at += 4
     return OK
