@@ -29,6 +29,8 @@ CLUSTERS = SLICES_PER_CHIP // SLICES_PER_CLUSTER
 PACKET = 2 * FLIT_BYTES
 TURNED_COLUMNS = chip.VECTOR_WIDTH
 """What the transpose engine reads of each flit, in every release."""
+_ONLY = Dim.of("Only", 1)
+"""The row of an operand that has no dimensions."""
 
 
 def word(dtype: DType) -> int:
@@ -118,9 +120,10 @@ class Roles:
                 own = self.batch + (self.rows if at == self.streams else self.columns) + self.summed
                 needed = self.packet if at == self.streams else self.summed[-1]
             else:
-                own = operand.dims or (self.leaving._replace(name="Only", size=1, whole=1),)
+                own = operand.dims or (_ONLY,)
                 needed = self.leaving if self.leaving in own else own[-1]
-            found.append((_ending(own, operand.dims or (needed,)), needed))
+            # DMA cannot repeat a scalar along a row, so one is loaded by itself and then transposed.
+            found.append((_ending(own, operand.dims or (needed if needed.size == 1 else _ONLY,)), needed))
         return tuple(found)
 
     @cached_property

@@ -168,9 +168,9 @@ def _share(roles: Roles, cut: dict[Dim, Cut], ring: int, pads: bool) -> tuple[Di
     best: list[tuple[float, int, Dim, int]] = []
     order, _ = roles.held[roles.circles]
     for dim in order:
-        own = cut[dim]
-        if dim in roles.unspread or dim in roles.batch:
+        if dim not in cut or dim in roles.unspread or dim in roles.batch:
             continue
+        own = cut[dim]
         units, odd = divmod(own.length, unit := share_unit(roles, dim, own.length))
         if dim in roles.down:
             waste = round_up(own.length, ring * unit) / own.length

@@ -61,6 +61,10 @@ def test_kinds_of_spec(spec):
     check(spec, {letter: size for letter, size in zip("ijkI", (5, 9, 19, 16), strict=True) if letter in spec})
 
 
+def test_a_scalar_is_copied_along_an_axis_that_only_the_other_operand_sums():
+    check(",ab->a", {"a": 8192, "b": 16}, i8)
+
+
 def test_arguments_and_result_are_plain_row_major():
     M, K, N = axes(M=3, K=7, N=5)
     trace = einsum("mk,kn", m=3, k=7, n=5).trace().trace
