@@ -51,6 +51,7 @@ class Operand(NamedTuple):
     """Offsets count elements."""
 
     stored: Stored
+    dtype: DType
     lanes: Offsets
     """Of each lane, or of each run of them."""
     steps: Offsets
@@ -107,7 +108,7 @@ def _in_place(request: Request) -> Operand | None:
         (each * source.bits % 8).any() for each in (starts, lanes, steps)
     ):
         return None
-    return Operand(source, lanes, steps, extent, order)
+    return Operand(source, held_as(flow.dtype), lanes, steps, extent, order)
 
 
 def _runs(cells: Offsets, length: int) -> Offsets:
@@ -118,9 +119,11 @@ def _runs(cells: Offsets, length: int) -> Offsets:
 
 def _arranged(request: Request) -> Operand:
     whole, across, along = (level.weight for level in request.levels)
-    stored = request.flow.arrange(request.levels, bytes(1))
+    stored, dtype = request.flow.arrange(request.levels, bytes(1)), held_as(request.flow.dtype)
     if request.run:
-        return Operand(stored, np.arange(0, along, request.run), np.arange(request.depth) * along, whole)
+        return Operand(
+            stored, dtype, np.arange(0, along, request.run), np.arange(request.depth) * along, whole
+        )
     request.flow.encoder.scratch(FLIT_BYTES)  # a row's last flit is read whole
     flits = np.arange(0, request.depth, FLIT_BYTES * 8 // stored.bits)
-    return Operand(stored, np.arange(0, whole, across), flits, whole)
+    return Operand(stored, dtype, np.arange(0, whole, across), flits, whole)

@@ -76,7 +76,7 @@ def drawn(dtype, *shape, seed=0):
 
 def check_every_shape(dtype):
     """Between them they take each shape of tile, with ragged edges and several blocks of the depth."""
-    for rows, sets, depth in ((9, 1, 2176), (7, 2, 128), (11, 7, 320)):
+    for rows, sets, depth in ((9, 1, 2176), (7, 2, 128), (11, 7, 320), (1, 4, 64)):
         check_by_packets(dtype, drawn(dtype, 2, rows, depth), drawn(dtype, 2, 8 * sets, depth, seed=1))
     for columns, rows, depth, ring in ((128, 1, 64, 1), (64, 16, 1152, 2), (13, 8, 70, 1), (64, 4, 64, 1)):
         x, w = drawn(dtype, 2, columns, depth), drawn(dtype, 2 * ring, rows, depth, seed=1)
@@ -95,6 +95,14 @@ def check_every_shape(dtype):
 )
 def test_each_gives_the_oracles_bits(name, dtype):
     check_every_shape(dtype)
+
+
+@pytest.mark.parametrize("dtype", [i4, i8, bf16], ids=str)
+@pytest.mark.parametrize(("rows", "lanes", "depth"), [(8, 1, 128), (45, 1, 1152), (19, 2, 77)])
+def test_against_few_lanes_the_rows_fill_the_vector(dtype, rows, lanes, depth):
+    x, w = drawn(dtype, 3, rows, depth), drawn(dtype, 3, lanes, depth, seed=1)
+    y = matmul(rows, depth, lanes, dtype=dtype)(x, w[:, :, None])
+    same_bits(y[:, :, 0], expected(x, w, dtype.elements(64)))
 
 
 @pytest.mark.parametrize("name", RUNNABLE)

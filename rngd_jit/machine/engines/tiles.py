@@ -26,7 +26,7 @@ def shapes(form: Form) -> list[Shape]:
     """Those that fit the registers. A tree keeps a partial sum at each of its levels, and so has fewer."""
     sums = 4 if form.tree > 1 else form.kernel.accumulators
     found = [Shape(min(sums // sets, MAX_SIDE), sets) for sets in (1, 2, 4) if sets < sums]
-    return found + [Shape(1, 4)] * form.across
+    return [*found, Shape(1, 4)]
 
 
 class Arguments(NamedTuple):
@@ -65,8 +65,9 @@ def _trip(form: Form) -> int:
 
 
 def _prefetches_a_trip(form: Form, shape: Shape) -> int:
-    """Enough cache lines for rows that are used once."""
-    return -(-shape.rows * _trip(form) * (2 if form.is_float else 1) // 64)
+    """Enough cache lines for an operand that is used once."""
+    streamed = shape.rows if shape.rows > 1 else shape.sets * form.lanes
+    return -(-streamed * _trip(form) * (2 if form.is_float else 1) // 64)
 
 
 def prefetches(form: Form, shape: Shape, depth: int) -> int:
