@@ -90,9 +90,8 @@ class Executable:
         spare = {} if spare is None else spare
         plan, code = self._plan, self._code
         sizes = code.encoder.sizes | plan.shared_bytes
-        crew = Crew(
-            records.FIRST_HBM + len(plan.apart) + len(code.probes), sizes.pop(records.OWN), threads, code
-        )
+        spaces = records.FIRST_HBM + len(plan.apart) + len(code.probes)
+        crew = Crew(spaces, sizes.pop(records.OWN), threads, code, sizes.pop(records.KEPT, 0))
         for space, nbytes in sizes.items():
             if nbytes:
                 kept = spare.pop(space, None)

@@ -26,6 +26,8 @@ PANEL_BYTES = 128 << 10
 STREAMED_BYTES = 4 << 10
 """The same for rows that are used only once. So few let the next ones arrive during the arithmetic."""
 PREFETCH_BYTES = 8 << 10
+MAX_KEPT_BYTES = 1 << 20
+"""Of packed operands that a thread keeps from slice to slice: about a second-level cache."""
 
 
 def round_up(number: int, multiple: int) -> int:
@@ -141,12 +143,11 @@ class Product:
         record["steps_at"] = self._table(_padded(side.operand.steps, 2) * bits // 8)
         pieces = prod(trips for trips, *_ in self.batches) * -(-self.depth // self.block)
         nbytes = records.ENTRY_BYTES + pieces * number * pitch
-        is_kept = 0 < side.copies * nbytes < records.KEPT_BYTES
+        is_kept = 0 < side.copies * nbytes <= MAX_KEPT_BYTES
         if is_kept:
             record["key"] = encoder.keep(record)
-            if records.KEPT not in encoder.sizes:  # it takes its bytes from OWN, above all scratch so far
-                encoder.sizes[records.KEPT] = 0
-                encoder.sizes[records.OWN] += records.KEPT_BYTES
+            wanted = encoder.sizes.get(records.KEPT, records.ENTRY_BYTES) + side.copies * nbytes
+            encoder.sizes[records.KEPT] = min(wanted, MAX_KEPT_BYTES + records.ENTRY_BYTES)
         record["whole_bytes"] = nbytes if is_kept or whole else 0
         record["packed"] = encoder.fixed_port(
             encoder.scratch(0 if is_kept else nbytes if whole else part * pitch)
@@ -156,10 +157,9 @@ class Product:
     def _places(self) -> Offsets:
         """Where each unit of the depth is packed in a row, from the block in which it is summed."""
         summed, order, block = np.arange(0, self.depth, self.form.unit), self.rows.operand.order, self.block
-        held = summed if order is None else np.argsort(order)
-        return (
-            held // block - summed // block
-        ) * self.count * self.pitch + held % block * self.form.bits // 8
+        blocks, within = np.divmod(summed if order is None else np.argsort(order), block)
+        places: Offsets = (blocks - summed // block) * self.count * self.pitch + within * self.form.bits // 8
+        return places
 
     def _prefetch(self, record: NDArray[Any], sides: list[_Side]) -> None:
         """The larger of the operands that will come from memory, evenly over all the tiles."""

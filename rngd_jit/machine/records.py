@@ -20,16 +20,12 @@ SPACE = _record("base", "nbytes")
 CONSTANTS, OWN, POISONS, DM, TRF, VRF, SPM, RING_IN, RING_OUT, KEPT, FIRST_HBM = range(11)
 """The frame's entries. CONSTANTS starts at address 0. OWN is the thread's scratch and its own slice's worth
 of DM, TRF and VRF. POISONS has each buffer's poison. The RING spaces carry an inter-slice reduce.
-KEPT holds packed operands that the thread's next slices will want again. It is the end of OWN, and has no
-base until the thread first needs it."""
-
-KEPT_BYTES = 1 << 20
-"""About a second-level cache."""
+KEPT is the thread's too, and holds packed operands that its next slices will want again."""
 
 ENTRY = _record("key", "source", "nbytes", "wild")
 ENTRY_BYTES = 64
 """The room for that record, before an operand that is packed whole. In KEPT, entries lie end to end up to
-one whose key is 0. `wild` is what the packer gave, or -1 before that."""
+one whose key is 0, as the first's is at the start. `wild` is what the packer gave, or -1 before that."""
 
 NOISE = 256
 """The least poison that is a seed, and not a byte."""

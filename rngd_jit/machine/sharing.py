@@ -30,20 +30,22 @@ def with_shared_weights(program: Program) -> Program:
                 users[buffer].append(instruction)
     for probe in program.trace.probes:
         users.pop(probe.view.buffer, None)
-    addresses, replaced = dict(program.addresses), {}
+    addresses = dict(program.addresses)
+    replaced: dict[Instruction, Instruction] = {}
     top = max((at + buffer.nbytes for buffer, at in addresses.items() if buffer.memory is SHARES), default=0)
     for buffer, (load, *readers) in users.items():
         if isinstance(load, Pass) and (share := _share(load, buffer, readers)):
             addresses[share.buffer] = top + addresses[buffer]
             replaced[load] = attrs.evolve(load, stages=(load.stages[0], load.stages[-1]), target=share)
-            for reader in readers:
-                replaced[reader] = reader.rebound(
-                    lambda view, old=buffer, new=share: new if view.buffer is old else view, reader.number
-                )
+            replaced |= {reader: _reading(reader, buffer, share) for reader in readers}
     if not replaced:
         return program
     instructions = tuple(replaced.get(each, each) for each in program)
     return attrs.evolve(program, instructions=instructions, addresses=addresses)
+
+
+def _reading(reader: Instruction, buffer: Buffer, share: View) -> Instruction:
+    return reader.rebound(lambda view: share if view.buffer is buffer else view, reader.number)
 
 
 def _share(load: Pass, buffer: Buffer, readers: list[Instruction]) -> View | None:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from rngd_jit.isa import stages, vector
 from rngd_jit.isa.instructions import Pass
 from rngd_jit.isa.memory import SLICE_STRIDE, View
-from rngd_jit.machine import records, reducers
+from rngd_jit.machine import reducers
 from rngd_jit.machine.adapters import adapt
 from rngd_jit.machine.contraction import contract
 from rngd_jit.machine.encoder import Encoder
@@ -53,8 +53,6 @@ def encode_pass(encoder: Encoder, instruction: Pass, locate: Callable[[View], St
                 transpose(flow, stage)
             case stages.Write():
                 flow.write(locate(instruction.target))
-    if records.KEPT in encoder.sizes:  # which must stay above this pass's scratch too
-        encoder.scratch(records.KEPT_BYTES)
 
 
 def _fetch(encoder: Encoder, instruction: Pass, locate: Callable[[View], Stored]) -> Flow:

@@ -61,10 +61,11 @@ def ieee_floats() -> Iterator[None]:
 class Crew:
     """The memories of one run, and the threads that work on them."""
 
-    def __init__(self, spaces: int, own_bytes: int, threads: int, code: object) -> None:
+    def __init__(self, spaces: int, own_bytes: int, threads: int, code: object, kept_bytes: int = 0) -> None:
         self._frame = np.zeros(spaces, records.SPACE)
         self._frame[records.CONSTANTS] = 0, np.iinfo(np.int64).max
         self._own_bytes, self._threads = own_bytes, min(threads, MAX_THREADS)
+        self._kept_bytes = kept_bytes
         self._own: list[Bytes] = []
         # A thread outlives an interrupted launch, so all that it can reach hangs off `self`.
         self._code = code
@@ -83,7 +84,7 @@ class Crew:
         work, widest = sum([phase.work for phase in phases]), max([len(phase.slices) for phase in phases])
         count = max(1, min(self._threads, widest, work // WORK_PER_THREAD))
         while len(self._own) < count:
-            self._own.append(allocate(self._own_bytes))
+            self._own.append(allocate(self._own_bytes + self._kept_bytes))
         table = np.frombuffer(b"".join([phase.record for phase in phases]), records.PHASE)
         counters = np.zeros((1 + count, 1 + len(phases)), np.int64)
         counters[0, 0] = len(phases)
@@ -102,7 +103,10 @@ class Crew:
 
     def _work(self, phases: NDArray[Any], counters: NDArray[np.int64], number: int) -> list[Fault]:
         frame, own = self._frame.copy(), self._own[number]
-        frame[records.OWN] = own.ctypes.data, own.nbytes
+        frame[records.OWN] = own.ctypes.data, self._own_bytes
+        if self._kept_bytes:
+            frame[records.KEPT] = own.ctypes.data + self._own_bytes, self._kept_bytes
+            own[self._own_bytes :][: records.ENTRY_BYTES] = 0
         start = number, len(counters) - 1, frame.ctypes.data, WORK_PER_BATCH, 0, 0, 0
         worker = np.array(start, records.WORKER)
         arguments = phases.ctypes.data, len(phases), counters.ctypes.data, worker.ctypes.data

@@ -23,7 +23,7 @@ from rngd_jit.machine.engines.intrinsics import (
 from rngd_jit.machine.engines.microkernels import Form
 from rngd_jit.machine.engines.simd import Value, Writer
 from rngd_jit.machine.jit import compiled, helper
-from rngd_jit.machine.records import ENTRY_BYTES, KEPT, KEPT_BYTES, OK, OWN
+from rngd_jit.machine.records import ENTRY_BYTES, KEPT, OK
 
 _writers: dict[str, Callable[..., Value]] = {}
 """By name, since a function in a closure would keep numba from finding it in the cache."""
@@ -108,10 +108,7 @@ def _start(op: Any, side: Any, stride: int, frame: int, slice_: int) -> tuple[in
 @helper
 def _kept(frame: int, key: int, source: int, nbytes: int) -> int:
     """The address of an operand's entry in this thread's KEPT space. When that is full, it is emptied."""
-    space, own = read_space(frame, KEPT), read_space(frame, OWN)
-    if not space.base:
-        space.base, space.nbytes = own.base + own.nbytes - KEPT_BYTES, KEPT_BYTES
-        read_entry(space.base, 0).key = 0
+    space = read_space(frame, KEPT)
     at: int = space.base
     while read_entry(at, 0).key:
         entry = read_entry(at, 0)
