@@ -1,4 +1,4 @@
-"""Puts off loads until their data is needed.
+"""Puts off loads until their data is needed, and finds those that need not be made at all.
 
 A card loads long before, to hide the wait. The host would only have to fetch the data a second time.
 """
@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Container, Sequence
 
-from rngd_jit.isa.instructions import Instruction, Pass
-from rngd_jit.isa.memory import Buffer, Memory
+from rngd_jit.isa.instructions import Instruction, Pass, Transfer
+from rngd_jit.isa.memory import SLICE_STRIDE, Buffer, Memory
 from rngd_jit.isa.vector import InterSliceReduce
 
 
@@ -59,6 +59,19 @@ def deferred(
             before[reader].append(load)
     moved = {each for earlier in before.values() for each in earlier}
     return [[*before.get(each, ()), each] for each in work if each not in moved], relayed
+
+
+def even_pitch(load: Transfer) -> int:
+    """If a load gives the first slices each a whole buffer from one run, the bytes between the runs, or 0."""
+    target, bits = load.target, load.target.dtype.bits
+    slices, cells = (load.nest.within(level).merged().loops for level in (0, 1))
+    if load.varies or load.parts or load.nest.bounds or load.source_drives or target.shift or target.offset:
+        return 0
+    if [(loop.trips * bits, loop.step, loop.stride) for loop in cells] != [(8 * target.buffer.nbytes, 1, 1)]:
+        return 0
+    if [loop.step for loop in slices] != [SLICE_STRIDE] or (slices[0].stride | load.source.offset) * bits % 8:
+        return 0
+    return slices[0].stride * bits // 8
 
 
 def _fills_a_register_file(instruction: Instruction) -> bool:

@@ -170,7 +170,9 @@ class Encoded:
         elif instruction.kind == "scatter" and target.buffer not in self.plan.arguments:
             for strip in locate(target)._replace(unit=target.pitch).zero_strips():
                 encoder.fill(strip, bytes(4))
-        if isinstance(instruction, Transfer):
+        if target.buffer in self.plan.borrowed:
+            self._reach_the_end(target)
+        elif isinstance(instruction, Transfer):
             encode_transfer(encoder, instruction.counted(self._value), locate)
         elif isinstance(instruction, Pass):
             encode_pass(encoder, instruction, locate)
@@ -182,6 +184,12 @@ class Encoded:
             loops = walk(written.as_stream, ()).loops
             nest = Nest(tuple(loop._replace(strides=(loop.step,)) for loop in loops))
             encoder.move(nest, written, written._replace(place=self.probes[probe]), into_driver=False)
+
+    def _reach_the_end(self, borrowed: View) -> None:
+        """Copies each slice's last byte to nowhere: only a copy checks that an argument is long enough."""
+        encoder, place = self.encoder, self.plan.places[borrowed.buffer]
+        last = encoder.own_port(Stored(place, 8, (), 0, (), borrowed.buffer.nbytes - 1))
+        encoder.copy_along(8, (), last, encoder.fixed_port(encoder.scratch(1)), borrowed.units)
 
     def _poison(self, instruction: Instruction) -> None:
         for buffer in self.plan.fresh[instruction]:

@@ -6,7 +6,7 @@ in its cache. A buffer that lives and dies inside one needs only a slice's worth
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from rngd_jit.isa.instructions import Instruction, Memset, Pass, Transfer
 from rngd_jit.isa.memory import NETWORKED, Buffer, Memory, View
@@ -15,7 +15,7 @@ from rngd_jit.isa.program import Program
 from rngd_jit.isa.stages import Switch
 from rngd_jit.isa.vector import InterSliceReduce
 from rngd_jit.machine import records
-from rngd_jit.machine.deferring import deferred
+from rngd_jit.machine.deferring import deferred, even_pitch
 from rngd_jit.machine.places import Place, Stored, aligned, stored_bits, zero_box
 from rngd_jit.mapping import Level, live_count, live_mask
 from rngd_jit.mapping.terms import Padding, has_padding
@@ -133,6 +133,11 @@ class Plan:
         self.own_bytes = records.HEADER_BYTES
         self.shared_bytes: dict[int, int] = {}
         self.places: dict[Buffer, Place] = {}
+        self.borrowed: set[Buffer] = set()
+        """The DM buffers that are read in the arguments which they are loaded from."""
+        self._place_apart()
+        if fuse:
+            self._borrow()
         self._place()
 
     def _cut(self, fuse: bool) -> list[list[Instruction]]:
@@ -196,13 +201,36 @@ class Plan:
             or self.reads_fresh_remotely(instruction)
         )
 
-    def _place(self) -> None:
+    def _place_apart(self) -> None:
         topology = self.program.trace.topology
         for number, buffer in enumerate(self.apart):
             units = topology.chips if buffer.memory is Memory.HBM else topology.slices
             self.places[buffer] = Place(records.FIRST_HBM + number, 0, units * buffer.nbytes, buffer.nbytes)
-        self.places |= {buffer: Place(records.OWN, self.own_bytes, buffer.nbytes) for buffer in self._relayed}
-        self.own_bytes += aligned(max((buffer.nbytes for buffer in self._relayed), default=0))
+
+    def _borrow(self) -> None:
+        """A copy that never changes, of what never changes, need not be made."""
+        writers = Counter(view.buffer for each in self.work for view in each.writes)
+        for load in self.work:
+            if not isinstance(load, Transfer) or load.kind != "load" or zeroed(load):
+                continue
+            source, buffer = load.source, load.target.buffer
+            if source.buffer not in self.arguments or writers[source.buffer] or writers[buffer] > 1:
+                continue
+            if (
+                buffer in self.fresh[load]
+                and not self.needs_poison(load, buffer)
+                and (pitch := even_pitch(load))
+            ):
+                whole = self.places[source.buffer]
+                start = source.shift * whole.pitch + source.dtype.nbytes(source.offset)
+                nbytes = buffer.nbytes + pitch * (self.units[buffer].bit_length() - 1)
+                self.places[buffer] = Place(whole.space, start, min(nbytes, whole.nbytes - start), pitch)
+                self.borrowed.add(buffer)
+
+    def _place(self) -> None:
+        relayed = self._relayed - self.borrowed
+        self.places |= {buffer: Place(records.OWN, self.own_bytes, buffer.nbytes) for buffer in relayed}
+        self.own_bytes += aligned(max((buffer.nbytes for buffer in relayed), default=0))
         shared, read_at_once = self._shared(), self._read_at_once()
         for memory, space in _SPACES.items():
             width = _WIDTHS[memory]

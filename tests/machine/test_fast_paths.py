@@ -124,6 +124,24 @@ def test_a_load_that_is_put_off_spoils_no_tensor_that_took_its_address(overwritt
     assert (filled == len(work) - 3) is not overwritten
 
 
+@pytest.mark.parametrize("written", [None, "argument", "copy"])
+def test_a_load_is_read_in_its_argument_only_if_neither_changes(written):
+    @device(pe=1)
+    def kernel(ctx, x: Tensor):
+        y, other = (x.tile(row, R, 1).to_dm(ctx.tdma, m[1], S, W) for row in (2, 0))
+        if written == "argument":
+            other.to_hbm_view(ctx.tdma, x.tile(2, R, 1))
+        elif written == "copy":
+            flits(ctx.main, other, m[1]).commit_trim().commit_view(y)
+        return stored(ctx, tagged(flits(ctx.main, y, m[1])).vector_fxp(FxpBinaryOp.AddFxp, 1), m[S, W])
+
+    x = oracle.integers(np.int32, 64, 4, 8)
+    given = x.copy()
+    np.testing.assert_array_equal(results(kernel, given)[0], x[:, 0 if written == "copy" else 2].ravel() + 1)
+    np.testing.assert_array_equal(given[:, 2], x[:, 0 if written == "argument" else 2])
+    assert bool(plan.Plan(kernel.trace(), fuse=True).borrowed) == (written != "argument")
+
+
 @pytest.mark.parametrize("count", [2, 3, 7])
 def test_threads_keep_in_step_through_many_phases(count, monkeypatch):
     @device(pe=1)
