@@ -32,11 +32,21 @@ from rngd_jit.mapping.terms import Terms, cached, size_of
 
 T = TypeVar("T")
 
+_WAYS_IN = {
+    "TrfTensor": "a pass over a DM tensor that ends in to_trf makes one",
+    "SpmTensor": "to_dm and then to_spm make one",
+}
+
+
+def wrong_type(value: object, kind: str, what: str) -> ConstraintError:
+    way = f"; {_WAYS_IN[kind]}" if kind in _WAYS_IN else ""
+    return ConstraintError(f"{what} must be of type {kind}, not {value!r}{way}")
+
 
 def expect(value: object, kind: type[T], what: str) -> T:
     """Refuses an argument of the wrong Python type."""
     if not isinstance(value, kind):
-        raise ConstraintError(f"{what} must be of type {kind.__name__}, not {value!r}")
+        raise wrong_type(value, kind.__name__, what)
     return value
 
 

@@ -97,10 +97,15 @@ def _last_stage(stream: Stream, target: View, step: str) -> Write:
             "end the target with the packet's digits, or change the packet with transpose"
         )
     if not _padding_fits(time, packet, element):
+        advice = f"trim it with commit_trim, or pad the target as in {Mapping(stream.local_terms)!r}"
+        if size_of(packet) == stream.word:
+            advice = (
+                f"DM is written in words of {chip.DM_WORD_BYTES} B, so end the target with that packet. A "
+                "later pass can close the gaps with transpose"
+            )
         raise MappingError(
             f"{step} writes the padding of the packet {stream.packet!r} too, and in {target.element!r} that "
-            "would land on other cells or outside the tensor; trim it with commit_trim, or pad the target as "
-            f"in {Mapping(stream.local_terms)!r}"
+            f"would land on other cells or outside the tensor; {advice}"
         )
     if _least_room(time) * size_of(packet) > _writable_positions(element):
         raise MappingError(

@@ -167,6 +167,7 @@ class CanApplyContractOuter(TuTensor):
         complete = joined(steps, Mapping(unread))
         time = complete if time is None else time
         if not _starts_with(time, steps):
+            _check_pairs(stream, packet)
             raise MappingError(
                 f"the time of contract_outer must start with {steps!r}, which the packet {packet!r} leaves "
                 f"of the stream's, and any broadcast goes innermost; use {complete!r}, not {time!r}"
@@ -216,6 +217,15 @@ def _pack(stream: Stream, time: Mapping | None, packet: Mapping | None) -> tuple
     steps, packed = stream.time.split(2 if two else 1)
     rule = "64 B is two consecutive flits" if two else "32 B is the stream's own flit"
     return steps, settle(packet, joined(packed, stream.packet), "the packet of contract_outer", rule)
+
+
+def _check_pairs(stream: Stream, packet: Mapping) -> None:
+    """Explains a wrong time whose cause is that pairs of flits straddle the rows."""
+    if packet.size > stream.flit and (flits := stream.time.terms[-1].size) % 2:
+        raise MappingError(
+            f"a 64 B packet takes two flits, but the innermost digit of time {stream.time!r} has {flits}; "
+            f"pad it to {flits + 1} flits in fetch, or use the 32 B packet {stream.packet!r}"
+        )
 
 
 def _trf_nest(trf: TrfTensor, time: Mapping, packet: Mapping) -> Nest:

@@ -199,8 +199,8 @@ def _plan_runs(nest: Nest, dtype: DType, source: Side, target: Side, source_driv
         raise ConstraintError(
             f"{move} needs runs that are a multiple of {nbytes} B, but only {in_bytes(dtype, run)} lie "
             f"together in both m[{notation(source.element)}] and m[{notation(target.element)}]; "
-            "keep the same digits innermost "
-            f"on both sides, or pad them to {round_up(run, unit)} elements"
+            f"keep the same digits innermost on both sides, or pad them to {round_up(run, unit)} elements. "
+            "To reorder single cells, use a pass with transpose"
         )
     outer = nest.select(range(len(nest.loops) - run_loops))
     steps, strides = [loop.step for loop in outer.loops], [loop.stride for loop in outer.loops]

@@ -166,7 +166,8 @@ class CanApplyToTrf(TuTensor):
                 f"{stream.time!r}; fetch with the lane mapping outermost in time"
             )
         outer, inner = stream.time.split(stream.time.size // lane.size)
-        settle(lane, outer, "the lane of to_trf", f"lanes are the outermost part of time {stream.time!r}")
+        rule = f"lanes are the outermost part of time {stream.time!r}, so start fetch's time with {lane!r}"
+        settle(lane, outer, "the lane of to_trf", rule)
         rule = "each lane holds its flits in the order in which they arrive"
         element = settle(element, joined(inner, stream.packet), "the element of to_trf", rule)
         tensor = new_trf(stream.recorder, stream.dtype, stream.space, lane, element)

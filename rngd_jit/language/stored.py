@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Self, TypeVar
 
 import attrs
 
 from rngd_jit.dtypes import DType
 from rngd_jit.errors import ConstraintError
 from rngd_jit.isa.memory import Memory, View
-from rngd_jit.language.checks import check_distinct, expect
+from rngd_jit.language.checks import check_distinct, expect, wrong_type
 from rngd_jit.language.recorder import Recorder, forbid
 from rngd_jit.language.space import Space
 from rngd_jit.language.traced import Traced
@@ -47,6 +47,15 @@ class Tensor(Traced):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.dtype} {self.element!r}>"
+
+    if not TYPE_CHECKING:  # a type checker that saw this would accept a subscript
+        __iter__ = None
+
+        def __getitem__(self, _):
+            raise TypeError(
+                f"{self!r} takes no subscript; use tile(start, Axis, length) for a range, or gather in HBM "
+                "for the rows that an index picks"
+            )
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -91,7 +100,7 @@ def readable(tensor: object, kind: type[T], what: str) -> View:
 def held_in(tensor: object, memory: Memory, what: str) -> View:
     """`readable`, for a step that knows the tensor's memory and not its class."""
     if not isinstance(tensor, Tensor) or tensor._view.buffer.memory is not memory:
-        raise ConstraintError(f"{what} must be of type {memory.name.title()}Tensor, not {tensor!r}")
+        raise wrong_type(tensor, f"{memory.name.title()}Tensor", what)
     return readable(tensor, Tensor, what)
 
 

@@ -118,6 +118,21 @@ def by_shape(derive: Callable[Concatenate[Stream, P], T]) -> Callable[Concatenat
     return remembered
 
 
+_WAYS_ON = (
+    (
+        ("vector_fp_unary", "vector_fp_binary", "vector_fp_ternary", "vector_intra_slice_reduce"),
+        "vector_narrow_split",
+        "it is 4 elements wide, so put vector_narrow_split before it. Here ",
+    ),
+    (
+        ("vector_intra_slice_tag",),
+        "vector_reinterpret",
+        "tags are set once, as the chain starts, so commit this result and tag it in a second pass. Here ",
+    ),
+)
+"""How the name of a refused step starts, a step that shows the stage, and what to change."""
+
+
 class IllegalStepError(ConstraintError, AttributeError):
     """A step that cannot follow a stage. As an `AttributeError`, it keeps `hasattr` working."""
 
@@ -183,6 +198,7 @@ class TuTensor(Traced):
                 raise AttributeError(name)
             kind = type(self)
             steps = [step for step in dir(kind) if getattr(getattr(kind, step), "is_step", False)]
+            way = next((way for start, step, way in _WAYS_ON if name.startswith(start) and step in steps), "")
             raise IllegalStepError(
-                f"{name} cannot follow a {kind.__name__}; the next step is one of: {', '.join(steps)}"
+                f"{name} cannot follow a {kind.__name__}; {way}the next step is one of: {', '.join(steps)}"
             )

@@ -12,7 +12,7 @@ from rngd_jit.language.checks import check_storable, joined
 from rngd_jit.language.commit_adapter import CanApplyCommitTrim, live_length
 from rngd_jit.language.recorder import doubt, forbid
 from rngd_jit.language.stream import Stream, TuTensor
-from rngd_jit.mapping import Mapping, MappingLike, as_mapping, pad, resize
+from rngd_jit.mapping import Mapping, MappingLike, as_mapping, pad, padding_advice, resize
 from rngd_jit.mapping.terms import Terms, cached, depth
 from rngd_jit.sdk.versions import V0_6, V0_7, V0_9, since, until
 
@@ -118,9 +118,13 @@ def _check_packet(stream: Stream, packet: Mapping | None) -> None:
     if packet is None:
         return
     if packet.size != stream.flit:
+        if packet.size > stream.word:
+            advice = f"pad at most {stream.word} rows to {stream.flit}, and leave the outer digits in time"
+        else:
+            advice = f"use {padding_advice(packet, stream.flit)}"
         raise ConstraintError(
             f"the packet of transpose is a flit of {stream.flit} {stream.dtype} elements, but {packet!r} has "
-            f"{packet.size}; pad at most {stream.word} rows to {stream.flit}"
+            f"{packet.size}; {advice}"
         )
     if (rows := live_length(packet.terms)) > stream.word:
         raise ConstraintError(

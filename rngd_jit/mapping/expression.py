@@ -152,7 +152,8 @@ class Mapping:
         if self.size % size:
             raise MappingError(
                 f"`{self._operand()} {sign} {size}`: {size} does not divide the {self.size} positions of "
-                f"m[{self}]; pad it first, as pad(..., {self.size + -self.size % size}) {sign} {size}"
+                f"m[{self}]; pad it first, as pad(..., {self.size + -self.size % size}) {sign} {size}, "
+                "and take all its digits from one padded mapping"
             )
         return size
 

@@ -16,6 +16,7 @@ from rngd_jit.language.checks import expect
 from rngd_jit.language.recorder import Constant, Operand, Recorder
 from rngd_jit.language.registers import VrfTensor
 from rngd_jit.language.scalars import Real
+from rngd_jit.language.stored import Tensor
 
 T = TypeVar("T")
 Register: TypeAlias = VrfTensor | StashRead
@@ -29,7 +30,7 @@ def _one_per_bit(given: object, kind: type[T], what: str) -> tuple[T, ...]:
     if not isinstance(given, Sequence) or len(given) != chip.TAG_BITS:
         raise ConstraintError(
             f"{what} takes a list of {chip.TAG_BITS} {kind.__name__}, one for each bit of the tag from the "
-            f"lowest, not {given!r}"
+            f"lowest, not {given!r}; fill the rest with {'Cmp.False_' if kind is Cmp else 'BitReq.Ignore'}"
         )
     return tuple(expect(item, kind, f"each item of {what}") for item in given)
 
@@ -44,7 +45,19 @@ class Cmp:
     """Never sets the bit. It fills the places that a `TagMode.Comparison` does not need."""
 
     _test: isa.Comparison
-    _boundary: Real = 0
+    _boundary: Real = attrs.field(default=0)
+
+    @_boundary.validator
+    def _check_boundary(self, _: object, boundary: object) -> None:
+        if isinstance(boundary, Tensor | StashRead):
+            raise ConstraintError(
+                f"a comparison's boundary is a number, not {boundary!r}; to compare two tensors, commit "
+                "their difference or their BitXor, and compare that with 0 in a second pass"
+            )
+
+    def __repr__(self) -> str:
+        name = self._test.name
+        return f"Cmp.{name}" if name.endswith("_") else f"Cmp.{name}({self._boundary!r})"
 
     @staticmethod
     def Equal(boundary: Real) -> Cmp:

@@ -164,7 +164,10 @@ def number(dtype: DType, given: object, what: str, alternative: str = "") -> Num
     """A constant of the stream's type."""
     kind, name = (numbers.Real, "a number") if dtype.is_float else (numbers.Integral, "an integer")
     if isinstance(given, bool) or not isinstance(given, numbers.Real) or not isinstance(given, kind):
-        raise ConstraintError(f"{what} of an {dtype} stream is {name}{alternative}, not {given!r}")
+        shown = repr(given)
+        if getattr(given, "ndim", 0):
+            shown = "an array; a kernel has no constant tensors, so make it a parameter"
+        raise ConstraintError(f"{what} of an {dtype} stream is {name}{alternative}, not {shown}")
     value = int(given) if isinstance(given, numbers.Integral) else float(given)
     if dtype.is_float:
         if _F32_OVERFLOW <= abs(value) < math.inf:
