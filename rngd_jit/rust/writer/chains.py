@@ -58,6 +58,28 @@ class Writing:
         return call
 
 
+def _flits(time: Mapping, packet: Mapping, flit: int) -> Slots:
+    """What `collect` gives, in the fetch's words: `K # 224 % 32`, where the normal form is `K = 32`."""
+    if packet.size % flit:
+        packet = pad(packet, packet.size + -packet.size % flit)
+    if packet.size == flit:
+        return {"time": time, "packet": packet}
+    return {"time": m[time, packet / flit] if time.size > 1 else packet / flit, "packet": packet % flit}
+
+
+def _as_spelled(mapping: Mapping, earlier: list[Mapping]) -> Mapping:
+    """A derived mapping, with each digit such as `K = 32` as the stream's earlier mappings spell it."""
+    if last_operation(mapping) or "=" not in str(mapping):
+        return mapping
+    known = {part.terms: part for each in earlier for part in _parts(each)}
+    return m[tuple(known.get((term,), Mapping((term,))) for term in mapping.terms)]
+
+
+def _parts(mapping: Mapping) -> list[Mapping]:
+    sign, *operands = last_operation(mapping) or ("",)
+    return [part for each in operands for part in _parts(each)] if sign == "," else [mapping]
+
+
 class Chain:
     """Of one statement. The views that it needs are declared on the page ahead of it."""
 
@@ -98,6 +120,12 @@ class Chain:
     def _result(self, step: Step, call: Call, inherited: Slots) -> Slots:
         """Rust takes the place from the receiver, unless a type argument gives another."""
         mappings = step.result.mappings if isinstance(step.result, Value) else {}
+        if step.name == "collect" and "=" in str(mappings["packet"]):
+            mappings = mappings | _flits(inherited["time"], inherited["packet"], mappings["packet"].size)
+        earlier = [inherited[slot] for slot in ("time", "packet") if slot in inherited]
+        mappings = {
+            slot: own if slot in SPACE else _as_spelled(own, earlier) for slot, own in mappings.items()
+        }
         kept = {*SPACE} - {*call.types.split()}
         return {slot: inherited.get(slot, own) if slot in kept else own for slot, own in mappings.items()}
 

@@ -83,6 +83,32 @@ class Page:
             self.gap()
         self.add(start + head.text, head.location or links[-1].location)
         for at, link in enumerate(rest, 1):
-            self.add(INDENT + link.text + end * (at == len(rest)), link.location)
+            for line in _fitted(link.text, end * (at == len(rest)), WIDTH - len(INDENT) * (self._depth + 1)):
+                self.add(INDENT + line, link.location)
         if is_long:
             self.add("")
+
+
+def _fitted(call: str, end: str, room: int) -> list[str]:
+    """A call that is too long gets a line for each argument, and such an argument one for each method."""
+    opening, _, arguments = call.partition("(")
+    if len(call + end) <= room or len(arguments) <= 1 or not arguments.endswith(")"):
+        return [call + end]
+    lines = [f"{opening}("]
+    for argument in _cut(arguments[:-1], ", "):
+        first, *methods = _cut(argument, ".") if len(f"{INDENT}{argument},") > room else [argument]
+        lines += [INDENT + line for line in _fitted(first, "", room - len(INDENT))]
+        lines += [f"{INDENT * 2}.{method}" for method in methods]
+        lines[-1] += ","
+    return [*lines, f"){end}"]
+
+
+def _cut(text: str, separator: str) -> list[str]:
+    """At each separator that no bracket encloses."""
+    parts: list[str] = []
+    for piece in text.split(separator):
+        if parts and sum(map(parts[-1].count, "([{<")) > sum(map(parts[-1].count, ")]}>")):
+            parts[-1] += separator + piece
+        else:
+            parts.append(piece)
+    return parts
