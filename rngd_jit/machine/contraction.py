@@ -7,6 +7,7 @@ where the stream fills a vector better: with the columns of a packet that is not
 from __future__ import annotations
 
 from rngd_jit.chip import LANES
+from rngd_jit.errors import MappingError
 from rngd_jit.isa.memory import SLICE_STRIDE
 from rngd_jit.isa.stages import Contract
 from rngd_jit.machine import operands
@@ -17,15 +18,16 @@ from rngd_jit.machine.operands import Request, held_as
 from rngd_jit.machine.places import Stored
 from rngd_jit.machine.product import Product, round_up
 from rngd_jit.machine.sharing import SHARES
-from rngd_jit.mapping import Level, walk
+from rngd_jit.mapping import Level, live_count, walk
 from rngd_jit.mapping.digits import only, without
 from rngd_jit.mapping.sequencer import split_groups
-from rngd_jit.mapping.terms import Terms, compact, normalize, size_of, split
+from rngd_jit.mapping.terms import Group, Terms, compact, normalize, size_of, split
 
 FEW_LANES = 2
 
 
-def contract(flow: Flow, stage: Contract, trf: Stored) -> None:
+def contract(flow: Flow, stage: Contract, trf: Stored, target: Stored | None) -> None:
+    """If the sums are next committed to a `target`, they may come to rest there at once."""
     encoder, held = flow.encoder, _held(flow, stage, trf)
     columns, tree = split(stage.outer_packet.terms, stage.tree)
     kept = compact(stage.kept_time.terms + columns)
@@ -46,11 +48,33 @@ def contract(flow: Flow, stage: Contract, trf: Stored) -> None:
             weights, only(kept, weights.time + weights.packet), lanes, summed, depth, form.lanes * across
         ),
     )
-    sums = flow.temporary((Level(kept, round_up(size_of(lanes), form.lanes)), Level(lanes)), bits=32)
-    nest = walk((sums.as_stream[0], Level(kept)), left.stored.layout, right.stored.layout, sums.layout)
+    if target and _takes_vectors(target, kept, lanes, form.lanes, left.stored, right.stored):
+        sums = target
+    else:
+        sums = flow.temporary((Level(kept, round_up(size_of(lanes), form.lanes)), Level(lanes)), bits=32)
+    stream = Level(flow.space, SLICE_STRIDE), Level(kept)
+    nest = walk(stream, left.stored.layout, right.stored.layout, sums.layout)
     Product(encoder, form, nest, left, right, sums, depth).emit()
     flow.dtype, flow.time, flow.packet = stage.dtype, stage.time.terms, stage.packet.terms
     flow.rest(sums)
+
+
+def _takes_vectors(target: Stored, kept: Terms, lanes: Terms, length: int, *others: Stored) -> bool:
+    """Whether it has each sum once and nothing else, with the lanes side by side in whole vectors."""
+    if any(isinstance(term.atom, Group) for term in target.space + target.terms + kept + lanes):
+        return False
+    try:
+        nest = walk((Level(target.space, 0), Level(kept), Level(lanes)), target.layout)
+        walk((Level(kept),), target.layout, *(each.layout for each in others))
+    except MappingError:
+        return False
+    run = [(loop.trips, loop.stride) for loop in nest.within(2).merged().loops]
+    return (
+        run == [(round_up(size_of(lanes), length), 1)]
+        and not nest.bounds
+        and all(loop.stride for loop in nest.within(1).loops)
+        and nest.size == live_count(target.space + target.terms)
+    )
 
 
 def _held(flow: Flow, stage: Contract, trf: Stored) -> Flow:

@@ -102,9 +102,10 @@ class Product:
             starts=np.add.outer(side.starts, sets).reshape(len(outputs), -1), outputs=outputs
         )
 
-    def _cost(self, shape: tiles.Shape, rows: int, sets: int) -> int:
-        """Products and loads, with those that an edge wastes. Kept columns come from a slower cache."""
-        each = 2 * shape.rows * shape.sets + shape.rows + (3 if self.form.across else 1) * shape.sets
+    @staticmethod
+    def _cost(shape: tiles.Shape, rows: int, sets: int) -> int:
+        """Products and loads, with those that an edge wastes."""
+        each = 2 * shape.rows * shape.sets + shape.rows + shape.sets
         return -(-rows // shape.rows) * -(-sets // shape.sets) * each
 
     def emit(self) -> None:
@@ -123,11 +124,12 @@ class Product:
         record["multiply"], record["shape"] = engine.multiplier(form), tiles.shapes(form).index(shape)
         if form.across:
             record["unit_bits"], record["places_at"] = form.unit.bit_length() - 1, self._table(self._places())
-        record["target"] = encoder.proved_port(sums, self.nest, 2, sums, sums.levels[0].weight)
+        lanes = round_up(len(self.weights.operand.lanes) * (form.lanes if form.across else 1), form.lanes)
+        record["target"] = encoder.proved_port(sums, self.nest, 2, sums, lanes)
         self._prefetch(
             record, [side for side, its in ((self.rows, rows), (self.weights, weights)) if not its["key"]]
         )
-        work = self.nest.within(1).size * sums.levels[0].weight // LANES * self.depth
+        work = self.nest.within(1).size * lanes // LANES * self.depth
         encoder.emit("contract", engine.contract, record, sums.slices, work)
 
     def _operand(

@@ -31,7 +31,10 @@ def encode_pass(encoder: Encoder, instruction: Pass, locate: Callable[[View], St
             case stages.Collect() | vector.Regroup():
                 flow.time, flow.packet = stage.time.terms, stage.packet.terms
             case stages.Contract():
-                contract(flow, stage, locate(stage.weights))
+                target = _straight_to(instruction, stage, locate)
+                contract(flow, stage, locate(stage.weights), target)
+                if flow.sources[0] is target:
+                    return
             case vector.Tag():
                 engine.tag(stage)
             case vector.Unzip():
@@ -53,6 +56,16 @@ def encode_pass(encoder: Encoder, instruction: Pass, locate: Callable[[View], St
                 transpose(flow, stage)
             case stages.Write():
                 flow.write(locate(instruction.target))
+
+
+def _straight_to(
+    instruction: Pass, stage: stages.Contract, locate: Callable[[View], Stored]
+) -> Stored | None:
+    """The target, if the sums go there unchanged and overwrite no operand."""
+    target = instruction.target
+    if stage is not instruction.stages[-2] or any(view.buffer is target.buffer for view in instruction.reads):
+        return None
+    return locate(target)
 
 
 def _fetch(encoder: Encoder, instruction: Pass, locate: Callable[[View], Stored]) -> Flow:
