@@ -23,6 +23,7 @@ from rngd_jit.machine.phases import Encoded, phase_of
 from rngd_jit.machine.places import Bytes, Place, Stored, allocate
 from rngd_jit.machine.plan import Plan
 from rngd_jit.machine.poison import POISON, poisoned
+from rngd_jit.machine.sharing import with_shared_weights
 from rngd_jit.machine.straight import Course, Straightener, known
 from rngd_jit.machine.threads import Crew, Fault
 from rngd_jit.mapping import Nest
@@ -39,7 +40,7 @@ class Executable:
     """A program encoded for the interpreter. Without `fuse`, each instruction has phases of its own."""
 
     def __init__(self, program: Program, fuse: bool = True, scalars: Mapping[str, int] | None = None) -> None:
-        self.program = program = Straightener(program).straightened(scalars or {})
+        self.program = program = with_shared_weights(Straightener(program).straightened(scalars or {}))
         """What runs: every round of every loop, with buffers of its own."""
         self._plan = Plan(program, fuse)
         self._unbound = Encoded(self._plan)

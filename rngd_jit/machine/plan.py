@@ -38,6 +38,8 @@ def remote_reads(instruction: Instruction) -> list[Buffer]:
         views = (instruction.index.view,)
     elif isinstance(instruction, Pass) and instruction.stage(Switch) is not None:
         views = instruction.sources
+    if isinstance(instruction, Pass):
+        views += instruction.operands  # of which only a ring's shared weights are in such a memory
     return [view.buffer for view in views if view.buffer.memory in NETWORKED]
 
 
