@@ -94,6 +94,22 @@ def test_each_unary_operation_is_within_one_ulp_and_has_one_nan(op):
     same(y == 0, expected == 0)
 
 
+@pytest.mark.parametrize("last", [None, ClipBinaryOpF32.Max, ClipBinaryOpF32.Min], ids=str)
+def test_a_nan_made_early_in_a_chain_ends_as_the_same_one(last):
+    def body(stream, vrf):
+        stream = stream.vector_narrow_split().vector_fp_binary(FpBinaryOp.DivF, 0.0)
+        stream = stream.vector_fp_binary(FpBinaryOp.AddF, -np.inf).vector_widen_concat()
+        return stream.vector_clip(last, vrf) if last else stream
+
+    x, v = with_edges(np.float32)
+    with np.errstate(all="ignore"):
+        expected = x / np.float32(0) - np.float32(np.inf)
+    expected[np.isnan(expected)] = np.nan
+    y = elementwise(body, x, v)
+    same(y, oracle.binary(last.name, expected, v) if last else expected)
+    assert (y[np.isnan(y)].view(np.uint32) == 0x7FC00000).all()
+
+
 @pytest.mark.parametrize("mode", TernaryArgMode)
 def test_fma_rounds_once_in_each_mode(mode):
     x, v = with_edges(np.float32)

@@ -7,6 +7,7 @@ stream is read once and written once, and a new list needs no new code.
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ Operation = Callable[[Writer, Value, Value], Value]
 
 NAN_BITS = 0x7FC00000
 LINE = 64
-AHEAD_BYTES = 2048
+AHEAD_BYTES = 4096
 """How far ahead the stream is prefetched. The CPU's own prefetcher stops at each page."""
 BLOCK = 128 if "avx512f" in cpu.target().features else 64
 """Elements: eight registers of AVX-512 or AVX2."""
@@ -49,12 +50,13 @@ def _floats(w: Writer, *values: Value) -> list[Value]:
     return [w.b.bitcast(x, F32) if x.type == I32 else w.view(x, F32) for x in values]
 
 
-def _arithmetic(instruction: str) -> Operation:
+def _arithmetic(instruction: str, any_nan: bool = False) -> Operation:
     """Hosts differ in the sign and payload of the NaNs that they make."""
 
     def operation(w: Writer, a: Value, b: Value) -> Value:
         x = getattr(w.b, instruction)(*_floats(w, a, b))
-        return w.b.select(w.b.fcmp_unordered("uno", x, x), a.type(NAN_BITS), w.b.bitcast(x, a.type))
+        bits = w.b.bitcast(x, a.type)
+        return bits if any_nan else w.b.select(w.b.fcmp_unordered("uno", x, x), a.type(NAN_BITS), bits)
 
     return operation
 
@@ -76,6 +78,14 @@ def _last_tag(w: Writer, a: Value, b: Value) -> Value:
     return w.b.select(w.b.icmp_signed("<", b, b.type(0)), a, b)
 
 
+_ARITHMETIC = {
+    "float_add": "fadd",
+    "float_subtract": "fsub",
+    "float_multiply": "fmul",
+    "float_divide": "fdiv",
+}
+_SAME_FOR_ANY_NAN = {*_ARITHMETIC, "float_maximum"}
+
 OPERATIONS: dict[str, Operation] = {
     "and": _plain("and_"),
     "or": _plain("or_"),
@@ -90,10 +100,8 @@ OPERATIONS: dict[str, Operation] = {
     "subtract_saturating": _builtin("ssub.sat"),
     "minimum": _builtin("smin"),
     "maximum": _builtin("smax"),
-    "float_add": _arithmetic("fadd"),
-    "float_subtract": _arithmetic("fsub"),
-    "float_multiply": _arithmetic("fmul"),
-    "float_divide": _arithmetic("fdiv"),
+    **{name: _arithmetic(instruction) for name, instruction in _ARITHMETIC.items()},
+    **{f"{name}_any_nan": _arithmetic(instruction, True) for name, instruction in _ARITHMETIC.items()},
     "float_minimum": _float_minimum,
     "float_maximum": _float_maximum,
     "last_tag": _last_tag,
@@ -106,7 +114,11 @@ OPCODES = [(name, stream_at) for name in OPERATIONS for stream_at in (0, 1)]
 def listed(steps: list[tuple[str, int, int]], bypass: bool) -> bytes:
     """The link's list. A step is an entry of `OPCODES` and the address of a constant's chunk, or 0 for the
     link's third value. With `bypass`, the results go past the caches."""
-    pairs = [(OPCODES.index((name, stream_at)), constant) for name, stream_at, constant in steps]
+    pairs = []
+    for (name, stream_at, constant), after in zip_longest(steps, (step[0] for step in steps[1:])):
+        if name in _ARITHMETIC and after in _SAME_FOR_ANY_NAN:
+            name += "_any_nan"  # which is a third of the work
+        pairs.append((OPCODES.index((name, stream_at)), constant))
     return np.array([(len(steps), bypass), *pairs], np.int64).tobytes()
 
 
