@@ -75,8 +75,8 @@ def test_a_new_offset_encodes_again_only_the_instructions_that_use_it(monkeypatc
         with ctx.when(page > 3):
             store(ctx, load(ctx, out, 4), out, 0)
 
-    kernel, kinds, encode = kernel_of(body), [], phases.encode_transfer
-    monkeypatch.setattr(phases, "encode_transfer", lambda *a: kinds.append(a[1].kind) or encode(*a))
+    kernel, kinds, encode = kernel_of(body), [], phases.Encoded._encode
+    monkeypatch.setattr(phases.Encoded, "_encode", lambda *a: kinds.append(a[1].kind) or encode(*a))
     for page, encoded in ((0, 4), (2, 2), (4, 6), (1, 2), (2, 0)):
         out, expected = np.full((2, *X.shape), -1, np.int32)
         expected[page : page + 2] = X[:2]
