@@ -26,7 +26,6 @@ COLD_BYTES = 16 << 20
 """A buffer this large is taken not to stay in the host's caches from one stretch to the next."""
 
 _SPACES = {Memory.DM: records.DM, Memory.TRF: records.TRF, Memory.VRF: records.VRF, Memory.SPM: records.SPM}
-_WIDTHS = dict.fromkeys(Memory, 1) | {Memory.TRF: 2}  # the TRF has room for i5 and i9
 
 
 def remote_reads(instruction: Instruction) -> list[Buffer]:
@@ -103,6 +102,11 @@ class _Stretch:
 class Plan:
     def __init__(self, program: Program, fuse: bool) -> None:
         self.program = program
+        widened = {
+            view.buffer.memory for each in program for view in each.writes if view.dtype.in_stream_only
+        }
+        self._widths = {memory: 2 if memory in widened else 1 for memory in Memory}
+        """The host's bytes for each of a memory's. It needs two only if it holds i5 or i9."""
         self.fresh: dict[Instruction, list[Buffer]] = {}
         """The buffers that each instruction is the first to use."""
         self.units: dict[Buffer, int] = {}
@@ -235,7 +239,7 @@ class Plan:
         self.own_bytes += aligned(max((buffer.nbytes for buffer in relayed), default=0))
         shared, read_at_once = self._shared(), self._read_at_once()
         for memory, space in _SPACES.items():
-            width = _WIDTHS[memory]
+            width = self._widths[memory]
             buffers = [
                 buffer for buffer in self.units if buffer.memory is memory and buffer not in self.places
             ]
@@ -279,4 +283,4 @@ class Plan:
                 cells = view.units.bit_count() * view.dtype.elements(buffer.nbytes)
                 if live_count(view.terms) == cells:
                     return 0
-        return buffer.nbytes * _WIDTHS[buffer.memory]
+        return buffer.nbytes * self._widths[buffer.memory]

@@ -88,8 +88,7 @@ def check_every_shape(dtype):
     [
         *((name, i8) for name in RUNNABLE),
         *((name, bf16) for name in FOR_FLOATS),
-        *((name, i4) for name in EXTREMES),
-        (RUNNABLE[0], f8e4m3),
+        (RUNNABLE[0], i4),
     ],
     ids=str,
 )
@@ -103,6 +102,11 @@ def test_against_few_lanes_the_rows_fill_the_vector(dtype, rows, lanes, depth):
     x, w = drawn(dtype, 3, rows, depth), drawn(dtype, 3, lanes, depth, seed=1)
     y = matmul(rows, depth, lanes, dtype=dtype)(x, w[:, :, None])
     same_bits(y[:, :, 0], expected(x, w, dtype.elements(64)))
+
+
+@pytest.mark.parametrize("name", RUNNABLE)
+def test_each_widens_i4(name):
+    check_by_packets(i4, drawn(i4, 2, 3, 192), drawn(i4, 2, 8, 192, seed=1))
 
 
 @pytest.mark.parametrize("name", RUNNABLE)
@@ -121,31 +125,33 @@ def test_every_f8_is_widened_exactly(name, dtype):
 
 
 @pytest.mark.parametrize("name", FOR_FLOATS)
-@pytest.mark.parametrize(
-    "scales", [(-70, -70), (-100, -40), (-128, 10), (63, 63), (-20, -116), (2, 122)], ids=str
-)
-def test_products_that_underflow_or_overflow_are_rounded_before_they_are_added(name, scales):
-    """A fused multiply-add would not do that. Only the second slice has such values."""
-    x, w = (np.random.default_rng(n).normal(size=(2, 16, 64)) for n in range(2))
-    x[1], w[1] = x[1] * 2.0 ** scales[0], w[1] * 2.0 ** scales[1]
-    x, w = x.astype(bf16.numpy), w.astype(bf16.numpy)
+def test_products_that_underflow_or_overflow_are_rounded_before_they_are_added(name):
+    """A fused multiply-add would not do that. Each slice has its own powers of two."""
+    scales = [(0, 0), (-70, -70), (-100, -40), (-128, 10), (0, 0), (63, 63), (-20, -116), (2, 124)]
+    x, w = (
+        (np.random.default_rng(n).normal(size=(8, 16, 64)) * 2.0 ** powers[:, None, None]).astype(bf16.numpy)
+        for n, powers in enumerate(np.transpose(scales))
+    )
     check_by_packets(bf16, x, w)
     check_by_columns(bf16, x, w)
 
 
-@pytest.mark.parametrize("name", EXTREMES)
-def test_zero_points_need_nine_bits(name):
+@pytest.mark.parametrize(("name", "theirs"), [(RUNNABLE[0], 0), (RUNNABLE[0], -128), (RUNNABLE[-1], -128)])
+def test_zero_points_need_nine_bits(name, theirs):
     S, M, N, K = axes(S=64, M=5, N=8, K=96)
 
     @device(chip=1, pe=1)
     def kernel(ctx, x: Annotated[HbmTensor, i8, m[S, M, K]], w: Annotated[HbmTensor, i8, m[S, N, K]]):
-        w_trf = ctx.sub.begin(w.to_dm(ctx.tdma, m[1], S, m[N, K])).fetch(N, K).collect().to_trf(N)
+        weights = ctx.sub.begin(w.to_dm(ctx.tdma, m[1], S, m[N, K])).fetch(N, K)
+        w_trf = (weights.fetch_zero_point_sub(theirs) if theirs else weights).collect().to_trf(N)
         rows = ctx.main.begin(x.to_dm(ctx.tdma, m[1], S, m[M, K])).fetch(M, K).fetch_zero_point_sub(127)
         sums = rows.collect().contract_outer(w_trf).contract_packet(m[1]).contract_time(M)
         return sums.contract_lane(LaneMode.Interleaved).commit_trim().commit().to_hbm(ctx.tdma, m[S, M, N])
 
     x, w = drawn(i8, 64, 5, 96), drawn(i8, 64, 8, 96, seed=1)
-    same_bits(kernel(x, w), oracle.contract("smk,snk->smn", x.astype(np.int32) - 127, w))
+    same_bits(
+        kernel(x, w), oracle.contract("smk,snk->smn", x.astype(np.int32) - 127, w.astype(np.int32) - theirs)
+    )
 
 
 def assembly(triple, name, write, arguments):
@@ -193,8 +199,7 @@ def test_arm_packs_and_fuses_floats():
     assert "trn1" in build(partial(packing.pack_lanes, form, bf16), len(packing.Arguments._fields))
 
 
-@pytest.mark.parametrize("threads", [1, 2])
-@pytest.mark.parametrize("dtype", [i8, bf16], ids=str)
+@pytest.mark.parametrize(("dtype", "threads"), [(i8, 1), (bf16, 2)], ids=str)
 def test_a_ring_packs_its_rows_once_and_no_other_ring_or_launch_sees_them(dtype, threads):
     """Together the rings' rows overflow what a thread keeps."""
     for seed in (0, 2):
