@@ -1,4 +1,4 @@
-"""Ready kernels and benchmark cases for rngd-jit, written against its public API alone."""
+"""Ready kernels for rngd-jit, and in `ops` the blocks that they are made of."""
 
 from .attention import CachedAttention, attention, causal_attention
 from .contraction import int8_contraction

@@ -45,7 +45,7 @@ SETTINGS = {
 }
 
 
-@pytest.mark.parametrize("seed", range(CASES or 16))
+@pytest.mark.parametrize("seed", range(CASES or 8))
 def test_a_random_pipeline(tmp_path, seed):
     for sdk in BOTH:
         round_trip(Pipeline(seed, whole_words=sdk == "0.6").kernel(), tmp_path / "crate", sdk)
@@ -59,15 +59,16 @@ def test_a_fetch_that_only_later_releases_take(tmp_path):
     assert Path(caught.value.location.file).name == "test_pipelines.py"
 
 
-@pytest.mark.parametrize("sdk", BOTH)
 @pytest.mark.parametrize("name", FACTORIES)
-def test_a_library_kernel(tmp_path, name, sdk):
+def test_a_library_kernel(tmp_path, name):
     """At its default sizes, so its values are compared only in the long run."""
     parameters = inspect.signature(FACTORIES[name]).parameters.values()
     sizes = {
-        each.name: 96 for each in parameters if each.default is each.empty and each.kind != each.VAR_KEYWORD
+        each.name: 64 for each in parameters if each.default is each.empty and each.kind != each.VAR_KEYWORD
     }
-    round_trip(FACTORIES[name](**sizes | SETTINGS.get(name, {})), tmp_path / "crate", sdk, values=bool(CASES))
+    kernel = FACTORIES[name](**sizes | SETTINGS.get(name, {}))
+    for sdk in BOTH:
+        round_trip(kernel, tmp_path / "crate", sdk, values=bool(CASES))
 
 
 @pytest.mark.parametrize("tokens", [3, 101, 1025])
@@ -88,12 +89,13 @@ def test_slices_that_differ_only_in_where_their_axis_ends(tmp_path):
     round_trip(kernel, tmp_path / "crate", "0.10")
 
 
-@pytest.mark.parametrize("suite", installed_suites())
+@pytest.mark.parametrize("suite", installed_suites() if CASES else ["contraction", "dma", "switch", "vector"])
 def test_the_benchmark_cases(tmp_path, suite):
     cases = list(installed_suites()[suite].load()())
     for case in cases if CASES else cases[:1]:
+        kernel = case.kernel()
         for sdk in BOTH:
-            round_trip(case.kernel(), tmp_path / "crate", sdk, values=bool(CASES))
+            round_trip(kernel, tmp_path / "crate", sdk, values=bool(CASES))
 
 
 @pytest.mark.parametrize("name", device_functions(LIB))

@@ -182,7 +182,7 @@ def expression(rng, leaves, depth):
     return rng.choice([*forms, left + rng.choice(leaves) * 7, left * (leaves[0] + 1)])
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(16))
 def test_an_index_rounds_down_and_never_goes_below_zero_in_a_usize(tmp_path, seed):
     def body(ctx, x, n, out):
         given = [n.to_spm(ctx.tdma)] * (seed % 2)

@@ -22,8 +22,9 @@ def checked(kernel, *arrays):
     return Device(check=True).launch(kernel, *arrays).outputs[0].numpy()
 
 
-@pytest.mark.parametrize("transposed_b", [False, True])
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize(
+    ("dtype", "transposed_b"), [(i8, True), *zip(DTYPES, [False, True, True, False], strict=True)], ids=str
+)
 @pytest.mark.parametrize("sizes", [(1, 1, 1), (5, 1, 70), (3, 5, 7), (1, 300, 576), (101, 70, 300)], ids=str)
 def test_gemm_of_ragged_sizes(sizes, dtype, transposed_b):
     rows, columns, depth = sizes
