@@ -9,6 +9,7 @@ from rngd_jit.isa import stages, vector
 from rngd_jit.isa.instructions import Memset
 from rngd_jit.isa.memory import Buffer, Memory
 from rngd_jit.isa.vector import ALL_TAGS, Apply, FpUnaryOp, FxpBinaryOp, Slot
+from rngd_jit.mapping import Loop, Nest
 from rngd_kernels.contraction import int8_contraction
 from tests.timing.programs import HERE, P, S, program, simple_pass, steps, view
 
@@ -26,6 +27,7 @@ STAGES = [
         ),
         "switch Broadcast1(slice1=256, slice0=1) ring=256 space=[S] time=[T] routes=[0..255<-0..255]",
     ),
+    (stages.Lift("slice", S, Nest((Loop(4, 1, (64,), 0),))), "slice_lift space=[S] bases=[4:64]"),
     (stages.VectorInit(T), "vector_init"),
     (stages.Transpose(T, P, 4, 8, 8, 4), "transpose 4x8 time=[T] packet=[P]"),
     (vector.Tag(()), "tag zero"),
