@@ -112,6 +112,8 @@ class Product:
         encoder, form, shape, sums = self.encoder, self.form, self.shape, self.sums
         pack = packing.pack_columns if form.across else packing.pack_lanes
         rows = self._operand(self.rows, packing.pack_rows, self.count, self.pitch, self.panel, form.across)
+        if not rows["key"] and (pitch := self._pitch_in_place()):
+            rows["pack"], rows["pitch"] = 0, pitch
         weights = self._operand(self.weights, pack, self.sets, form.lanes * self.pitch, shape.sets, False)
         record = np.zeros(1, records.CONTRACT)
         record["rows"], record["weights"], record["nest"] = (
@@ -120,7 +122,7 @@ class Product:
             encoder.nest(self.batches, ONCE, ONCE),
         )
         record["depth"], record["block"], record["group"] = self.depth, self.block, shape.sets
-        record["panel"] = self.count if rows["whole_bytes"] else self.panel
+        record["panel"] = self.count if rows["whole_bytes"] or not rows["pack"] else self.panel
         record["multiply"], record["shape"] = engine.multiplier(form), tiles.shapes(form).index(shape)
         if form.across:
             record["unit_bits"], record["places_at"] = form.unit.bit_length() - 1, self._table(self._places())
@@ -155,6 +157,13 @@ class Product:
             encoder.scratch(0 if is_kept else nbytes if whole else part * pitch)
         )
         return record
+
+    def _pitch_in_place(self) -> int:
+        """The bytes from row to row, if rows that are used once already lie as tiles read them. Else 0."""
+        operand, gaps = self.rows.operand, np.unique(np.diff(self.rows.starts))
+        is_bytes = operand.stored.bits == 8 and tiles.reads_in_place(self.form, self.shape)
+        is_even = len(gaps) == 1 and np.array_equal(operand.steps, np.arange(0, self.depth, FLIT_BYTES))
+        return int(gaps[0]) if self.sets == 1 and is_bytes and is_even else 0
 
     def _places(self) -> Offsets:
         """Where each unit of the depth is packed in a row, from the block in which it is summed."""

@@ -71,7 +71,8 @@ OPERAND = _record(
 )  # fmt: skip
 """A contraction's rows or its sets of weights, and the function that packs them `pitch` bytes apart. The
 tables count bytes: for each one, `lanes` offsets in the port and one in the target; and along the depth, an
-offset for every `2**step_bits` elements. With `whole_bytes` it is packed at once, and with a `key` kept."""
+offset for every `2**step_bits` elements. With `whole_bytes` it is packed at once, and with a `key` kept. With
+no `pack` it is read where it lies."""
 
 CONTRACT = _record(
     "depth", "block", "panel", "group", "multiply", "shape", "unit_bits", "places_at",

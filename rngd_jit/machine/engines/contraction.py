@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
+import numpy as np
 from numba import types
 from numba.core import cgutils
 
@@ -16,6 +17,7 @@ from rngd_jit.machine.engines.intrinsics import (
     block_offsets,
     call,
     intrinsic,
+    pointer,
     read_contract,
     read_entry,
     read_space,
@@ -127,8 +129,10 @@ def _kept(frame: int, key: int, source: int, nbytes: int) -> int:
 def _packed(
     side: Any, start: Any, offset: int, piece: int, row: int, number: int, first: int, depth: int
 ) -> tuple[int, int]:
-    """Where some rows or sets are packed, for a block of the depth, and whether they are wild."""
+    """Where some rows or sets are packed, for a block of the depth, and 1 if they are wild or not packed."""
     source, packed, wild = start
+    if not side.pack:
+        return source + offset + pointer(side.offsets_at, np.int64)[row] + first, 1
     if side.whole_bytes:
         return packed + (piece * side.number + row) * side.pitch, wild
     return packed, _pack(side, packed, source + offset, row, number, first, depth)

@@ -16,6 +16,9 @@ from rngd_jit.machine import cpu
 from rngd_jit.machine.engines.intrinsics import I8, I16, I32
 from rngd_jit.machine.engines.simd import F32, Value, Writer
 
+BIASES = 0x80808080
+"""A cell of a row of zeros, where rows are biased."""
+
 
 class MicroKernel(NamedTuple):
     name: str

@@ -14,14 +14,12 @@ from llvmlite import ir
 from rngd_jit.chip import FLIT_BYTES, LANES
 from rngd_jit.dtypes import DType, bf16, f8e4m3, f8e5m2
 from rngd_jit.machine.engines.intrinsics import I8, I16, I32, I64
-from rngd_jit.machine.engines.microkernels import Form
+from rngd_jit.machine.engines.microkernels import BIASES, Form
 from rngd_jit.machine.engines.simd import Value, Writer, splat
 
 MAX_STEP = 64
 """Every step, in elements, divides this."""
 
-_BIASES = 0x80808080
-"""A cell of a row of zeros, where rows are biased."""
 _EXPONENT, _MANTISSA_BITS, _BIAS = 0x7F80, 7, 127
 """Of bf16."""
 _TAME = range(_BIAS - 64 << _MANTISSA_BITS, _BIAS + 64 << _MANTISSA_BITS)
@@ -141,7 +139,7 @@ def pack_rows(form: Form, dtype: DType, w: Writer, *values: Value) -> Value:
             read = flits.read(row, flits.offsets(first))
             vectors = [cells for vector in read for cells in flits.cells(vector)]
             for n, vector in enumerate(vectors):
-                cells = w.b.xor(vector, splat(vector, _BIASES)) if form.is_biased else vector
+                cells = w.b.xor(vector, splat(vector, BIASES)) if form.is_biased else vector
                 w.store(cells, w.at(w.at(packed, first, form.bits // 8), n, form.vector_bytes))
     return flits.decoder.any_wild()
 
@@ -173,7 +171,7 @@ def _biases(w: Writer, form: Form, left: Value) -> Value:
     """For the first `left` bytes of a vector."""
     places = form.vector(list(range(0, form.vector_bytes, 4)))
     inside = w.b.icmp_signed("<", places, w.repeated(w.b.trunc(left, I32), form.vector.count))
-    return w.b.select(inside, splat(places, _BIASES), form.vector(None))
+    return w.b.select(inside, splat(places, BIASES), form.vector(None))
 
 
 def pack_columns(form: Form, dtype: DType, w: Writer, *values: Value) -> Value:
@@ -190,7 +188,7 @@ def pack_columns(form: Form, dtype: DType, w: Writer, *values: Value) -> Value:
             else:
                 vector = w.view(w.pick(read, read, _interleaved(decoder.count, form.unit)), I32)
             if form.is_biased:
-                b.store(form.dot(w, b.load(bias), splat(zero, _BIASES), vector), bias)
+                b.store(form.dot(w, b.load(bias), splat(zero, BIASES), vector), bias)
             w.store(vector, w.at(w.at(packed, first, form.lanes * form.bits // 8), form.vector_bytes))
         w.store(b.sub(zero, b.load(bias)), packed)
     return decoder.any_wild()

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from llvmlite import ir
 
 from rngd_jit.machine.engines.intrinsics import I32, I64
-from rngd_jit.machine.engines.microkernels import Form
+from rngd_jit.machine.engines.microkernels import BIASES, Form
 from rngd_jit.machine.engines.simd import Value, Writer, splat
 
 MAX_SIDE = 8
@@ -29,9 +29,14 @@ def shapes(form: Form) -> list[Shape]:
     return [*found, Shape(1, 4)]
 
 
+def reads_in_place(form: Form, shape: Shape) -> bool:
+    """Whether rows of bytes may stay where they lie. Sets would need a pitch of their own, so one only."""
+    return form.bits == 8 and not form.across and shape.sets == 1
+
+
 class Arguments(NamedTuple):
     variant: Value
-    """Twice the shape's number, plus 1 if a product may be inexact."""
+    """Twice the shape's number, plus 1 if a product of floats may be inexact, or if rows are not packed."""
     rows: Value
     weights: Value
     pitch: Value
@@ -80,22 +85,22 @@ def multiply(form: Form, w: Writer, *values: Value) -> Value:
 
     It gives the address that prefetching has reached.
     """
-    given, b, fuses = Arguments(*values), w.b, form.is_float and form.kernel.fuses
+    given, b = Arguments(*values), w.b
     (ahead,) = w.variables([given.ahead])
     given = given._replace(ahead=ahead)
     for number, shape in enumerate(shapes(form)):
         with b.if_then(b.icmp_signed("==", b.lshr(given.variant, I64(1)), I64(number))):
-            if not fuses:
-                _tiles(w, form, given, shape, fused=False)
+            if not (form.kernel.fuses if form.is_float else form.is_biased and reads_in_place(form, shape)):
+                _tiles(w, form, given, shape, is_odd=form.is_float)
                 continue
             with b.if_else(b.trunc(given.variant, ir.IntType(1))) as branches:
-                for branch, fused in zip(branches, (False, True), strict=True):
+                for branch, is_odd in zip(branches, (True, False), strict=True):
                     with branch:
-                        _tiles(w, form, given, shape, fused)
+                        _tiles(w, form, given, shape, is_odd)
     return b.load(ahead)
 
 
-def _tiles(w: Writer, form: Form, given: Arguments, shape: Shape, fused: bool) -> None:
+def _tiles(w: Writer, form: Form, given: Arguments, shape: Shape, is_odd: bool) -> None:
     b = w.b
     sets = [w.at(given.weights, form.lanes * n, given.pitch) for n in range(shape.sets)]
     set_outputs = [w.at(given.target, at) for at in w.entries(given.set_outputs_at, 0, shape.sets)]
@@ -118,6 +123,8 @@ def _tiles(w: Writer, form: Form, given: Arguments, shape: Shape, fused: bool) -
             )
             cells = [w.load(ir.IntType(32 * form.width), w.at(row, place)) for row in rows]
             xs = [b.bitcast(w.repeated(each, form.lanes), form.vector) for each in cells]
+            if is_odd and form.is_biased:
+                xs = [b.xor(x, splat(x, BIASES)) for x in xs]
             ws = [w.load(form.vector, w.at(each, w.at(unit, 1), form.vector_bytes)) for each in sets]
             return [(x, weights) for x in xs for weights in ws]
 
@@ -126,7 +133,8 @@ def _tiles(w: Writer, form: Form, given: Arguments, shape: Shape, fused: bool) -
             return [w.at(start, offset) for offset in offsets for start in set_outputs]
 
         if form.is_float:
-            totals = _float_sums(w, form, operands, trips, _carried(w, form, outputs(), given.carries), fused)
+            carried = _carried(w, form, outputs(), given.carries)
+            totals = _float_sums(w, form, operands, trips, carried, fused=not is_odd)
         else:
             starts = [w.load(form.vector, each) for each in sets] * shape.rows
             sums = _integer_sums(w, form, operands, trips, starts)
