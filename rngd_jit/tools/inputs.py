@@ -178,3 +178,14 @@ def _indices(program: Program) -> dict[Buffer, Index]:
                 if index and index.rows <= indices.get(buffer, index).rows:
                     indices[buffer] = index
     return indices
+
+
+def index_sources(program: Program) -> list[str]:
+    """The integer parameters from which the kernel works out the index of a gather or scatter."""
+    instructions = program.trace.instructions
+    feeding = {each.index.view.buffer for each in instructions if isinstance(each, Transfer) and each.index}
+    for instruction in reversed(instructions):
+        if any(view.buffer in feeding for view in instruction.writes):
+            feeding.update(view.buffer for view in instruction.reads)
+    found = (each for each in program.trace.parameters if each.view.buffer in feeding)
+    return [each.name for each in found if not each.view.dtype.is_float]

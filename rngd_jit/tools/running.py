@@ -28,10 +28,12 @@ from rngd_jit.timing import Model
 from rngd_jit.timing.report import CLOCKS, table
 from rngd_jit.tools import tensor_files
 from rngd_jit.tools.host_memory import room_for
-from rngd_jit.tools.inputs import drawn, locate, scalar_names, with_all_scalars
+from rngd_jit.tools.inputs import drawn, index_sources, locate, scalar_names, with_all_scalars
 
 Values: TypeAlias = Mapping[str, object] | Sequence[str | os.PathLike[str]] | str | os.PathLike[str]
 """Arrays by name, or files as `FILE`, `NAME=FILE` or `NAME=FILE:KEY`."""
+ZEROS = "zeros, since random values pick no row"
+"""The origin of an input from which the kernel works out an index."""
 
 
 @attrs.frozen
@@ -166,20 +168,34 @@ def run(
             expected = {
                 name: _expected(*given, views[name]) for name, given in _gather(expect, views, "output")
             }
-            arrays, origins = _arguments(kernel, inputs, scalars, seed)
+            arrays, origins, random = _arguments(kernel, inputs, scalars, seed)
         except ArgumentError as error:
             raise ToolError(error.message) from None
 
         numbers = {p.name: int(arrays[p.name].item()) for p in program.trace.parameters if p.is_scalar}
         figures = figures_of(kernel, model, numbers)
-        working = {name: array.copy() if name in views else array for name, array in arrays.items()}
-        arguments = kernel._compiled.signature.pack(list((working | numbers).values()))
-        launched = Device(kernel.chip, kernel.pe, threads, check).launch(kernel, *arguments)
-        values = [output.numpy() for output in launched.outputs]
-        values += [working[name] for name in list(views)[len(values) :]]
-        outputs = dict(zip(views, values, strict=True))
+        dev = Device(kernel.chip, kernel.pe, threads, check)
+        try:
+            outputs = _launch(dev, kernel, arrays, numbers)
+        except ArgumentError:
+            if not (sources := [name for name in index_sources(program) if name in random]):
+                raise
+            arrays |= {name: np.zeros_like(arrays[name]) for name in sources}
+            origins |= dict.fromkeys(sources, ZEROS)
+            outputs = _launch(dev, kernel, arrays, numbers)
         agreements = {name: _compare(outputs[name], wanted, rtol, atol) for name, wanted in expected.items()}
     return Result(figures, arrays, origins, outputs, expected, agreements, check)
+
+
+def _launch(
+    dev: Device, kernel: Kernel, arrays: dict[str, Array], numbers: dict[str, int]
+) -> dict[str, Array]:
+    views = output_views(kernel)
+    working = {name: array.copy() if name in views else array for name, array in arrays.items()}
+    launched = dev.launch(kernel, *kernel._compiled.signature.pack(list((working | numbers).values())))
+    values = [output.numpy() for output in launched.outputs]
+    values += [working[name] for name in list(views)[len(values) :]]
+    return dict(zip(views, values, strict=True))
 
 
 def _gather(values: Values, views: Mapping[str, View], role: str) -> list[tuple[str, tuple[Array, str]]]:
@@ -200,7 +216,8 @@ def _gather(values: Values, views: Mapping[str, View], role: str) -> list[tuple[
 
 def _arguments(
     kernel: Kernel, inputs: Values, scalars: Mapping[str, int] | None, seed: int | None
-) -> tuple[dict[str, Array], dict[str, str]]:
+) -> tuple[dict[str, Array], dict[str, str], list[str]]:
+    """The arrays, where each came from, and which are random."""
     if seed is not None and (not isinstance(seed, Integral) or seed < 0):
         raise UsageError(f"a seed is a whole number of at least 0, not {seed!r}")
     parameters = {parameter.name: parameter for parameter in kernel.trace().trace.parameters}
@@ -228,7 +245,7 @@ def _arguments(
             f"add --input {missing[0]}=FILE, or --seed 0 for random values"
         )
     arrays |= drawn(kernel.trace(), missing, seed or 0)
-    return {name: arrays[name] for name in views}, origins
+    return {name: arrays[name] for name in views}, origins, missing
 
 
 def _expected(array: Array, origin: str, view: View) -> Array:

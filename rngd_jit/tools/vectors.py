@@ -9,7 +9,7 @@ import numpy as np
 import safetensors.numpy
 
 from rngd_jit.dtypes import DType, i32
-from rngd_jit.errors import ArgumentError, ToolError, warn
+from rngd_jit.errors import ToolError, warn
 from rngd_jit.isa.memory import Buffer, Memory, View
 from rngd_jit.mapping import Mapping as Layout
 from rngd_jit.runtime import Kernel
@@ -45,7 +45,12 @@ def check_size(kernel: Kernel) -> None:
 def vectors_of(
     kernel: Kernel, inputs: running.Values, scalars: Mapping[str, int] | None, seed: int | None
 ) -> Vectors:
-    compiled, run = kernel._compiled, _run(kernel, inputs, scalars, seed)
+    compiled, run = kernel._compiled, running.run(kernel, inputs, scalars=scalars, seed=seed)
+    for name in (name for name, origin in run.origins.items() if origin == running.ZEROS):
+        warn(
+            f"random values of `{name}` pick no row, so the crate's test has zeros; give its own with --input",
+            compiled.source.location,
+        )
     values = {each.name: value for each, value in compiled.source.parameters.items()}
     numbers = {name: int(run.inputs[name]) for name, value in values.items() if value.kind == "HbmScalar"}
     tensors = {name: _image(values[name], array) for name, array in run.inputs.items() if name not in numbers}
@@ -60,31 +65,6 @@ def vectors_of(
         if not (defined := _defined(values[name], unknown)).all():
             tensors[f"{name}:defined"] = defined
     return Vectors(safetensors.numpy.save(tensors), numbers, list(run.outputs))
-
-
-def _run(
-    kernel: Kernel, inputs: running.Values, scalars: Mapping[str, int] | None, seed: int | None
-) -> running.Result:
-    """An index that the kernel works out from random numbers picks no row, so then integers start at zero."""
-    try:
-        return running.run(kernel, inputs, scalars=scalars, seed=seed)
-    except ArgumentError as error:
-        if inputs:
-            raise
-        given = (
-            each for each in kernel.trace().trace.parameters if each.view.dtype is i32 and not each.is_scalar
-        )
-        zeros = {each.name: np.zeros(layout_of(each.view).shape, np.int32) for each in given}
-        try:
-            run = running.run(kernel, zeros, scalars=scalars, seed=seed or 0)
-        except ArgumentError:
-            message = f"{error.message}. These are random inputs; give the crate's test its own with --input"
-            raise ArgumentError(message, error.location) from None
-        warn(
-            "random i32 inputs pick no row here, so the crate's test has zeros; give its own with --input",
-            error.location,
-        )
-        return run
 
 
 def _in_hbm(value: Value, dtype: DType) -> View:

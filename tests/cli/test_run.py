@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from rngd_jit import KernelError, KernelWarning, f8e4m3, tools
+from rngd_jit import ArgumentError, KernelError, KernelWarning, f8e4m3, tools
+from rngd_kernels import attention
 from tests.cli import sample_kernels
 from tests.cli.calling import CONTRACTION, COPY, SAMPLES, call, refusal, report
 
@@ -121,6 +122,15 @@ def test_a_random_index_names_rows_that_exist():
     rows = result.inputs["index"] // (32 * 4)
     assert set(rows) == set(range(5))
     np.testing.assert_array_equal(result.outputs["result"], result.inputs["table"][rows])
+
+
+def test_an_input_that_an_index_is_worked_out_from_falls_back_to_zeros():
+    kernel = attention(2, 1, 16, 8)
+    result = tools.run(kernel)
+    assert not result.inputs["slot"].any() and result.inputs["mask"].all()
+    assert "pick no row" in result.origins["slot"] and result.origins["mask"] == "random, seed 0"
+    with pytest.raises(ArgumentError, match="picks none of the 8 rows"):
+        tools.run(kernel, {"slot": np.int32(9)}, seed=0)
 
 
 def test_tuples_are_opened_and_written_arguments_are_outputs():
