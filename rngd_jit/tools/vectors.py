@@ -48,7 +48,7 @@ def vectors_of(
     compiled, run = kernel._compiled, running.run(kernel, inputs, scalars=scalars, seed=seed)
     for name in (name for name, origin in run.origins.items() if origin == running.ZEROS):
         warn(
-            f"random values of `{name}` pick no row, so the crate's test has zeros; give its own with --input",
+            f"a random `{name}` picks no row, so the crate's test has zeros; give its own with --input",
             compiled.source.location,
         )
     values = {each.name: value for each, value in compiled.source.parameters.items()}
