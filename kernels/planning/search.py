@@ -24,9 +24,9 @@ SIZED = 400
 """The spreads that are looked at, at most."""
 NEAR = 1.05
 """A spread whose floor is this many times the best rough cycles is not looked at."""
-REFINED = 10
+REFINED = 20
 """The spreads whose tiles and rings are varied."""
-TRACED = 10
+TRACED = 14
 ATTEMPTS = 4
 """For each plan that is wanted, since some are refused."""
 HOPE = 1.03
@@ -188,35 +188,35 @@ def _candidates(problem: Problem) -> list[tuple[float, Plan]]:
     return sorted(((cycles, plan) for plan, cycles in size.rough.items()), key=itemgetter(0))
 
 
+_Family = tuple[Roles, tuple[bool, ...]]
+"""Plans with the same roles, and tiles of the same dimensions, are likely to be misjudged alike."""
+
+
 def _traced(candidates: Iterable[tuple[float, Plan]], count: int, *, thorough: bool = False) -> list[Found]:
-    """Up to `count`, while any may still win. Plans with the same roles are likely to be misjudged alike, so
-    those that proved slower than they looked give the others a turn."""
-    queues: dict[Roles, deque[tuple[float, Plan]]] = {}
+    """Up to `count`, while any may still win. A family that proved slower than it looked gives way."""
+    queues: dict[_Family, deque[tuple[float, Plan]]] = {}
     for rough, plan in candidates:
-        queue = queues.setdefault(plan.roles, deque())
-        if (
-            not queue or queue[-1][0] != rough
-        ):  # else most likely the same but for which role has the clusters
+        queue = queues.setdefault((plan.roles, tuple([each > 1 for each in plan.tiles.values()])), deque())
+        # An equal one is most likely the same but for which role has the clusters.
+        if not queue or queue[-1][0] != rough:
             queue.append((rough, plan))
     found: list[Found] = []
-    best, errors = inf, dict[Roles, float]()
+    best, errors = inf, dict[_Family, float]()
 
-    def hope(roles: Roles) -> float:
-        return queues[roles][0][0] * sqrt(errors.get(roles, 1)) if queues[roles] else inf
+    def hope(family: _Family) -> float:
+        return queues[family][0][0] * sqrt(errors.get(family, 1)) if queues[family] else inf
 
     for _ in range(ATTEMPTS * count if queues else 0):
-        roles = min(queues, key=hope)
-        if len(found) == count or hope(roles) >= (inf if thorough else HOPE * best):
+        family = min(queues, key=hope)
+        if len(found) == count or hope(family) >= (inf if thorough else HOPE * best):
             break
-        rough, plan = queues[roles].popleft()
+        rough, plan = queues[family].popleft()
         if any(str(each.plan) == str(plan) for each in found):  # it differs only in its idle slices
             continue
         with suppress(CapacityError, ConstraintError, MappingError):  # as by a memory or a sequencer
             found.append(Found(plan, sketch.predict(partial(program.sketch, plan), MODEL)))
-            best, errors[roles] = (
-                min(best, _score(found[-1])),
-                min(errors.get(roles, inf), _score(found[-1]) / rough),
-            )
+            score = _score(found[-1])
+            best, errors[family] = min(best, score), min(errors.get(family, inf), score / rough)
     return sorted(found, key=_score)
 
 

@@ -11,6 +11,7 @@ from rngd_jit import DType, chip
 from rngd_jit.chip import DM_WORD_BYTES, HBM_BLOCK_BYTES, SLICES_PER_CLUSTER
 from rngd_jit.timing import rooflines
 from rngd_jit.timing.models import Model
+from rngd_jit.timing.traffic import Tile
 
 from .._common import ceil_div
 from .compacting import compaction
@@ -46,6 +47,15 @@ def _runs(dims: Dims, cuts: Cuts, dtype: DType, pitch: int = 0) -> _Runs:
     return _Runs(dtype.nbytes(run), HBM_BLOCK_BYTES, 0)
 
 
+def _tile(dims: Dims, cuts: Cuts, dtype: DType, pitch: int = 0) -> Tile:
+    loops, stride = [], 1
+    for dim in reversed(dims):
+        step = cuts[dim].step
+        loops.append((step, dtype.nbytes(stride)) if loops else (dtype.nbytes(step), 1))
+        stride *= max(dim.size, pitch if len(loops) == 1 else 0)
+    return tuple(loops)
+
+
 @lru_cache(maxsize=4096)
 def _busy(levels: Levels) -> tuple[float, float]:
     """How many of a cluster's DMA engines are at work, and of its networks: the live slices over the most
@@ -61,8 +71,15 @@ def _busy(levels: Levels) -> tuple[float, float]:
 
 
 def _engines(cuts: Iterable[Cut], levels: Levels, model: Model) -> float:
+    """`cuts` are the tensor's own. The second cluster may have less of it to move than the first."""
     halves = prod([min(2, max(1, cut.step / (cut.slots * cut.length))) for cut in cuts if cut.clusters > 1])
     return halves * rooflines.engines_at_work(*_busy(levels), model)
+
+
+def _is_ragged(cut: Cut) -> bool:
+    """Whether an engine must have both full slices and a short one. Each has commands of its own."""
+    full, short = divmod(cut.step % (cut.slots * cut.length), cut.length)
+    return short > 0 and full >= SLICES_PER_CLUSTER // chip.SLICES_PER_PE
 
 
 def _levels(plan: Plan) -> tuple[Levels, tuple[int, int]]:
@@ -81,9 +98,8 @@ class Transfers:
 
     def __init__(self, plan: Plan, model: Model) -> None:
         self.plan, self.model = plan, model
-        self.owners, parts = _levels(plan)
-        self.working = _engines(plan.cuts, (*self.owners, parts), model)
-        self.owning = _engines(plan.cuts, self.owners, model) if parts[1] > 1 else self.working
+        self.owners, self.parts = _levels(plan)
+        self.owning = _engines(plan.cuts, self.owners, model)
 
     def _cells(self, dims: Dims) -> int:
         """Of a tile, on average."""
@@ -107,7 +123,11 @@ class Transfers:
         neighbours = (
             min(HBM_BLOCK_BYTES // run, cuts[dims[-1]].slots) if dims and dims[-1] in roles.summed else 1
         )
-        engines = min(runs, self.working if has_parts else self.owning)
+        clusters = prod([cut.clusters for dim, cut in cuts.items() if dim not in dims])
+        levels = (*self.owners, self.parts) if has_parts else self.owners
+        engines = min(
+            runs, clusters * _engines([plan.cut[dim] for dim in dims if dim in cuts], levels, self.model)
+        )
         kind, cycles = rooflines.transfer(
             "load",
             runs,
@@ -116,7 +136,7 @@ class Transfers:
             self.model,
             spacing=spacing,
             copies=copies,
-            span=nbytes,
+            tile=_tile(dims, plan.cut, operand.dtype, operand.pitch),
             sharing=neighbours,
         )
         return rooflines.Floor(kind, cycles * prod([cuts[dim].length for dim in operand.stacked]))
@@ -149,12 +169,10 @@ class Transfers:
         nbytes = dtype.nbytes(self._cells(dims))
         runs = ceil_div(nbytes, run)
         whole = rooflines.transfer(
-            "store", runs, run, min(engines, runs), self.model, spacing=spacing, span=nbytes
+            "store", runs, run, min(engines, runs), self.model, spacing=spacing, tile=_tile(dims, cuts, dtype)
         )
         if not last:
-            ragged = any(
-                cut.step % cut.length and cut.length < cut.step for cut in map(cuts.__getitem__, dims)
-            )
+            ragged = any(_is_ragged(cuts[dim]) for dim in dims)
             return whole._replace(cycles=whole.cycles + ragged * self.model.store_cycles)
         edge = next(cuts[dim] for dim in reversed(dims) if cuts[dim].length != dim.size)
         if edge.clusters > 1 and edge.step - edge.length > edge.slots * edge.length:

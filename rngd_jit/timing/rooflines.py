@@ -16,7 +16,7 @@ from rngd_jit.timing.commands import packet_bytes
 from rngd_jit.timing.dma import bank_wait, replica_wait, shared_wait
 from rngd_jit.timing.models import SILICON, Model
 from rngd_jit.timing.tensor_unit import ring_latency
-from rngd_jit.timing.traffic import unused_bits
+from rngd_jit.timing.traffic import Tile, unused_bits
 
 Direction = Literal["load", "store"]
 
@@ -43,7 +43,7 @@ def transfer(
     *,
     spacing: int = _BLOCK,
     copies: int = 1,
-    span: int | None = None,
+    tile: Tile = (),
     sharing: int = 1,
 ) -> Floor:
     """To move `runs` runs of `run` bytes between HBM and DM, shared equally by so many DMA `engines`.
@@ -51,13 +51,13 @@ def transfer(
     Args:
         spacing: Every run starts on a multiple of this.
         copies: How many slices get the same bytes.
-        span: The bytes from the first to the last, if few enough to leave banks unused.
+        tile: Where the bytes lie, if they may leave banks unused.
         sharing: How many of the requests that are in flight together lie in one block.
     """
     packet = packet_bytes(run, into_dm=kind == "load")
     packets, spacing = runs * (run // packet), gcd(spacing, packet if packet < run else 0, _BLOCK)
     accesses = packets * (1 + (packet - 1) // spacing * spacing / _BLOCK)
-    wait = replica_wait(copies, model) + (0 if span is None else bank_wait(*unused_bits(span), model))
+    wait = replica_wait(copies, model) + (bank_wait(*unused_bits(tile), model) if tile else 0)
     wait += shared_wait(sharing, _REPEATED, model) if sharing > 2 else 0
     rate = model.hbm_bytes_per_cycle if kind == "load" else model.hbm_write_bytes_per_cycle
     cycles = accesses * (_BLOCK / min(rate, engines * model.engine_bytes_per_cycle) + wait / engines)

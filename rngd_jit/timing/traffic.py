@@ -34,9 +34,21 @@ _BANK_BITS = {18: 320 << 10}
 often enough to count."""
 
 
-def unused_bits(span: int) -> tuple[int, int]:
-    """How many of those that pick a bank group, and a bank, so short a stretch of HBM leaves as they are."""
-    groups, banks = (sum(span < least for least in bits.values()) for bits in (_BANK_GROUP_BITS, _BANK_BITS))
+Tile = tuple[tuple[int, int], ...]
+"""The loops over some bytes of HBM, as trips and strides."""
+
+
+def unused_bits(tile: Tile) -> tuple[int, int]:
+    """How many of those that pick a bank group, and a bank, a tile leaves as they are."""
+
+    def reach(modulus: int) -> int:
+        return sum((trips - 1) * (stride % modulus) for trips, stride in tile)
+
+    span = reach(chip.HBM_BYTES) + 1
+    groups, banks = (
+        sum(span < least or not reach(2 << bit) >> bit for bit, least in bits.items())
+        for bits in (_BANK_GROUP_BITS, _BANK_BITS)
+    )
     return groups, banks
 
 

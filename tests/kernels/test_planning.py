@@ -78,6 +78,18 @@ def test_fewer_rows_cost_no_more_cycles(spec):
     assert not [(rows, more) for rows, more in pairwise(cycles) if cycles[rows] > cycles[more]]
 
 
+@pytest.mark.parametrize(
+    ("rows", "more", "k", "n"),
+    [(17, 24, 2048, 8192), (33, 48, 1024, 1024)],
+    ids=["tiles that miss half of the banks", "a second cluster with fewer rows"],
+)
+def test_rough_cycles_do_not_hide_the_plan_that_more_rows_get(rows, more, k, n):
+    few, many = (
+        einsum("mk,kn->mn", out=bf16, m=each, k=k, n=n).estimate("compiler") for each in (rows, more)
+    )
+    assert few.cycles <= many.cycles
+
+
 def test_the_search_is_repeatable_and_predicts_its_kernel():
     M, N, K = dims(M=24, N=256, K=512)
     problem = dense_problem((M, K), (K, N), (M, N), i8)
