@@ -48,7 +48,7 @@ def _runs(dims: Dims, cuts: Cuts, dtype: DType, pitch: int = 0) -> _Runs:
 
 
 def _tile(dims: Dims, cuts: Cuts, dtype: DType, pitch: int = 0) -> Tile:
-    loops, stride = [], 1
+    loops, stride = list[tuple[int, int]](), 1
     for dim in reversed(dims):
         step = cuts[dim].step
         loops.append((step, dtype.nbytes(stride)) if loops else (dtype.nbytes(step), 1))
