@@ -16,6 +16,8 @@ from rngd_jit.language.traced import Traced
 from rngd_jit.mapping import Mapping, Padding, memoised
 from rngd_jit.mapping.terms import has_padding
 
+NO_ARITHMETIC = "a tensor is no NumPy array: compute in a pass, or with a block of rngd_kernels.ops"
+
 
 @attrs.frozen(eq=False, repr=False)
 class Tensor(Traced):
@@ -56,6 +58,13 @@ class Tensor(Traced):
                 f"{self!r} takes no subscript; use tile(start, Axis, length) for a range, or gather in HBM "
                 "for the rows that an index picks"
             )
+
+        def __add__(self, other):
+            if isinstance(other, Tensor | int | float):
+                raise TypeError(f"{self!r} takes no operator, since {NO_ARITHMETIC}")
+            return NotImplemented
+
+        __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __matmul__ = __add__
 
 
 @attrs.frozen(eq=False, repr=False)

@@ -18,6 +18,7 @@ from rngd_jit.language.checks import round_up
 from rngd_jit.language.context import Context
 from rngd_jit.language.hbm_scalar import HbmScalar
 from rngd_jit.language.leftovers import warn_of_leftovers
+from rngd_jit.language.missing import explain
 from rngd_jit.language.recorder import Operand, Recorder, active, forbid
 from rngd_jit.language.space import space
 from rngd_jit.language.stored import readable
@@ -61,7 +62,11 @@ def trace(
             Parameter(declared.name, argument._view, declared.element is None): argument._adopt(recorder)
             for declared, argument in zip(parameters, arguments, strict=True)
         }
-        returned = body(Context(recorder), arguments)
+        try:
+            returned = body(Context(recorder), arguments)
+        except AttributeError as error:
+            explain(error)
+            raise
         results = tuple(_result(recorder, result, location) for result in returned)
         steps = recorder.close(outermost)
         source = Source(
