@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from functools import partial
 
 import psutil
 import pytest
@@ -46,7 +47,8 @@ def test_a_full_output_is_one_line(arguments):
 def test_no_worker_outlives_a_sweep(name, tmp_path):
     (tmp_path / "mine.py").write_text(STUCK)
     command = [*PROGRAM, "sweep", f"{tmp_path}/mine.py:stuck", "--set", "n=1,2,3", "--jobs", "2"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as sweep:
+    heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background job ignores it
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heeding) as sweep:
         workers = [psutil.Process(int(sweep.stderr.readline().split()[-1])) for _ in range(2)]
         try:
             sweep.send_signal(getattr(signal, name))
