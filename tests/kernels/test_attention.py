@@ -18,8 +18,8 @@ FIRST, _, COUNT = os.environ.get("RNGD_ATTENTIONS", "1").rpartition("+")
 SEEDS = range(int(FIRST or 0), int(FIRST or 0) + int(COUNT))
 
 
-def normal(rng, *shape):
-    return rng.standard_normal(shape).astype(ml_dtypes.bfloat16)
+def normal(rng, *shape, scale=1):
+    return rng.normal(0, scale, shape).astype(ml_dtypes.bfloat16)
 
 
 def expected(q, keys, values, shown=True):
@@ -40,7 +40,7 @@ def assert_close(found, wanted):
 
 def assert_decodes(heads, kv_heads, size, capacity):
     rng = np.random.default_rng(0)
-    q, (k, v) = 3 * normal(rng, heads, size), normal(rng, 2, kv_heads, size)
+    q, (k, v) = normal(rng, heads, size, scale=3), normal(rng, 2, kv_heads, size)
     keys, values = normal(rng, 2, kv_heads, capacity, size)
     slot, mask = capacity * 2 // 3, rng.integers(0, 2, capacity)
     mask[slot] = 1
@@ -55,7 +55,7 @@ def assert_decodes(heads, kv_heads, size, capacity):
 
 def assert_is_causal(kernel, tokens, heads, kv_heads, size, shape=None):
     rng = np.random.default_rng(0)
-    q, (k, v) = 3 * normal(rng, tokens, heads, size), normal(rng, 2, tokens, kv_heads, size)
+    q, (k, v) = normal(rng, tokens, heads, size, scale=3), normal(rng, 2, tokens, kv_heads, size)
     (found,) = Device(check=True).launch(kernel, q.reshape(shape or q.shape), k, v).outputs
     assert found.shape == (shape or q.shape) and len(found.tobytes()) == q.nbytes
     assert_close(found, expected(q, k.swapaxes(0, 1), v.swapaxes(0, 1), np.tri(tokens, dtype=bool)[:, None]))
