@@ -45,10 +45,33 @@ SEEN: Figures = {
     ("bmk,bkn->bmn", (8, 64, 256, 64)): 5_570,
     ("bmk,bnk->bmn", (16, 128, 64, 128)): 5_033,
     ("bmk,bnk->bmn", (12, 196, 64, 196)): 52_696,
+    ("mk,nk->mn", (4, 3072, 768)): 10_183,
+    ("bmk,bnk->bmn", (6, 80, 128, 80)): 7_266,
 }
 """The planner was changed after these were read, so they are no test of it."""
-HELD_OUT: Figures = {("mk,nk->mn", (4, 3072, 768)): 10_183, ("bmk,bnk->bmn", (6, 80, 128, 80)): 7_266}
-"""These were first read when it was finished."""
+HELD_OUT: Figures = {
+    ("mk,kn->mn", (24, 5120, 640)): 23_157,
+    ("mk,nk->mn", (192, 384, 2048)): 14_559,
+    ("mk,kn->mn", (384, 128, 2560)): 17_911,
+    ("bmk,bnk->bmn", (24, 8, 512, 64)): 6_424,
+    ("mk,kn->mn", (384, 640, 3584)): 34_512,
+    ("mk,kn->mn", (700, 256, 2048)): 21_788,
+    ("mk,nk->mn", (96, 512, 1280)): 10_202,
+    ("bmk,bkn->bmn", (2, 77, 512, 384)): 12_170,
+    ("mk,nk->mn", (192, 128, 1280)): 8_636,
+    ("mk,kn->mn", (24, 1536, 2560)): 21_625,
+    ("mk,kn->mn", (32, 128, 2048)): 5_260,
+    ("bmk,bkn->bmn", (24, 77, 512, 384)): 29_364,
+    ("mk,kn->mn", (700, 3584, 1280)): 120_336,
+    ("mk,kn->mn", (32, 5120, 256)): 17_306,
+    ("mk,nk->mn", (24, 512, 3584)): 9_488,
+    ("bmk,bnk->bmn", (16, 8, 640, 128)): 7_550,
+    ("mk,kn->mn", (2, 64, 256)): 6_200,
+    ("mk,kn->mn", (256, 1024, 3584)): 33_329,
+    ("mk,kn->mn", (700, 640, 3584)): 52_696,
+    ("bmk,bnk->bmn", (2, 32, 128, 256)): 5_008,
+}
+"""Drawn at random, and first read when it was finished. Whoever tunes it on these moves them to `SEEN`."""
 
 
 def _beside(case: Case, cycles: int, kind: str) -> Case:
