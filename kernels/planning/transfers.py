@@ -10,6 +10,7 @@ import attrs
 from rngd_jit import DType, chip
 from rngd_jit.chip import DM_WORD_BYTES, HBM_BLOCK_BYTES, SLICES_PER_CLUSTER
 from rngd_jit.timing import rooflines
+from rngd_jit.timing.commands import padded
 from rngd_jit.timing.models import Model
 from rngd_jit.timing.traffic import Tile
 
@@ -57,17 +58,21 @@ def _tile(dims: Dims, cuts: Cuts, dtype: DType, pitch: int = 0) -> Tile:
 
 
 @lru_cache(maxsize=4096)
+def _most_live(levels: Levels, width: int) -> int:
+    """Of so many neighbouring slices."""
+    count, stride = 1, SLICES_PER_CLUSTER
+    for slots, live in levels:
+        stride //= slots
+        count *= max(1, min(live, width // stride))
+    return count
+
+
+@lru_cache(maxsize=4096)
 def _busy(levels: Levels) -> tuple[float, float]:
     """How many of a cluster's DMA engines are at work, and of its networks: the live slices over the most
     that one of them has."""
-    found = []
-    for width in (chip.SLICES_PER_PE, chip.SLICES_PER_NETWORK):
-        count, stride = 1.0, SLICES_PER_CLUSTER
-        for slots, live in levels:
-            stride //= slots
-            count *= live / max(1, min(live, width // stride))
-        found.append(count)
-    return found[0], found[1]
+    live = prod(live for _, live in levels)
+    return live / _most_live(levels, chip.SLICES_PER_PE), live / _most_live(levels, chip.SLICES_PER_NETWORK)
 
 
 def _engines(cuts: Iterable[Cut], levels: Levels, model: Model) -> float:
@@ -128,9 +133,10 @@ class Transfers:
         engines = min(
             runs, clusters * _engines([plan.cut[dim] for dim in dims if dim in cuts], levels, self.model)
         )
+        served = _most_live(levels, chip.SLICES_PER_PE)
         kind, cycles = rooflines.transfer(
             "load",
-            runs,
+            runs * padded(served) // served,
             run,
             engines,
             self.model,

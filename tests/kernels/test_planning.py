@@ -80,8 +80,8 @@ def test_fewer_rows_cost_no_more_cycles(spec):
 
 @pytest.mark.parametrize(
     ("rows", "more", "k", "n"),
-    [(17, 24, 2048, 8192), (33, 48, 1024, 1024)],
-    ids=["tiles that miss half of the banks", "a second cluster with fewer rows"],
+    [(17, 24, 2048, 8192), (33, 48, 1024, 1024), (64, 65, 768, 3072)],
+    ids=["tiles that miss half of the banks", "a second cluster with fewer rows", "idle slices that load"],
 )
 def test_rough_cycles_do_not_hide_the_plan_that_more_rows_get(rows, more, k, n):
     few, many = (
