@@ -8,20 +8,20 @@ bench: .venv/ready
 	$(BIN)/rngd-jit bench
 
 test: .venv/ready
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist worksteal
 
 # On the newest Python that numba supports.
 test-newest:
 	$(NEWEST) -m venv .venv-newest
 	.venv-newest/bin/pip install --quiet --upgrade --editable '.[dev]'
-	.venv-newest/bin/pytest -q -n auto
+	.venv-newest/bin/pytest -q -n auto --dist worksteal
 
 # With every `>=` of pyproject.toml read as `==`.
 test-minimum:
 	$(PYTHON) -m venv .venv-minimum
 	grep -oE '[a-z_-]+>=[0-9.]+' pyproject.toml | grep -v setuptools | sed 's/>=/==/' > .venv-minimum/pins.txt
 	.venv-minimum/bin/pip install --quiet --constraint .venv-minimum/pins.txt --editable '.[dev]'
-	.venv-minimum/bin/pytest -q -n auto
+	.venv-minimum/bin/pytest -q -n auto --dist worksteal
 
 golden: .venv/ready
 	$(BIN)/pytest -q --rngd-update tests/golden tests/test_throughput.py

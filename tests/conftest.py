@@ -1,8 +1,13 @@
 """Hypothesis draws the same examples on every run, however slow the machine."""
 
+import gc
+
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
     "repeatable", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("repeatable")
+
+# Traces and compiled engines pile up in one process, and searching them for cycles took a fifth of its time.
+gc.set_threshold(50_000)
