@@ -111,9 +111,15 @@ class Product:
     def emit(self) -> None:
         encoder, form, shape, sums = self.encoder, self.form, self.shape, self.sums
         pack = packing.pack_columns if form.across else packing.pack_lanes
-        rows = self._operand(self.rows, packing.pack_rows, self.count, self.pitch, self.panel, form.across)
-        if not rows["key"] and (pitch := self._pitch_in_place()):
-            rows["pack"], rows["pitch"] = 0, pitch
+        rows = self._operand(
+            self.rows,
+            packing.pack_rows,
+            self.count,
+            self.pitch,
+            self.panel,
+            form.across,
+            self._pitch_in_place(),
+        )
         weights = self._operand(self.weights, pack, self.sets, form.lanes * self.pitch, shape.sets, False)
         record = np.zeros(1, records.CONTRACT)
         record["rows"], record["weights"], record["nest"] = (
@@ -135,11 +141,21 @@ class Product:
         encoder.emit("contract", engine.contract, record, sums.slices, work)
 
     def _operand(
-        self, side: _Side, pack: Callable[..., Any], number: int, pitch: int, part: int, whole: bool
+        self,
+        side: _Side,
+        pack: Callable[..., Any],
+        number: int,
+        pitch: int,
+        part: int,
+        whole: bool,
+        in_place: int = 0,
     ) -> Any:
-        """Its record. It is packed a `part` at a time, unless it must be `whole` or is worth keeping."""
+        """Its record. It is packed a `part` at a time, unless it must be `whole` or is worth keeping.
+
+        With the pitch that it has `in_place`, it is packed only if it is worth keeping.
+        """
         encoder, record, bits = self.encoder, np.zeros((), records.OPERAND), side.operand.stored.bits
-        record["pack"], record["port"] = engine.packer(pack, self.form, side.operand.dtype), side.port
+        record["port"] = side.port
         record["number"], record["pitch"], record["lanes"] = number, pitch, side.starts[0].size
         record["step_bits"] = 0 if pack is packing.pack_columns else (FLIT_BYTES * 8 // bits).bit_length() - 1
         record["offsets_at"] = self._table(_padded(side.starts, tiles.MAX_SIDE) * bits // 8)
@@ -148,6 +164,10 @@ class Product:
         pieces = prod(trips for trips, *_ in self.batches) * -(-self.depth // self.block)
         nbytes = records.ENTRY_BYTES + pieces * number * pitch
         is_kept = 0 < side.copies * nbytes <= MAX_KEPT_BYTES
+        if in_place and not is_kept:
+            record["pitch"] = in_place
+        else:
+            record["pack"] = engine.packer(pack, self.form, side.operand.dtype)
         if is_kept:
             record["key"] = encoder.keep(record)
             wanted = encoder.sizes.get(records.KEPT, records.ENTRY_BYTES) + side.copies * nbytes
@@ -160,10 +180,12 @@ class Product:
 
     def _pitch_in_place(self) -> int:
         """The bytes from row to row, if rows that are used once already lie as tiles read them. Else 0."""
-        operand, gaps = self.rows.operand, np.unique(np.diff(self.rows.starts))
-        is_bytes = operand.stored.bits == 8 and tiles.reads_in_place(self.form, self.shape)
+        operand = self.rows.operand
+        if self.sets != 1 or operand.stored.bits != 8 or not tiles.reads_in_place(self.form, self.shape):
+            return 0
+        gaps = np.unique(np.diff(self.rows.starts))
         is_even = len(gaps) == 1 and np.array_equal(operand.steps, np.arange(0, self.depth, FLIT_BYTES))
-        return int(gaps[0]) if self.sets == 1 and is_bytes and is_even else 0
+        return int(gaps[0]) if is_even else 0
 
     def _places(self) -> Offsets:
         """Where each unit of the depth is packed in a row, from the block in which it is summed."""

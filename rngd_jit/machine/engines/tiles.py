@@ -91,16 +91,17 @@ def multiply(form: Form, w: Writer, *values: Value) -> Value:
     for number, shape in enumerate(shapes(form)):
         with b.if_then(b.icmp_signed("==", b.lshr(given.variant, I64(1)), I64(number))):
             if not (form.kernel.fuses if form.is_float else form.is_biased and reads_in_place(form, shape)):
-                _tiles(w, form, given, shape, is_odd=form.is_float)
+                _tiles(w, form, given, shape, is_raw=form.is_float)
                 continue
             with b.if_else(b.trunc(given.variant, ir.IntType(1))) as branches:
-                for branch, is_odd in zip(branches, (True, False), strict=True):
+                for branch, is_raw in zip(branches, (True, False), strict=True):
                     with branch:
-                        _tiles(w, form, given, shape, is_odd)
+                        _tiles(w, form, given, shape, is_raw)
     return b.load(ahead)
 
 
-def _tiles(w: Writer, form: Form, given: Arguments, shape: Shape, is_odd: bool) -> None:
+def _tiles(w: Writer, form: Form, given: Arguments, shape: Shape, is_raw: bool) -> None:
+    """Raw floats are multiplied and added apart. Raw bytes lie unpacked, and so still lack their bias."""
     b = w.b
     sets = [w.at(given.weights, form.lanes * n, given.pitch) for n in range(shape.sets)]
     set_outputs = [w.at(given.target, at) for at in w.entries(given.set_outputs_at, 0, shape.sets)]
@@ -123,7 +124,7 @@ def _tiles(w: Writer, form: Form, given: Arguments, shape: Shape, is_odd: bool) 
             )
             cells = [w.load(ir.IntType(32 * form.width), w.at(row, place)) for row in rows]
             xs = [b.bitcast(w.repeated(each, form.lanes), form.vector) for each in cells]
-            if is_odd and form.is_biased:
+            if is_raw and form.is_biased:
                 xs = [b.xor(x, splat(x, BIASES)) for x in xs]
             ws = [w.load(form.vector, w.at(each, w.at(unit, 1), form.vector_bytes)) for each in sets]
             return [(x, weights) for x in xs for weights in ws]
@@ -134,7 +135,7 @@ def _tiles(w: Writer, form: Form, given: Arguments, shape: Shape, is_odd: bool) 
 
         if form.is_float:
             carried = _carried(w, form, outputs(), given.carries)
-            totals = _float_sums(w, form, operands, trips, carried, fused=not is_odd)
+            totals = _float_sums(w, form, operands, trips, carried, fused=not is_raw)
         else:
             starts = [w.load(form.vector, each) for each in sets] * shape.rows
             sums = _integer_sums(w, form, operands, trips, starts)
