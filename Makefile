@@ -1,6 +1,7 @@
 PYTHON ?= python3
 NEWEST ?= python3.14
 BIN := .venv/bin
+PYTEST := pytest -q -n auto --dist worksteal
 
 .PHONY: bench test test-newest test-minimum golden lint docs peers
 
@@ -8,20 +9,20 @@ bench: .venv/ready
 	$(BIN)/rngd-jit bench
 
 test: .venv/ready
-	$(BIN)/pytest -q -n auto --dist worksteal
+	$(BIN)/$(PYTEST)
 
 # On the newest Python that numba supports.
 test-newest:
 	$(NEWEST) -m venv .venv-newest
 	.venv-newest/bin/pip install --quiet --upgrade --editable '.[dev]'
-	.venv-newest/bin/pytest -q -n auto --dist worksteal
+	.venv-newest/bin/$(PYTEST)
 
 # With every `>=` of pyproject.toml read as `==`.
 test-minimum:
 	$(PYTHON) -m venv .venv-minimum
 	grep -oE '[a-z_-]+>=[0-9.]+' pyproject.toml | grep -v setuptools | sed 's/>=/==/' > .venv-minimum/pins.txt
 	.venv-minimum/bin/pip install --quiet --constraint .venv-minimum/pins.txt --editable '.[dev]'
-	.venv-minimum/bin/pytest -q -n auto --dist worksteal
+	.venv-minimum/bin/$(PYTEST)
 
 golden: .venv/ready
 	$(BIN)/pytest -q --rngd-update tests/golden tests/test_throughput.py

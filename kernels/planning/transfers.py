@@ -49,11 +49,11 @@ def _runs(dims: Dims, cuts: Cuts, dtype: DType, pitch: int = 0) -> _Runs:
 
 
 def _tile(dims: Dims, cuts: Cuts, dtype: DType, pitch: int = 0) -> Tile:
-    loops, stride = list[tuple[int, int]](), 1
-    for dim in reversed(dims):
+    loops, stride = [], 1
+    for at, dim in enumerate(reversed(dims)):
         step = cuts[dim].step
-        loops.append((step, dtype.nbytes(stride)) if loops else (dtype.nbytes(step), 1))
-        stride *= max(dim.size, pitch if len(loops) == 1 else 0)
+        loops.append((step, dtype.nbytes(stride)) if at else (dtype.nbytes(step), 1))
+        stride *= max(dim.size, 0 if at else pitch)
     return tuple(loops)
 
 
@@ -84,7 +84,7 @@ def _engines(cuts: Iterable[Cut], levels: Levels, model: Model) -> float:
 def _is_ragged(cut: Cut) -> bool:
     """Whether an engine must have both full slices and a short one. Each has commands of its own."""
     full, short = divmod(cut.step % (cut.slots * cut.length), cut.length)
-    return short > 0 and full >= SLICES_PER_CLUSTER // chip.SLICES_PER_PE
+    return short > 0 and full >= chip.PES_PER_CLUSTER
 
 
 def _levels(plan: Plan) -> tuple[Levels, tuple[int, int]]:

@@ -176,21 +176,20 @@ def run(
         figures = figures_of(kernel, model, numbers)
         dev = Device(kernel.chip, kernel.pe, threads, check)
         try:
-            outputs = _launch(dev, kernel, arrays, numbers)
+            outputs = _launch(dev, kernel, views, arrays, numbers)
         except ArgumentError:
             if not (sources := [name for name in index_sources(program) if name in random]):
                 raise
             arrays |= {name: np.zeros_like(arrays[name]) for name in sources}
             origins |= dict.fromkeys(sources, ZEROS)
-            outputs = _launch(dev, kernel, arrays, numbers)
+            outputs = _launch(dev, kernel, views, arrays, numbers)
         agreements = {name: _compare(outputs[name], wanted, rtol, atol) for name, wanted in expected.items()}
     return Result(figures, arrays, origins, outputs, expected, agreements, check)
 
 
 def _launch(
-    dev: Device, kernel: Kernel, arrays: dict[str, Array], numbers: dict[str, int]
+    dev: Device, kernel: Kernel, views: dict[str, View], arrays: dict[str, Array], numbers: dict[str, int]
 ) -> dict[str, Array]:
-    views = output_views(kernel)
     working = {name: array.copy() if name in views else array for name, array in arrays.items()}
     launched = dev.launch(kernel, *kernel._compiled.signature.pack(list((working | numbers).values())))
     values = [output.numpy() for output in launched.outputs]
