@@ -59,4 +59,4 @@ def test_no_worker_outlives_a_sweep(name, tmp_path):
                 with suppress(psutil.NoSuchProcess):
                     worker.kill()
     assert "Traceback" not in said
-    assert name != "SIGTERM" or (sweep.returncode, said.strip()) == (143, "")
+    assert name != "SIGTERM" or (sweep.returncode, said) in {(143, ""), (143, "\n")}
