@@ -9,5 +9,5 @@ settings.register_profile(
 )
 settings.load_profile("repeatable")
 
-# Traces and compiled engines pile up in one process, and searching them for cycles took a fifth of its time.
+# Traces and compiled engines pile up in one process, where searching them often for cycles is slow.
 gc.set_threshold(50_000)

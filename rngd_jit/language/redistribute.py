@@ -114,7 +114,7 @@ class Redistributable(SliceTensor):
         return DmRedistributeView(self, view, self.element, picks)
 
     def _with_element(self, element: MappingLike) -> Self:
-        """A new tensor in the same slices."""
+        """A new tensor in the same slices. `DmTensor`, which imports this module, overrides it."""
         raise NotImplementedError
 
 

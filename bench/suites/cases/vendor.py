@@ -71,7 +71,7 @@ HELD_OUT: Figures = {
     ("mk,kn->mn", (700, 640, 3584)): 52_696,
     ("bmk,bnk->bmn", (2, 32, 128, 256)): 5_008,
 }
-"""Drawn at random, and first read when it was finished. Whoever tunes it on these moves them to `SEEN`."""
+"""Drawn at random. No change to the planner was made for these; whoever makes one moves them to `SEEN`."""
 
 
 def _beside(case: Case, cycles: int, kind: str) -> Case:
